@@ -1,0 +1,198 @@
+"""The tables that checked code shares with the host, defined once.
+
+The lowering, the runtime and the C shim (through a generated header) all take their offsets
+from here. Changing anything means raising `manifest.FORMAT_VERSION`.
+"""
+
+import ctypes
+from ctypes import c_uint32, c_uint64
+from enum import IntEnum
+
+# A pointer's top byte. In global memory: 0 is untagged, 1..15 is a random tag whose entry is
+# found through the shadow map, and 16..255 indexes the BST. In local memory it is
+# `index << LOCAL_TAG_BITS | tag`, where the index (1..31) is into the thread's table.
+TAG_SHIFT = 56
+ADDRESS_MASK = (1 << TAG_SHIFT) - 1
+FIRST_DIRECT_TAG = 16
+LOCAL_TAG_BITS = 3
+LOCAL_ENTRIES = 31
+
+# A launch stamp is `launch number << KERNEL_ID_BITS | kernel id`. The host picks both: numbers
+# rise with each launch, and the id keeps different kernels' reports from folding together.
+KERNEL_ID_BITS = 20
+KERNEL_ID_MASK = (1 << KERNEL_ID_BITS) - 1
+NEVER = (1 << 64) - 1
+
+
+class Origin(IntEnum):
+    """Where bounds came from: the top three bits of `Bounds.info`."""
+
+    MISSING = 0  # no table knows the root; size 0, so each access is judged by its own address
+    UNKNOWN = 1  # perhaps valid memory that nobody declared: base 0, UNBOUNDED, and counted
+    ARGUMENT = 2  # passed by the launcher; the index is the launcher's own
+    TABLE = 3  # the index is into the BST
+    OBJECT = 4  # a variable or stack object; the index is into `Manifest.objects`
+    HEAP = 5  # a block from in-kernel malloc
+    FOREIGN = 6  # as MISSING, and the driver does not know the root either: a miss is wild
+    BOUNDARY = 7  # as OBJECT, found by an address that may also be another object's end
+
+
+ORIGIN_SHIFT = 29
+INFO_DEAD = 1 << 28  # freed or out of scope; the size is then 0
+INFO_INDEX_MASK = (1 << 20) - 1
+INFO_TAG_SHIFT = 20  # OBJECT and BOUNDARY: the top byte of generic pointers to the object
+INFO_LOOSE = 1 << 20  # TABLE: the root was untagged and equal to the base, so may be an end
+UNBOUNDED = (1 << 63) - 1
+
+
+class Bounds(ctypes.Structure):
+    """The metadata of one root pointer. `base` is a generic address without a tag."""
+
+    _fields_ = (("base", c_uint64), ("size", c_uint64), ("info", c_uint32), ("unused", c_uint32))
+
+
+class TwinHeader(ctypes.Structure):
+    """Starts a twin's one extra, last parameter (8-byte aligned).
+
+    One `Bounds` follows for each of the kernel's `pointers` that has `passed` set, in order.
+    """
+
+    _fields_ = (("context", c_uint64), ("launch", c_uint64))
+
+
+TWIN_HEADER_BYTES = ctypes.sizeof(TwinHeader)
+BOUNDS_BYTES = ctypes.sizeof(Bounds)
+
+
+class Entry(ctypes.Structure):
+    """One allocation in the base and size table (BST). An unused entry is all zeros.
+
+    A launch with stamp s sees it live if `born <= s < freed` and dead if `freed <= s`. If
+    `s < born`, the entry is newer than the launch and says nothing about it.
+    """
+
+    _fields_ = (
+        ("tagged_base", c_uint64),
+        ("size", c_uint64),
+        ("born", c_uint64),
+        ("freed", c_uint64),  # NEVER while live
+    )
+
+
+BST_ENTRIES = 1 << 19
+NO_ENTRY = 0
+UNCHECKED_ENTRY = 1  # in the shadow map: valid memory without usable bounds. Its entry stays zero.
+
+# The shadow map. A first-level word covers a region: it is a BST index that stands for the whole
+# region, or `SHADOW_PAGE_BIT | page address >> SHADOW_PAGE_SHIFT`. A page holds one BST index
+# for each granule. Red zones map to their allocation.
+REGION_SHIFT = 24
+REGIONS = 1 << 23
+GRANULE_SHIFT = 5
+SHADOW_PAGE_BIT = 1 << 31
+SHADOW_PAGE_SHIFT = 17
+SHADOW_PAGE_BYTES = 4 << (REGION_SHIFT - GRANULE_SHIFT)
+
+
+class Event(IntEnum):
+    """What a `Record` says. The host refines it from what it knows of past allocations."""
+
+    OUT_OF_BOUNDS = 1
+    DEAD = 2  # use after free, or after scope if the origin is OBJECT
+    MISALIGNED = 3
+    WILD = 4
+    INVALID_FREE = 5
+    DOUBLE_FREE = 6
+    UNCHECKED = 7  # no error: a pointer or access was let through without its own bounds
+    RUNAWAY = 8  # one thread reached `Context.failure_limit`, and the kernel traps
+
+
+class Record(ctypes.Structure):
+    """The first event of its kind at a site in a kernel, written to mapped host memory."""
+
+    _fields_ = (
+        ("launch", c_uint64),
+        ("address", c_uint64),  # generic, with the tag that it had
+        ("base", c_uint64),
+        ("size", c_uint64),  # 0 when dead, except for HEAP, where it is the block's size
+        ("allocated_at", c_uint64),  # HEAP only: `module << 32 | site`, or 0
+        ("freed_at", c_uint64),
+        ("module", c_uint32),  # `Manifest.module`
+        ("site", c_uint32),  # index into `Manifest.sites`
+        ("caller", c_uint32),  # 1 + the site of the last call made from the user's code, or 0
+        ("event", c_uint32),
+        ("info", c_uint32),
+        ("width", c_uint32),  # bytes accessed
+        ("thread", c_uint32 * 3),
+        ("block", c_uint32 * 3),
+        ("counter", c_uint32),  # which `Counter` counts its repeats
+        ("ready", c_uint32),  # written last, after a system-wide fence
+    )
+
+
+class Counter(ctypes.Structure):
+    """An open-addressed slot. The host may zero all of them while no kernel runs."""
+
+    _fields_ = (("key", c_uint64), ("count", c_uint64))
+
+
+class Context(ctypes.Structure):
+    """Starts the arena, one zeroed device allocation. The host sets the fields up to `logged`."""
+
+    _fields_ = (
+        ("log", c_uint64),  # device address of `log_capacity` Records
+        ("log_capacity", c_uint64),
+        # Memory that no table knows is let through inside [open_start, open_end), else is wild.
+        ("open_start", c_uint64),
+        ("open_end", c_uint64),
+        ("failure_limit", c_uint64),
+        # One zeroed 32-bit word for each HEAP_GRANULE bytes of the device heap, indexed modulo
+        # `heap_granules` (a power of two). While it is null, malloc and free go untracked.
+        ("heap_shadow", c_uint64),
+        ("heap_granules", c_uint64),
+        ("logged", c_uint64),  # Records begun; those beyond the capacity are lost
+        ("uncounted", c_uint64),  # events that found no free Counter
+        ("broken_launch", c_uint64),  # a launch that skipped a barrier operation: waits give up
+        ("heap_frees", c_uint64),
+        ("heap_anchor", c_uint64),  # heap-shadow words count from here; it lasts as long as they do
+    )
+
+
+HEAP_GRANULE = 16
+COUNTERS = 1 << 13
+QUARANTINE_SLOTS = 1 << 12  # freed device-heap blocks, 8 bytes each
+STRIKE_SLOTS = 1 << 18  # failures so far, by thread, 8 bytes each
+
+COUNTERS_OFFSET = 4096
+QUARANTINE_OFFSET = COUNTERS_OFFSET + COUNTERS * ctypes.sizeof(Counter)
+STRIKES_OFFSET = QUARANTINE_OFFSET + QUARANTINE_SLOTS * 8
+BST_OFFSET = STRIKES_OFFSET + STRIKE_SLOTS * 8
+SHADOW_OFFSET = BST_OFFSET + BST_ENTRIES * ctypes.sizeof(Entry)
+ARENA_BYTES = SHADOW_OFFSET + REGIONS * 4
+
+
+class ThreadHeader(ctypes.Structure):
+    """Starts a thread's table, in its kernel's frame, in the place of `ThreadEntry` 0.
+
+    Entries 1..LOCAL_ENTRIES are stack objects. `statics` more follow, for shared and managed
+    variables, whose addresses only a running kernel knows.
+    """
+
+    _fields_ = (
+        ("top", c_uint32),  # the last live stack entry; a function restores it on return
+        ("statics", c_uint32),
+        ("make_tags", c_uint32),  # 0 where unchecked code could be handed a local pointer
+        ("unused", c_uint32),
+    )
+
+
+class ThreadEntry(ctypes.Structure):
+    _fields_ = (("base", c_uint64), ("size", c_uint32), ("info", c_uint32))
+
+
+# The flags that a failed check passes on, above its site index.
+SITE_BITS = 24
+SITE_ALIGN_SHIFT = 24  # three bits: log2 of the alignment that the address needs
+SITE_WHOLE_WORD = 1 << 27  # a sub-word atomic: it is enough that one byte is in bounds
+SITE_UNTAGGED = 1 << 29  # the address has no tag, so its top byte counts
+SITE_BARRIER = 1 << 28  # skipping it may strand waiting threads

@@ -1,0 +1,1 @@
+"""Analyses. They read IR and never change it."""

@@ -1,0 +1,48 @@
+"""The call graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from xdsl.ir import Operation
+
+from cucatch.dialects import editing, ptx
+
+
+def ops_in(function: ptx.FuncOp) -> list[Operation]:
+    ops: list[Operation] = []
+    for block in editing.blocks_of(function.body):
+        ops += editing.ops_of(block)
+    return ops
+
+
+def calls_in(function: ptx.FuncOp) -> list[ptx.CallOp]:
+    return editing.ops_among(editing.blocks_of(function.body), {ptx.CallOp})
+
+
+class CallGraph:
+    def __init__(self, functions: Iterable[ptx.FuncOp]) -> None:
+        calls = [
+            (function.signature.data.name, op.call.data.callee)
+            for function in functions
+            for op in calls_in(function)
+        ]
+        # networkx takes a tenth of a second to import, and most modules have no calls.
+        self._graph = None
+        if calls:
+            import networkx
+
+            self._graph = networkx.DiGraph(calls)
+
+    def reachable_from(self, name: str) -> list[str]:
+        """The function itself and all that it may call, in a stable order."""
+        if self._graph is None or name not in self._graph:
+            return [name]
+        import networkx
+
+        return [name, *sorted(networkx.descendants(self._graph, name))]
+
+    def callers_of(self, name: str) -> list[str]:
+        if self._graph is None or name not in self._graph:
+            return []
+        return list(self._graph.predecessors(name))

@@ -1,0 +1,7 @@
+"""Range analysis: conditions, over values known earlier, under which an access is in bounds.
+
+An integer is a polynomial over atoms, exact modulo its width (`values`). Reading it as a
+number needs a proof that it does not wrap. Bounds come from eliminating the atoms that vary,
+innermost first, with the facts that hold at the access (`bounds`, `facts`, `induction`). A
+`Scope` says which atoms do not vary: nothing else may appear in a condition.
+"""

@@ -1,0 +1,325 @@
+"""Lower bounds of polynomials, in atoms that do not vary. An upper bound is one of `-p`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter, itemgetter
+
+from cucatch.analysis.ranges.atoms import NO_NEEDS, Atom, Atoms, Choice, Needs, Term, integer_range
+from cucatch.analysis.ranges.budget import Budget
+from cucatch.analysis.ranges.polynomial import Poly
+
+# A bound this large comes from a type, and says nothing of an index.
+_HUGE = 1 << 30
+_MOST_STEPS = 300
+_MOST_DEPTH = 40
+_MOST_FACTS = 24
+_MOST_TERMS = 24
+_UNKNOWN = Term(Poly.of(0))
+_needs_of = attrgetter("needs")
+
+
+class Facts:
+    """What holds at a point, filed under the atom that each fact can eliminate."""
+
+    def __init__(self, atoms: Atoms, terms: tuple[Term, ...] = ()) -> None:
+        self._atoms, self.terms = atoms, terms
+        self.by_atom: dict[int | None, list[Term]] = {}
+        for term in terms:
+            self.by_atom.setdefault(atoms.top(term.poly), []).append(term)
+        self._held = frozenset(terms)
+        self._extensions: dict[tuple[Term, ...], Facts] = {}
+
+    def impossible(self) -> Needs | None:
+        """The needs of a fact that is plainly false, if any: the point is never reached."""
+        for fact in self.by_atom.get(None, ()):
+            if (fact.poly.number or 0) < 0:
+                return fact.needs
+        return None
+
+    def plus(self, terms: Sequence[Term]) -> Facts:
+        """The same object for the same facts, so that results can be remembered by it."""
+        new = tuple([term for term in terms if term not in self._held])
+        if not new:
+            return self
+        if new not in self._extensions:
+            self._extensions[new] = Facts(self._atoms, (*self.terms, *new)[-_MOST_FACTS:])
+        return self._extensions[new]
+
+
+class Bounds:
+    def __init__(self, atoms: Atoms, budget: Budget) -> None:
+        self.atoms, self.budget = atoms, budget
+        self.nothing = Facts(atoms)
+        # Whether a loaded byte may be taken to reach 255. Such a bound is true, but a program
+        # that knows its data better would fail a guard built on it every time.
+        self._trust_types = False
+        self._known: dict[tuple[Poly, Facts, bool], Term | None] = {}
+        self._steps = self._depth = 0
+
+    def prove(self, poly: Poly, facts: Facts, *, trust_types: bool = False) -> Needs | None:
+        """Conditions under which a polynomial is at least 0; None if they cannot be met."""
+        if self.atoms.interval(poly)[0] >= 0:
+            return NO_NEEDS
+        before, self._trust_types = self._trust_types, trust_types
+        bound = self.lower(poly, facts)
+        self._trust_types = before
+        if bound is None:
+            return None
+        low, high = self.atoms.interval(bound.poly)
+        if high < 0:
+            return None
+        for fact in facts.by_atom.get(None, ()):
+            if self._follows(bound.poly, fact.poly):
+                return bound.needs | fact.needs
+        return bound.needs | {bound.poly} if low < 0 else bound.needs
+
+    def pinned(self, facts: Facts) -> dict[int, int]:
+        """The remainders that the facts leave only one value."""
+        ends: dict[int, tuple[int, int]] = {}
+        for poly in (fact.poly for fact in facts.terms):
+            shape = poly.without_constant()
+            rising, falling = shape.single_atom, (-shape).single_atom
+            index = falling if rising is None else rising
+            if index is not None and self.atoms[index].kind == "mod":
+                low, high = ends.get(index, (self.atoms[index].low, self.atoms[index].high))
+                is_lower = rising is not None
+                ends[index] = (
+                    (max(low, -poly.constant), high)
+                    if is_lower
+                    else (low, min(high, poly.constant))
+                )
+        return {index: low for index, (low, high) in ends.items() if low == high}
+
+    def _follows(self, poly: Poly, fact: Poly) -> bool:
+        """Whether a polynomial is at least some positive multiple of a fact."""
+        for monomial, coefficient in fact.terms.items():
+            if monomial:
+                multiple = poly.terms.get(monomial, 0) // coefficient
+                return (
+                    multiple > 0
+                    and self.atoms.interval(poly.plus_multiple(fact, -multiple))[0] >= 0
+                )
+        return False
+
+    def fits(self, poly: Poly, bits: int, facts: Facts, *, signed: bool) -> Needs | None:
+        """Conditions under which a polynomial is the number that its low bits spell."""
+        low, high = integer_range(bits, signed=signed)
+        above = self.prove(poly - low, facts, trust_types=True)
+        below = None if above is None else self.prove(-poly + high, facts, trust_types=True)
+        return None if above is None or below is None else above | below
+
+    def lower(self, poly: Poly, facts: Facts) -> Term | None:
+        top = self.atoms.top(poly)
+        if top is None:
+            return Term(poly)
+        shape = poly.without_constant()
+        key = (shape, facts, self._trust_types)
+        bound = self._known.get(key, _UNKNOWN)
+        if bound is _UNKNOWN:
+            self._steps = self._steps + 1 if self._depth else 0
+            if (
+                self._steps > _MOST_STEPS
+                or self._depth > _MOST_DEPTH
+                or len(shape.terms) > _MOST_TERMS
+                or not self.budget.spend(len(shape.terms))
+            ):
+                return None
+            self._known[key] = None  # in case it is asked for while it is being worked out
+            self._depth += 1
+            bound = self._known[key] = self._eliminate(shape, top, facts)
+            self._depth -= 1
+        if bound is None or shape is poly:
+            return bound
+        return Term(bound.poly + poly.constant, bound.needs)
+
+    def _eliminate(self, poly: Poly, index: int, facts: Facts) -> Term | None:
+        factor, _ = poly.split(index)
+        if factor.has(index):
+            return None
+        low, high = self.atoms.interval(factor)
+        if low >= 0 or high <= 0:
+            return self._toward(poly, index, 1 if low >= 0 else -1, facts)
+        signs = {c > 0 for c in factor.terms.values()}
+        if len(signs) == 1:
+            # Sizes and strides are nearly always positive, so ask for that.
+            sign = 1 if True in signs else -1
+            needs = self.prove(factor * sign, facts)
+            return None if needs is None else _with(self._toward(poly, index, sign, facts), needs)
+        # One of the two is right, so the smaller is a bound.
+        return self._least([self._toward(poly, index, sign, facts) for sign in (1, -1)])
+
+    def _toward(self, poly: Poly, index: int, sign: int, facts: Facts) -> Term | None:
+        """A bound from the atom's lower end if `sign` is 1, and from its upper end if -1."""
+        found: list[Term] = []
+        for candidate, decisive in self._replacements(poly, index, sign, facts, found):
+            bound = candidate and _with(self.lower(candidate.poly, facts), candidate.needs)
+            if bound is not None:
+                found.append(bound)
+                if decisive:
+                    return self._greatest(found)
+        atom = self.atoms[index]
+        if atom.choices is not None and (choices := atom.choices()):
+            found += filter(None, [self._each(poly, index, choices, facts)])
+        return self._greatest(found)
+
+    def _replacements(
+        self, poly: Poly, index: int, sign: int, facts: Facts, found: Sequence[Term]
+    ) -> Iterator[tuple[Term | None, bool]]:
+        """Polynomials without the atom that are no larger, and whether each is decisive.
+
+        After a decisive one the rest are not tried: they seldom do better, and each makes the
+        guard longer. That is so of a test of the very index that is accessed, and of a clamp.
+        """
+        atom = self.atoms[index]
+        if index in facts.by_atom:
+            uses = [self._using(poly, index, sign, fact) for fact in facts.by_atom[index]]
+            tested = sorted(
+                [(use, _lost(poly, use.poly)) for use in uses if use], key=itemgetter(1)
+            )
+            for place, (use, cancelled) in enumerate(tested, start=1):
+                # One test may stand for several lanes, whose own range then matters too.
+                yield use, cancelled > 1 and place == len(tested) and not atom.operands
+        before = len(found)
+        if atom.kind == "mod":
+            yield from self._remainder(poly, index, sign, facts)
+            before = len(found)
+        elif atom.kind == "div":
+            yield from self._quotient(poly, index, sign, facts)
+        elif atom.kind == "max" and sign > 0:
+            for operand in sorted(atom.operands, key=self.atoms.varies):
+                yield _replaced(poly, index, operand), not self.atoms.varies(operand)
+        elif atom.kind == "max":
+            pairs = (atom.operands, atom.operands[::-1])
+            choices = [Choice(Term(a), (Term(a - b),)) for a, b in pairs]
+            yield self._each(poly, index, choices, facts), True
+        elif atom.kind == "wrap":
+            bits, signed = atom.width
+            needs = self.fits(atom.operands[0], bits, facts, signed=signed)
+            yield None if needs is None else _replaced(poly, index, atom.operands[0], needs), True
+        for fact in atom.facts:
+            yield self._using(poly, index, sign, fact), False
+        # The constant range of an atom with bounds of its own follows from those.
+        end = atom.low if sign > 0 else atom.high
+        is_useful = -_HUGE < end < _HUGE and self._has_useful_end(atom, sign)
+        if is_useful and all(map(_needs_of, found[before:])):
+            yield _replaced(poly, index, Poly.of(end)), False
+
+    def _has_useful_end(self, atom: Atom, sign: int) -> bool:
+        return (sign > 0 and atom.low >= 0) or self._trust_types or not (atom.loaded or atom.facts)
+
+    def _using(self, poly: Poly, index: int, sign: int, fact: Term) -> Term | None:
+        """Cancel the atom with a fact `d * atom + g >= 0`."""
+        slope, offset = fact.poly.split(index)
+        if slope.number == sign:
+            return Term(poly.plus_product(poly.split(index)[0] * -sign, fact.poly), fact.needs)
+        if (slope.number or sign) * sign < 0:
+            return None
+        slope *= sign
+        if not slope.terms or slope.has(index) or min(slope.terms.values()) < 0:
+            return None
+        if self.atoms.varies(slope):
+            return None
+        needs = fact.needs if slope.number else fact.needs | self.atoms.needing(slope - 1)
+        factor, _ = poly.split(index)
+        multiple, left = (factor * sign).divide(slope)
+        if not left.terms:
+            cancelled = poly - multiple * fact.poly
+            # Otherwise a constant slope rounds, which can gain up to a whole step.
+            if slope.number in (None, 1) or _lost(poly, cancelled) > 1:
+                return Term(cancelled, needs)
+        return Term(poly.substitute(index, self.atoms.div(offset, slope) * -sign), needs)
+
+    def _remainder(
+        self, poly: Poly, index: int, sign: int, facts: Facts
+    ) -> Iterator[tuple[Term | None, bool]]:
+        numerator, divisor = self.atoms[index].operands
+        quotient = self.atoms.div(numerator, divisor)
+        related = {self.atoms.top(part) for part in (quotient, numerator)} & poly.atoms()
+        if related:  # `x % n` is `x - x / n * n`, which helps only if that cancels x or x / n
+            whole = poly.substitute(index, numerator - quotient * divisor)
+            if related - whole.atoms():
+                yield Term(whole), not related & facts.by_atom.keys()
+        if sign < 0 and not related and self._shares_an_index(numerator, poly.split(index)[1]):
+            # The trips that unrolling left over are at most all of them.
+            needs = self.prove(numerator, facts, trust_types=True)
+            if needs is not None:
+                yield _replaced(poly, index, numerator, needs), False
+        if sign < 0 and divisor.number is None:
+            yield Term(poly.substitute(index, divisor - 1)), False
+
+    def _shares_an_index(self, first: Poly, second: Poly) -> bool:
+        """Whether what varies in one, or in the operands of its atoms, is also in the other."""
+        atoms = self.atoms
+        inner = (operand.atoms() for index in first.atoms() for operand in atoms[index].operands)
+        return any(atoms[index].varies for index in first.atoms().union(*inner) & second.atoms())
+
+    def _quotient(
+        self, poly: Poly, index: int, sign: int, facts: Facts
+    ) -> Iterator[tuple[Term | None, bool]]:
+        numerator, divisor = self.atoms[index].operands
+        if self.atoms.varies(divisor):
+            return
+        multiple, left = poly.split(index)[0].divide(divisor)
+        rest = poly.split(index)[1]
+        if not left.terms and any(self.atoms[a].varies for a in numerator.atoms() & rest.atoms()):
+            # divisor * quotient is in (numerator - divisor, numerator].
+            product = numerator - divisor + 1 if sign > 0 else numerator
+            yield Term(rest + multiple * product), False
+        end = self.lower(numerator * sign, facts)
+        if end is not None:
+            yield (
+                Term(poly.substitute(index, self.atoms.div(end.poly * sign, divisor)), end.needs),
+                False,
+            )
+
+    def _each(self, poly: Poly, index: int, choices: Sequence[Choice], facts: Facts) -> Term | None:
+        bounds = []
+        for term, known in choices:
+            self.budget.spend(len(known) // 4)
+            bounds.append(
+                _with(self.lower(poly.substitute(index, term.poly), facts.plus(known)), term.needs)
+            )
+            if bounds[-1] is None:
+                return None
+        return self._least(bounds)
+
+    def _least(self, bounds: Sequence[Term | None]) -> Term | None:
+        if len(bounds) == 1:
+            return bounds[0]
+        found = [bound for bound in bounds if bound is not None]
+        if len(found) < len(bounds):
+            return None
+        return Term(self.atoms.minimum(bound.poly for bound in found), _all_needs(found))
+
+    def _greatest(self, bounds: list[Term]) -> Term | None:
+        """Any of them will do, so one that another always beats is dropped with its needs."""
+        if len(bounds) < 2:
+            return bounds[0] if bounds else None
+        kept: list[Term] = []
+        for bound in sorted(bounds, key=lambda term: len(term.needs)):
+            if all(self.atoms.interval(other.poly - bound.poly)[0] < 0 for other in kept):
+                kept = [k for k in kept if self.atoms.interval(bound.poly - k.poly)[0] < 0] + [
+                    bound
+                ]
+        return (
+            Term(self.atoms.maximum(bound.poly for bound in kept), _all_needs(kept))
+            if kept
+            else None
+        )
+
+
+def _replaced(poly: Poly, index: int, value: Poly, needs: Needs = NO_NEEDS) -> Term:
+    return Term(poly.substitute(index, value), needs)
+
+
+def _lost(before: Poly, after: Poly) -> int:
+    return len(before.terms.keys() - after.terms.keys() - {()})
+
+
+def _with(term: Term | None, needs: Needs) -> Term | None:
+    return term and (Term(term.poly, term.needs | needs) if needs else term)
+
+
+def _all_needs(terms: Iterable[Term]) -> Needs:
+    return NO_NEEDS.union(*(term.needs for term in terms))

@@ -1,0 +1,315 @@
+"""Values that a loop carries, in terms of how many times it has gone round."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from xdsl.ir import BlockArgument, SSAValue
+
+from cucatch.analysis.cfg import Incoming, Loop
+from cucatch.analysis.ranges.atoms import NO_NEEDS, Atom, Term, integer_range, joined
+from cucatch.analysis.ranges.bounds import Facts
+from cucatch.analysis.ranges.facts import Comparison, comparisons, nonzero_when, taken_when
+from cucatch.analysis.ranges.idioms import unwidened
+from cucatch.analysis.ranges.polynomial import ZERO, Poly
+from cucatch.dialects import editing
+from cucatch.dialects.traits import Input, arithmetic_of, bits_of, constant_of, without_copies
+
+if TYPE_CHECKING:
+    from cucatch.analysis.ranges.values import Values
+
+_MOST_STEPS = 64
+_MOST_TRIPS = 1 << 62
+_AFFINE = ("copy", "add", "sub", "mul", "mad", "shl", "neg", "not", "or", "convert")
+_SIGNS = {"add": 1, "sub": -1, "mad": 1}
+
+
+class _Linear(NamedTuple):
+    """`start + step * trips`, modulo the width."""
+
+    start: Term
+    step: Term
+    bits: int
+    signed: bool
+
+
+class Induction:
+    def __init__(self, values: Values) -> None:
+        self._values, self._atoms = values, values.atoms
+        self._counters: dict[Loop, Poly] = {}
+        # By counter: its loop, and the trips before the last, where they are certain.
+        self._exact: dict[int, tuple[Loop, Term]] = {}
+
+    def carried(self, value: BlockArgument) -> Term | None:
+        values, cfg = self._values, self._values.cfg
+        loop = cfg.loop_of.get(value.block)
+        if loop is None or loop.header is not value.block:
+            return None
+        edges = cfg.incoming[value.block]
+        starts = {edge.values[value.index] for edge in edges if edge.source not in loop.blocks}
+        nexts = {without_copies(e.values[value.index]) for e in edges if e.source in loop.blocks}
+        if len(starts) != 1 or len(nexts) != 1:
+            return None
+        bits, [following] = bits_of(value), nexts
+        start = values.of(starts.pop(), bits)
+        step = self._step(value, following, loop)
+        if step is None:
+            return self._scaled(value, following, start, loop)
+        counter, is_new = self._counter(loop)
+        term = joined(start.poly + step.poly * counter, start, step)
+        values.assume(value, term)
+        if is_new:
+            self._limit(loop, counter)
+        return term
+
+    def leaving(self, term: Term, edge: Incoming) -> Term:
+        """A value as it is after the loops, of known trip counts, that an edge has left."""
+        target = self._values.cfg.successors[edge.source][edge.target_index]
+        for counter in sorted(term.poly.atoms() & self._exact.keys()):
+            loop, trips = self._exact[counter]
+            if target not in loop.blocks:
+                term = joined(term.poly.substitute(counter, trips.poly), term, trips)
+        return term
+
+    def _counter(self, loop: Loop) -> tuple[Poly, bool]:
+        is_new = loop not in self._counters
+        if is_new:
+            rank = (self._values.cfg.number[loop.header] + 1, 0, 0)
+            self._counters[loop] = self._atoms.add(Atom("variable", 0, _MOST_TRIPS, True, rank))
+        return self._counters[loop], is_new
+
+    def _is_invariant(self, poly: Poly, loop: Loop) -> bool:
+        top = self._atoms.top(poly)
+        return top is None or self._atoms[top].rank[0] <= self._values.cfg.number[loop.header]
+
+    def _step(self, value: BlockArgument, following: Input, loop: Loop) -> Term | None:
+        """What each trip adds: the chain of additions from the next value back to this one."""
+        total, bits = Term(ZERO), bits_of(value)
+        for _ in range(_MOST_STEPS):
+            if following is value:
+                return total if self._is_invariant(total.poly, loop) else None
+            op = arithmetic_of(following)
+            if op is None or op.kind not in _SIGNS or op.source_bits:
+                return None
+            *added, following = op.inputs if op.kind == "mad" else op.inputs[::-1]
+            if op.kind == "add" and not self._is_fixed(added[0], loop):
+                added, following = [following], added[0]
+            if not all(self._is_fixed(item, loop) for item in added):
+                return None
+            terms = [self._values.of(item, bits) for item in added]
+            amount = terms[0].poly * terms[1].poly if op.kind == "mad" else terms[0].poly
+            total = joined(total.poly + amount * _SIGNS[op.kind], total, *terms)
+            following = unwidened(following)
+        return None
+
+    def _is_fixed(self, value: Input, loop: Loop) -> bool:
+        """Whether a value is computed only from what comes before the loop."""
+        pending = [value]
+        for _ in range(_MOST_STEPS):
+            if not pending:
+                return True
+            item = pending.pop()
+            if isinstance(item, SSAValue) and editing.block_of(item) in loop.blocks:
+                if (op := arithmetic_of(item)) is None:
+                    return False
+                pending += op.inputs
+        return False
+
+    def _continuing(self, loop: Loop) -> Iterator[tuple[Comparison, bool]]:
+        """Comparisons that hold on every trip but the last, and whether one alone ends the loop."""
+        cfg = self._values.cfg
+        exits = [
+            (block, index)
+            for block in loop.blocks
+            for index, target in enumerate(cfg.successors[block])
+            if target not in loop.blocks
+        ]
+        for block, index in exits:
+            condition = taken_when(block, 1 - index) if index < 2 else None
+            if condition is not None and all(cfg.dominates(block, latch) for latch in loop.latches):
+                op = arithmetic_of(without_copies(condition.value))
+                # A test of a flag may stand for several comparisons.
+                is_one = op is not None and op.kind == "compare" and not nonzero_when(op.inputs[0])
+                decides = len(exits) == 1 and is_one
+                yield from ((comparison, decides) for comparison in comparisons(condition))
+
+    def _entry_facts(self, loop: Loop) -> Facts:
+        return self._values.conditions.at(loop.header)
+
+    def _limit(self, loop: Loop, counter: Poly) -> None:
+        """Give the counter its upper bounds."""
+        [index] = counter.atoms()
+        for comparison, decides in list(self._continuing(loop)):
+            left, right = (
+                self._linear(item, comparison, loop, index)
+                for item in (comparison.left, comparison.right)
+            )
+            if left is None or right is None or comparison.relation == "eq":
+                continue
+            if comparison.relation != "ne":
+                fact = self._while_less(loop, counter, comparison, [left, right])
+            elif left.bits == right.bits == comparison.bits:
+                fact = self._until_equal(
+                    loop, counter, comparison.bits, [left, right], exact=decides
+                )
+            else:
+                continue
+            if fact is not None:
+                self._atoms[index].facts.append(fact)
+
+    def _linear(self, value: Input, test: Comparison, loop: Loop, counter: int) -> _Linear | None:
+        bits, signed, op = test.bits, test.signed, arithmetic_of(without_copies(value))
+        # A narrow counter may be widened just to be compared. It wraps at its own width.
+        if (
+            op
+            and op.kind == "convert"
+            and op.source_bits < bits
+            and not self._is_fixed(value, loop)
+        ):
+            value, bits, signed = op.inputs[0], op.source_bits, op.signed
+        # The counter has no bounds yet, so only look at what cannot depend on them.
+        if not self._is_affine(value, loop):
+            return None
+        term = self._values.of(value, bits)
+        step, start = term.poly.split(counter)
+        if not (self._is_invariant(step, loop) and self._is_invariant(start, loop)):
+            return None
+        return _Linear(Term(start, term.needs), Term(step), bits, signed)
+
+    def _is_affine(self, value: Input, loop: Loop) -> bool:
+        pending = [value]
+        for _ in range(_MOST_STEPS):
+            if not pending:
+                return True
+            item = unwidened(pending.pop())
+            if isinstance(item, BlockArgument) and item.block is loop.header:
+                continue
+            if isinstance(item, SSAValue) and not self._is_fixed(item, loop):
+                op = arithmetic_of(item)
+                if op is None or op.kind not in _AFFINE or 0 < op.source_bits < bits_of(item):
+                    return False
+                pending += op.inputs
+        return False
+
+    def _positive(self, term: Term, bits: int, facts: Facts) -> Term | None:
+        number = self._values.read(term, bits, facts, signed=True)
+        needs = self._values.bounds.prove(number.poly - 1, facts)
+        return None if needs is None else Term(number.poly, number.needs | needs)
+
+    def _while_less(
+        self, loop: Loop, counter: Poly, test: Comparison, sides: list[_Linear]
+    ) -> Term | None:
+        """One side moves toward the other, and must not be able to jump past the type's end."""
+        values, facts, (left, right) = self._values, self._entry_facts(loop), sides
+        if bool(left.step.poly.terms) == bool(right.step.poly.terms):
+            return None
+        moving = left if left.step.poly.terms else right
+        step = self._positive(Term(left.step.poly - right.step.poly), moving.bits, facts)
+        low, high = (values.read(s.start, s.bits, facts, signed=s.signed) for s in sides)
+        if step is None:
+            return None
+        least, most = integer_range(moving.bits, signed=moving.signed)
+        slack = step.poly - (test.relation == "lt")
+        room = [-high.poly + most - slack if moving is left else low.poly - least - slack]
+        if not test.signed and (left.signed or right.signed):
+            # Widened with its sign and compared without, a negative number would be huge.
+            room += [low.poly, high.poly, *[low.poly - slack] * (moving is right)]
+        proved = [values.bounds.prove(poly, facts, trust_types=True) for poly in room]
+        if None in proved:
+            return None
+        needs = NO_NEEDS.union(*filter(None, proved))
+        distance = high.poly - low.poly + slack  # step * trips is at most this, or is 0
+        # Dividing by a step that is not constant is dear. A grid-stride loop, which starts at
+        # its thread's index and tests the very index that it uses, does not gain by it.
+        strides = all((moving.start.poly - moving.step.poly * n).number is None for n in (0, 1))
+        direct = step.poly.number is None and strides and not self._is_unrolled(test, loop)
+        scale = step.poly if direct else Poly.of(1)
+        bound = distance if direct else self._atoms.div(distance, step.poly)
+        positive = values.bounds.prove(bound, facts, trust_types=True)
+        # If a guard right before the loop fails on that, its copy runs once at most.
+        is_cheap = loop is values.scope.loop
+        if positive is None or not (is_cheap or values.are_plausible(positive)):
+            bound, positive = self._atoms.maximum((bound, ZERO)), NO_NEEDS
+        return joined(bound - scale * counter, low, high, step, Term(ZERO, needs | positive))
+
+    def _is_unrolled(self, test: Comparison, loop: Loop) -> bool:
+        """Whether the value that is tested is more than one addition from the carried one."""
+        for item in (test.left, test.right):
+            op = None if self._is_fixed(item, loop) else arithmetic_of(without_copies(item))
+            for inner in op.inputs if op else ():
+                if not self._is_fixed(inner, loop) and arithmetic_of(without_copies(inner)):
+                    return True
+        return False
+
+    def _until_equal(
+        self, loop: Loop, counter: Poly, bits: int, sides: list[_Linear], *, exact: bool
+    ) -> Term | None:
+        """The sides meet if a whole number of steps lies between them."""
+        values, facts, (left, right) = self._values, self._entry_facts(loop), sides
+        step, gap = left.step.poly - right.step.poly, right.start.poly - left.start.poly
+        if not step.number:
+            return None
+        if step.number < 0:
+            step, gap = -step, -gap
+        distance = values.read(joined(gap, left.start, right.start), bits, facts, signed=True)
+        ahead = values.bounds.prove(distance.poly, facts, trust_types=True)
+        whole = values.bounds.prove(-self._atoms.mod(distance.poly, step), facts)
+        if ahead is None or whole is None:
+            return None
+        # A launch in which the loop never runs need not meet its needs.
+        skipped = facts.by_atom.get(None, [])
+        excuses = [-fact.poly - 1 for fact in skipped]
+        needs = self._atoms.needing(
+            *(self._atoms.maximum((need, *excuses)) for need in ahead | whole)
+        )
+        trips = joined(
+            self._atoms.div(distance.poly, step),
+            distance,
+            Term(ZERO, needs),
+            *skipped * bool(ahead | whole),
+        )
+        if exact:
+            self._exact[min(counter.atoms())] = (loop, trips)
+        return Term(trips.poly - counter, trips.needs)
+
+    def _scaled(
+        self, value: BlockArgument, following: Input, start: Term, loop: Loop
+    ) -> Term | None:
+        """A value that is halved or doubled on each trip, as in reductions and scans."""
+        values, bits, op = self._values, bits_of(value), arithmetic_of(following)
+        if (
+            op is None
+            or op.kind not in ("shr", "div", "shl")
+            or without_copies(op.inputs[0]) is not value
+        ):
+            return None
+        amount, facts = constant_of(op.inputs[1]), self._entry_facts(loop)
+        first = values.read(start, bits, facts, signed=True)
+        positive = values.bounds.prove(first.poly, facts, trust_types=True)
+        poly = values.variable(value)
+        if amount is None or positive is None or poly.single_atom is None:
+            return None
+        if not 0 < amount < 1 << bits - 1:  # a larger literal is a negative one
+            return None
+        needs, atom = first.needs | positive, self._atoms[poly.single_atom]
+        if op.kind != "shl":
+            atom.facts += [Term(poly, needs), Term(first.poly - poly, needs)]
+            return Term(poly)
+        for test, _ in self._continuing(loop) if amount < bits else ():
+            tested = without_copies(test.left)
+            if (
+                test.relation in ("lt", "le")
+                and tested in (value, following)
+                and self._is_fixed(test.right, loop)
+            ):
+                limit = values.number(test.right, bits, facts, signed=test.signed)
+                last = limit.poly - (test.relation == "lt")
+                most = self._atoms.maximum(
+                    (first.poly, last if tested is following else last * (1 << amount))
+                )
+                room = values.bounds.fits(most * (1 << amount), bits, facts, signed=True)
+                if room is not None:
+                    needs |= room | limit.needs
+                    atom.facts += [Term(poly - first.poly, needs), Term(most - poly, needs)]
+        return Term(poly)

@@ -1,0 +1,232 @@
+"""The conditions under which one access is in bounds and aligned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from math import gcd
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from cucatch.analysis.ranges.atoms import HEADROOM, NO_NEEDS, Atoms, Needs, Term
+from cucatch.analysis.ranges.bounds import Facts
+from cucatch.analysis.ranges.facts import nonzero_when
+from cucatch.analysis.ranges.polynomial import Monomial, Poly
+from cucatch.analysis.ranges.targets import Target, targets
+from cucatch.analysis.ranges.values import Address, Argument, Scope, Values
+from cucatch.analysis.roots import Field
+from cucatch.dialects import cucatch, editing
+from cucatch.dialects.checks import Checked
+from cucatch.dialects.traits import Condition, bits_of
+
+DEPENDS_ON_DATA = "its index has no bound that is known beforehand"
+UNALIGNED = "its alignment is not known beforehand"
+UNKNOWN_ROOT = "its pointer is loaded from memory or chosen at run time"
+TOO_INTRICATE = "its function's arithmetic would take too long to follow"
+_LAUNCH = Scope()
+_MOST_NESTING = 32  # guards and proofs are written by recursion
+_SPARE_BYTES = 1 << 48
+_LARGEST_SIZE = (1 << 31) - 1  # of one that is computed, which may wrap beyond this
+
+
+class Extent(NamedTuple):
+    """Where a pointer stands in its object. `offset` and `size` may be leaves."""
+
+    pointer: Poly
+    offset: Poly
+    size: Poly
+    needs: Needs = frozenset()
+
+
+def facts_at(values: Values, check: Checked) -> Facts:
+    facts, access = values.conditions.at(editing.block_of(check.user)), check.access
+    if access.mask is None and access.unless is None and access.length is None:
+        return facts
+    unless = access.unless and Condition(access.unless.value, not access.unless.negated)
+    not_empty = nonzero_when(access.length) if access.length is not None and not access.size else []
+    for condition in (access.mask, unless, *reversed(not_empty)):
+        if condition is not None:
+            facts = values.conditions.given(condition, facts)
+    return facts
+
+
+def object_extent(values: Values, check: Checked, target: Target) -> Extent | None:
+    """For a variable or stack slot, whose address cancels out of the access's."""
+    source = target.metadata.owner
+    if not isinstance(source, cucatch.ObjectMetadataOp):
+        return None
+    info, base = source.info.data, values.of(source.operands[0], 64)
+    size = Term(Poly.of(info.size)) if info.size is not None else values.of(source.operands[1], 32)
+    pointer = base.poly
+    if check.access.space == "generic" and info.space != "global":
+        pointer += values.window(info.space)
+    elif check.access.space not in (info.space, "generic", f"{info.space}::cluster"):
+        return None
+    if values.atoms.varies(size.poly) or values.atoms.interval(size.poly)[0] < 0:
+        return None
+    unwrapped = values.atoms.needing(-size.poly + _LARGEST_SIZE) if info.size is None else NO_NEEDS
+    return Extent(pointer, Poly.of(0), size.poly, base.needs | size.needs | unwrapped)
+
+
+def argument_pointer(values: Values, field: Field) -> Poly:
+    return values.atoms.leaf(Argument(*field, 64), -(1 << 63), (1 << 63) - 1)
+
+
+def fixed_pointer(values: Values, address: Poly, bits: int) -> Poly:
+    """The leaves that an address is offset from."""
+
+    def is_base(monomial: Monomial, coefficient: int) -> bool:
+        key = values.atoms[monomial[0]].key if len(monomial) == 1 and coefficient == 1 else None
+        return (
+            isinstance(key, Address)
+            or (isinstance(key, SSAValue) and bits_of(key) >= bits)
+            or (isinstance(key, Argument) and key.bits == 64)
+        )
+
+    return Poly({m: c for m, c in address.terms.items() if is_base(m, c)})
+
+
+def conditions(
+    values: Values, check: Checked, extent_of: Callable[[Target], Extent | str | None]
+) -> Needs | str:
+    """Polynomials that make the access safe if none is negative, or why there are none."""
+    budget, found = values.bounds.budget, NO_NEEDS
+    if not budget.spend():
+        return TOO_INTRICATE
+    for target in targets(values, check):
+        extent = extent_of(target) or UNKNOWN_ROOT
+        needs = (
+            extent if isinstance(extent, str) else _inside(values, check, target.address, extent)
+        )
+        if isinstance(needs, str):
+            return needs
+        found |= needs
+    budget.spend(len(found) // 4)
+    if values.atoms.deepest > _MOST_NESTING and values.atoms.nesting(found) > _MOST_NESTING:
+        return TOO_INTRICATE
+    return found
+
+
+def _counts(atoms: Atoms, need: Poly, named: set[int]) -> bool:
+    return any(atoms[atom].kind == "mod" for atom in need.atoms() & named)
+
+
+def _excused(values: Values, needs: Needs, facts: Facts) -> Needs:
+    """What an unrolled loop leaves over is accessed only for some remainders."""
+    atoms = values.atoms
+    fixed = facts.by_atom.get(None, ())
+    remainders = [f for f in fixed if any(atoms[a].kind == "mod" for a in f.poly.atoms())]
+    if not remainders:
+        return needs
+    excuses = [-fact.poly - 1 for fact in remainders]
+    named = {atom for fact in remainders for atom in fact.poly.atoms()}
+    # A need that counts the remainder's trips, or only asks for headroom, is met without help.
+    plain = {
+        need
+        for need in needs
+        if _counts(atoms, need, named) or need.constant >= HEADROOM or need.single_atom is not None
+    }
+    weakened = atoms.needing(*(atoms.maximum((n, *excuses)) for n in needs - plain)) | plain
+    return weakened.union(*(fact.needs for fact in remainders))
+
+
+def _unless_switched_off(values: Values, needs: Needs, facts: Facts, extent: Extent) -> Needs:
+    """An optional buffer needs no room in a launch that passes null, or clears its flag."""
+    atoms, size = values.atoms, extent.size.single_atom
+    for fact in facts.by_atom.get(None, ()) if size is not None else ():
+        index, *others = fact.poly.atoms() or [None]
+        if index is None or others or atoms[index].kind != "zero":
+            continue
+        # A count that is tested, as before a loop, already makes its needs hold when it is 0.
+        tested = atoms[index].operands[0].atoms()
+        optional = {n for n in needs if size in n.atoms() and tested.isdisjoint(n.atoms())}
+        if optional:
+            # Added, and not taken as a maximum, so that needs still differ only by constants.
+            spared = {need.plus_multiple(fact.poly, -_SPARE_BYTES) for need in optional}
+            needs = needs - optional | spared | fact.needs
+    return needs
+
+
+def _is_limited_by_data(values: Values, offset: Poly, facts: Facts) -> bool:
+    """After `if (i < *count)`, the grid bounds i, but one such condition would fail the proof."""
+    indices = {atom for atom in offset.atoms() if values.atoms[atom].varies}
+    return any(
+        top is not None
+        and values.atoms[top].loaded
+        and top not in indices
+        and indices & fact.poly.atoms()
+        for top, group in facts.by_atom.items()
+        for fact in group
+    )
+
+
+def _inside(values: Values, check: Checked, address: Term, extent: Extent) -> Needs | str:
+    access, facts = check.access, facts_at(values, check)
+    if (unreached := facts.impossible()) is not None:
+        return unreached
+    end = Term(Poly.of(access.size if access.length is None else access.limit))
+    if access.length is not None and not access.limit:
+        length = values.number(access.length, bits_of(access.length), facts, signed=False)
+        end = Term(length.poly * access.scale + access.size, length.needs)
+    # Accesses that differ by a constant share these two, and so what is known of their bounds.
+    shape, shift = address.poly.without_constant(), address.poly.constant
+    if (shape, extent) not in values.distances:
+        offset = shape - extent.pointer + extent.offset
+        values.distances[shape, extent] = (offset, extent.size - offset)
+    offset, left = values.distances[shape, extent]
+    found, trust = address.needs | extent.needs | end.needs, extent.size.number is not None
+    if not trust and values.scope == _LAUNCH and _is_limited_by_data(values, offset, facts):
+        return DEPENDS_ON_DATA
+    start, room = offset + (shift + access.skipped), left - shift - end.poly
+    for poly in (start, room):
+        needs = values.bounds.prove(poly, facts, trust_types=trust)
+        if needs is None:
+            return DEPENDS_ON_DATA
+        if poly is room:
+            needs = _unless_switched_off(values, _excused(values, needs, facts), facts, extent)
+        found |= needs
+    # The accesses of an unrolled loop differ by multiples of their alignment.
+    key = (shape, shift % access.align, access.align)
+    if key not in values.alignments:
+        values.alignments[key] = _aligned(values, address.poly, access.align)
+    aligned = values.alignments[key]
+    return UNALIGNED if aligned is None else found | aligned
+
+
+def _aligned(values: Values, address: Poly, align: int) -> Needs | None:
+    """Each varying part must be a multiple by its fixed factor alone."""
+    atoms = values.atoms
+    if atoms.alignment(address) >= align:
+        return NO_NEEDS
+    factors: dict[Monomial, Poly] = {}
+    for monomial, coefficient in address.terms.items():
+        if atoms.alignment(Poly({monomial: coefficient})) < align:
+            varying = tuple(atom for atom in monomial if atoms[atom].varies)
+            fixed = tuple(atom for atom in monomial if not atoms[atom].varies)
+            scale = coefficient * atoms.alignment(Poly({varying: 1}))
+            factors[varying] = factors.get(varying, Poly.of(0)) + Poly({fixed: scale})
+    remainders = [atoms.mod(factor, Poly.of(align)) for factor in factors.values()]
+    if any(atoms.interval(remainder)[0] > 0 for remainder in remainders):
+        return None
+    return atoms.needing(*(-remainder for remainder in remainders))
+
+
+def shape_of(need: Poly) -> tuple[Poly, int]:
+    """A need in lowest terms: its part with atoms, and its constant."""
+    shape = need.without_constant()
+    scale = gcd(*shape.terms.values())
+    return (
+        (shape.divide(Poly.of(scale))[0], need.constant // scale)
+        if scale > 1
+        else (shape, need.constant)
+    )
+
+
+def strongest(needs: Iterable[Poly]) -> list[Poly]:
+    """Of needs that differ by a constant, only the least matters. The order is stable."""
+    least: dict[Poly, int] = {}
+    for need in needs:
+        shape, constant = shape_of(need)
+        if constant < least.setdefault(shape, constant):
+            least[shape] = constant
+    return sorted([shape + constant for shape, constant in least.items()], key=Poly.ordered)

@@ -1,0 +1,168 @@
+"""`cucatch instrument`: writes checked PTX, and says how each access is covered."""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from cucatch import textio
+from cucatch.cli import options
+from cucatch.cli.main import CLEAN
+from cucatch.errors import InputError
+from cucatch.lowering.registers import for_any_assembler
+from cucatch.manifest import Frame, Manifest, Site, Status
+from cucatch.runtime import loading
+from cucatch.runtime.demangle import demangle
+from cucatch.runtime.report_text import plural, short_path
+from cucatch.runtime.sources import Sources, users_frame
+
+SUMMARY_VERSION = 1
+
+_STATUS_COLUMNS = max(len(status) for status in Status) + 2
+
+
+def main(argv: list[str]) -> int:
+    flags = _parser().parse_args(argv)
+    source = loading.read_source(flags.input)
+    if source.language != "ptx" and flags.output and _is_same_file(flags.input, flags.output):
+        raise InputError("the output would overwrite the source", flags.output)
+    settings = replace(options.settings_from(flags), relocatable=flags.relocatable)
+    with _garbage_kept():
+        built = loading.build(source, settings, options.compile_options_from(flags))
+    ptx = for_any_assembler(built.ptx, relocatable=flags.relocatable)
+    if flags.output == "-":
+        sys.stdout.write(ptx)
+    elif flags.output is not None:
+        textio.write_atomically(flags.output, ptx)
+
+    summary = _summarise(built.manifest)
+    summary["already_checked"] = source.language == "ptx" and built.original is None
+    if flags.explain:
+        summary["lines"] = _explain(built.manifest, Sources({source.name: source.text}))
+    lines = [json.dumps(summary, indent=2)] if flags.json else _as_text(source.name, summary)
+    for line in lines:
+        text = line if flags.json else textio.printable(line)
+        print(text, file=sys.stderr if flags.output == "-" else sys.stdout)
+    return CLEAN
+
+
+@contextmanager
+def _garbage_kept() -> Iterator[None]:
+    """The process is about to end, and collecting the IR would add a quarter to its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _parser() -> options.Parser:
+    parser = options.Parser(
+        "instrument", "Write checked PTX, and say what is checked, proved and left unchecked."
+    )
+    parser.add_argument("input", metavar="IN", help="a .ptx, .cu or .mlir file")
+    parser.add_argument(
+        "-o", "--output", metavar="OUT.ptx", help="`-` is standard output; by default, none"
+    )
+    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
+    parser.add_argument(
+        "--explain", action="store_true", help="say how each source line is covered, and why"
+    )
+    parser.add_argument(
+        "--relocatable", action="store_true", help="the module will be linked with others (-rdc)"
+    )
+    options.add_settings(parser)
+    options.add_compile_options(parser)
+    return parser
+
+
+def _is_same_file(first: str, second: str) -> bool:
+    return os.path.exists(second) and os.path.samefile(first, second)
+
+
+def _accesses(manifest: Manifest) -> list[Site]:
+    return [site for site in manifest.sites if site.is_access]
+
+
+def _summarise(manifest: Manifest) -> dict[str, Any]:
+    sites = _accesses(manifest)
+    counts = Counter(site.status for site in sites)
+    unchecked = Counter(site.reason for site in sites if site.status is Status.UNCHECKED)
+    return {
+        "version": SUMMARY_VERSION,
+        "checked": counts[Status.GUARDED] + counts[Status.CHECKED],
+        "proved": counts[Status.SAFE] + counts[Status.LAUNCH],
+        "unchecked": counts[Status.UNCHECKED],
+        "kernels": len(manifest.kernels),
+        "by_status": {status.value: counts[status] for status in Status},
+        "unchecked_by_reason": dict(unchecked.most_common()),
+        "coarse_by_reason": dict(Counter(s.coarse for s in sites if s.coarse).most_common()),
+        "unchecked_kernels": {demangle(k.name): k.reason for k in manifest.kernels if not k.twin},
+    }
+
+
+def _explain(manifest: Manifest, sources: Sources) -> list[dict[str, Any]]:
+    """Each of the user's lines, with its accesses grouped by how they are covered."""
+    lines: defaultdict[tuple[str, int], Counter[tuple[str, ...]]] = defaultdict(Counter)
+    for site in _accesses(manifest):
+        frame = users_frame(site.frames) or next(iter(site.frames), Frame("", 0, 0))
+        group = (site.status.value, site.action, site.space, site.reason, site.coarse)
+        lines[frame.file, frame.line][group] += 1
+    fields = ("status", "action", "space", "reason", "coarse")
+    return [
+        {
+            "file": file,
+            "line": line,
+            "source": sources.line(file, line),
+            "accesses": [
+                {**dict(zip(fields, group, strict=True)), "count": count}
+                for group, count in groups.items()
+            ],
+        }
+        for (file, line), groups in sorted(lines.items())
+    ]
+
+
+def _as_text(name: str, summary: dict[str, Any]) -> Iterator[str]:
+    for line in summary.get("lines", ()):
+        yield f"{short_path(line['file'])}:{line['line']}: {line['source']}".rstrip()
+        yield from map(_access_as_text, line["accesses"])
+    if summary.get("lines"):
+        yield ""
+    if summary["already_checked"]:
+        yield f"{name} is already checked, and was left as it is"
+    total = sum(summary["by_status"].values())
+    yield f"{name}: {plural(total, 'access', 'accesses')} in {plural(summary['kernels'], 'kernel')}"
+    for word, statuses in (
+        ("checked", (Status.GUARDED, Status.CHECKED)),
+        ("proved", (Status.SAFE, Status.LAUNCH)),
+    ):
+        parts = [f"{n:,} {status}" for status in statuses if (n := summary["by_status"][status])]
+        yield f"{summary[word]:>8,} {word}" + (f" ({', '.join(parts)})" if parts else "")
+    yield f"{summary['unchecked']:>8,} unchecked"
+    yield from _by_reason(summary["unchecked_by_reason"])
+    if coarse := summary["coarse_by_reason"]:
+        yield f"{sum(coarse.values()):>8,} of all these have bounds wider than their own object"
+        yield from _by_reason(coarse)
+    for kernel, reason in summary["unchecked_kernels"].items():
+        yield f"kernel {kernel} will run unchecked: {reason}"
+
+
+def _access_as_text(access: dict[str, Any]) -> str:
+    what = plural(access["count"], f"{access['space']} {access['action']}".strip())
+    why = f": {access['reason']}" if access["reason"] else ""
+    coarse = f" (wide bounds: {access['coarse']})" if access["coarse"] else ""
+    return f"    {access['status']:{_STATUS_COLUMNS}}{what}{why}{coarse}"
+
+
+def _by_reason(counts: dict[str, int]) -> Iterator[str]:
+    for reason, count in counts.items():
+        yield f"{'':9}{count:,}: {reason}"

@@ -1,0 +1,5 @@
+"""`cucatch nvcc ARGS...`: nvcc, with checks. Every argument is nvcc's, so none is parsed here."""
+
+from cucatch.integrations.nvcc.command import main
+
+__all__ = ["main"]

@@ -1,0 +1,162 @@
+"""`cucatch run`: checks an unmodified program."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import re
+import shutil
+import sys
+from typing import TextIO
+
+from cucatch import textio
+from cucatch.cli import options
+from cucatch.cli.main import VIOLATIONS
+from cucatch.errors import CucatchError, InputError
+from cucatch.integrations.run.config import Config, KernelFilter
+from cucatch.integrations.run.output import Output
+from cucatch.integrations.run.supervisor import supervise
+from cucatch.integrations.run.suppressions import read_suppressions
+from cucatch.runtime import report_json
+from cucatch.settings import Settings
+
+_EPILOG = """\
+A FILTER is kne=NAME, kns=SUBSTRING or regex=PATTERN, or several joined by commas.
+In a FILE to be written, %p is cucatch's process id, %q{NAME} a variable, and %% is %.
+Exit status: the program's if it fails; else --error-exitcode after a report; else 0."""
+
+
+def main(argv: list[str]) -> int:
+    parser = _parser()
+    flags = parser.parse_args(_with_leak_check_value(argv))
+    command = flags.command[1:] if flags.command[:1] == ["--"] else flags.command
+    if not command:
+        parser.error("give a program to run, as in `cucatch run -- python app.py`")
+    if flags.error_exitcode > 255:
+        parser.error("--error-exitcode must be between 0 and 255")
+    config = _config(flags)
+    report = flags.json and _expand(flags.json)
+    if report:
+        _check_writable(report)
+    log = flags.log_file and _expand(flags.log_file)
+    _check_distinct([report, log], flags.suppressions)
+    if shutil.which(command[0]) is None:  # before the old log is emptied
+        raise CucatchError(f"cannot run {command[0]}: there is no such executable file")
+    with _open_log(log) as stream:
+        result = supervise(command, config, Output(stream))
+    if report:
+        textio.write_atomically(report, report_json.to_json(result.violations, result.summary))
+    return result.status
+
+
+def _parser() -> options.Parser:
+    parser = options.Parser("run", "Check the CUDA kernels of an unmodified program.", _EPILOG)
+    parser.usage = "cucatch run [FLAGS] -- COMMAND..."
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+    add = parser.add_argument_group("what to check").add_argument
+    for flag, verb in (("--kernel-name", "check only"), ("--kernel-name-exclude", "do not check")):
+        add(flag, metavar="FILTER", action="append", default=[], help=f"{verb} these kernels")
+    add("-s", "--launch-skip", metavar="N", type=_count, default=0, help="skip N such launches")
+    add("-c", "--launch-count", metavar="N", type=_count, default=0, help="then check only N")
+    add("--leak-check", choices=("full", "no"), default="no", help="report memory never freed")
+    add("--no-optimize", action="store_true", help="leave every check where it was inserted")
+    add("--no-prove", action="store_true", help="prove nothing at launch")
+
+    add = parser.add_argument_group("reports").add_argument
+    add(
+        "--error-exitcode",
+        metavar="N",
+        type=_count,
+        default=VIOLATIONS,
+        help="the exit status after a report (default: %(default)s)",
+    )
+    add("--halt-on-error", action="store_true", help="end the program at the first report")
+    add(
+        "--print-limit",
+        metavar="N",
+        type=_count,
+        default=Config.print_limit,
+        help="print at most N reports; 0 is all (default: %(default)s)",
+    )
+    add("--log-file", metavar="FILE", help="write reports there, not to standard error")
+    add("--json", metavar="FILE", help="also write the reports and the summary as JSON")
+    add(
+        "--suppressions",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="leave out the reports that it lists",
+    )
+    return parser
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,18}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _with_leak_check_value(argv: list[str]) -> list[str]:
+    """Compute Sanitizer's flag takes `full`. Ours may also stand alone, just before the command."""
+    with contextlib.suppress(ValueError):
+        at = argv.index("--leak-check")
+        is_ours = "--" not in argv[:at] and not _parser().parse_args(argv[:at]).command
+        if is_ours and argv[at + 1 : at + 2] not in (["full"], ["no"]):
+            return [*argv[: at + 1], "full", *argv[at + 1 :]]
+    return argv
+
+
+def _config(flags: argparse.Namespace) -> Config:
+    return Config(
+        settings=Settings(optimize=not flags.no_optimize, prove=not flags.no_prove),
+        error_exitcode=flags.error_exitcode,
+        included=[KernelFilter.parse(text) for text in flags.kernel_name],
+        excluded=[KernelFilter.parse(text) for text in flags.kernel_name_exclude],
+        launch_skip=flags.launch_skip,
+        launch_count=flags.launch_count,
+        print_limit=flags.print_limit,
+        leak_check=flags.leak_check == "full",
+        halt_on_error=flags.halt_on_error,
+        suppressions=[rule for path in flags.suppressions for rule in read_suppressions(path)],
+    )
+
+
+def _expand(template: str) -> str:
+    def value(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return str(os.getpid()) if match[0] == "%p" else "%"
+        if match[1] not in os.environ:
+            raise InputError(f"the variable {match[1]} is not set", template)
+        return os.environ[match[1]]
+
+    return re.sub(r"%[p%]|%q\{([^}]*)\}", value, template)
+
+
+def _check_writable(path: str) -> None:
+    """Before the program runs, not after."""
+    if os.path.isdir(path):
+        raise InputError("cannot write it: it is a folder", path)
+    folder = os.path.dirname(os.path.realpath(path))
+    is_special = os.path.exists(path) and not os.path.isfile(path)
+    if not os.access(path if is_special else folder, os.W_OK):
+        raise InputError("cannot write it: its folder is missing or read-only", path)
+
+
+def _check_distinct(outputs: list[str | None], inputs: list[str]) -> None:
+    taken = {os.path.realpath(path) for path in inputs}
+    for path in filter(None, outputs):
+        is_special = os.path.exists(path) and not os.path.isfile(path)
+        if os.path.realpath(path) in taken and not is_special:
+            raise InputError("cannot write it: another flag names the same file", path)
+        taken.add(os.path.realpath(path))
+
+
+def _open_log(path: str | None) -> contextlib.AbstractContextManager[TextIO]:
+    if path is None:
+        return contextlib.nullcontext(sys.stderr)
+    try:
+        return open(path, "w", encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise InputError(f"cannot write it: {textio.describe_error(error)}", path) from None

@@ -1,0 +1,119 @@
+"""Kernel arguments as they are written on the command line."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from cucatch.errors import CucatchError, InputError
+from cucatch.textio import describe_error
+
+SYNTAX = """\
+arguments, in the kernel's order:
+  f32[1000]        a buffer of zeros; f32[32,32] has two dimensions
+  f32[1000]=FILL   FILL is one number, every element (1,2,3), `iota` or `random`
+  data.npy         a buffer from a NumPy file
+  i32=5  f64=-0.5  a scalar; a bare number takes the parameter's type
+  null             a null pointer
+  hex=01000000     a struct, as its bytes in memory
+types: i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 bool, and NumPy's names for them"""
+
+Array = np.ndarray[Any, Any]
+Value = Array | np.generic | int | float | bytes | None
+
+_TYPES = {
+    name: np.dtype(code)
+    for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
+    for name in (f"{code[0]}{int(code[1]) * 8}", np.dtype(code).name)
+} | {
+    "bool": np.dtype(bool),
+    "int": np.dtype("i4"),
+    "float": np.dtype("f4"),
+    "double": np.dtype("f8"),
+}
+_TYPED = re.compile(
+    r"(?P<type>[a-z]\w*)(?:\[(?P<shape>[^\]]*)\])?(?:[=:](?P<fill>.*))?", re.I | re.S
+)
+_RANDOM_INTEGERS = 100
+_TRUTHS = {"true": 1, "false": 0}
+
+
+def parse_value(text: str) -> Value:
+    """An array stands for a buffer."""
+    if text.lower().endswith(".npy"):
+        return _read_array(text)
+    try:
+        return _parse(text)
+    except (ValueError, OverflowError) as error:
+        raise CucatchError(f"bad kernel argument {text!r}: {error}") from None
+
+
+def _parse(text: str) -> Value:
+    if text == "null":
+        return None
+    match = _TYPED.fullmatch(text)
+    if match is None or text in ("inf", "nan", *_TRUTHS):
+        return _number(text)
+    name, shape, fill = match["type"].lower(), match["shape"], match["fill"]
+    if name == "hex" and shape is None:
+        return bytes.fromhex(fill or "")
+    if name not in _TYPES or (shape is None and fill is None):
+        raise ValueError("write a buffer as f32[1000] and a scalar as i32=5; --help has the rest")
+    if shape is None:
+        return _scalar(fill, _TYPES[name])
+    if not re.fullmatch(r"\d+([,x]\d+)*", shape.replace(" ", "")):
+        raise ValueError("a buffer's length must be a whole number")
+    sizes = [int(size) for size in re.split("[,x]", shape)]
+    return _filled(math.prod(sizes), _TYPES[name], "0" if fill is None else fill).reshape(sizes)
+
+
+def _filled(count: int, dtype: np.dtype[Any], fill: str) -> Array:
+    if fill == "iota":
+        return np.arange(count).astype(dtype)
+    if fill == "random":
+        generator = np.random.default_rng(0)
+        if dtype.kind == "f":
+            return generator.random(count).astype(dtype)
+        return generator.integers(
+            2 if dtype.kind == "b" else _RANDOM_INTEGERS, size=count, dtype=dtype
+        )
+    elements = [_scalar(item, dtype) for item in fill.split(",")]
+    if len(elements) not in (1, count):
+        raise ValueError(f"it lists {len(elements)} values for {count} elements")
+    return np.full(count, elements, dtype)
+
+
+def _scalar(text: str, dtype: np.dtype[Any]) -> np.generic:
+    number = _number(text)
+    if dtype.kind != "f" and isinstance(number, float):
+        raise ValueError(f"{text} is not an integer")
+    with np.errstate(over="ignore"):
+        scalar: np.generic = dtype.type(number)
+    if dtype.kind == "f" and math.isfinite(number) and math.isinf(scalar.item()):
+        raise ValueError(f"{text} is out of bounds for {dtype}")
+    return scalar
+
+
+def _number(text: str) -> int | float:
+    if text in _TRUTHS:
+        return _TRUTHS[text]
+    for convert in (int, lambda digits: int(digits, 0), float):
+        try:
+            return convert(text)
+        except ValueError:
+            continue
+    raise ValueError(f"{text!r} is not a number")
+
+
+def _read_array(path: str) -> Array:
+    try:
+        with open(path, "rb") as file:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(
+            f"cannot read a NumPy array from it: {describe_error(error)}", path
+        ) from None
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("="))

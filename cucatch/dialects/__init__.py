@@ -1,0 +1,1 @@
+"""The `ptx` and `cucatch` dialects, and the traits through which passes see ops."""

@@ -1,0 +1,78 @@
+"""Finding checks, and replacing one with another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeGuard
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from cucatch.dialects import cucatch, editing
+from cucatch.dialects.traits import Access, accesses_of
+from cucatch.manifest import Status
+
+_BOUNDS_CHECKS = (cucatch.OobCheckOp, cucatch.SafetyCheckOp)
+
+
+@dataclass(slots=True)
+class Checked:
+    """A bounds check and the access that it protects."""
+
+    op: cucatch.AccessOp
+    user: Operation
+    access: Access
+    address: SSAValue
+    metadata: SSAValue
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """The bytes from the address that it may touch, if constants limit them."""
+        access = self.access
+        size = access.size if access.length is None else access.limit
+        return (access.offset + access.skipped, access.offset + size) if size > 0 else None
+
+
+def checked_by(op: cucatch.AccessOp) -> Checked:
+    [pointer] = op.results
+    use = pointer.first_use
+    assert use is not None
+    for access in accesses_of(use._operation):
+        if access.operand == use._index:
+            return Checked(op, use._operation, access, *op._operands)
+    raise AssertionError("a check's pointer is an address operand")
+
+
+def info_of(op: Operation) -> cucatch.Check:
+    """`op.info.data`, without xDSL's slow accessor."""
+    info: cucatch.CheckAttr = op.properties["info"]  # type: ignore[assignment]
+    return info.data
+
+
+def amend(op: Operation, **fields: Any) -> None:
+    op.properties["info"] = cucatch.CheckAttr(info_of(op)._replace(**fields))
+
+
+def is_hot_check(op: Operation) -> TypeGuard[cucatch.AccessOp]:
+    return isinstance(op, _BOUNDS_CHECKS) and not info_of(op).cold
+
+
+def hot_check_ops(blocks: Iterable[Block]) -> list[cucatch.AccessOp]:
+    """The bounds checks that are still worth optimising."""
+    return [op for op in editing.ops_among(blocks, _BOUNDS_CHECKS) if not info_of(op).cold]
+
+
+def hot_checks(blocks: Iterable[Block]) -> list[Checked]:
+    return [checked_by(op) for op in hot_check_ops(blocks)]
+
+
+def change(op: cucatch.AccessOp, kind: type[cucatch.AccessOp], **fields: Any) -> None:
+    """In place, as the kinds of check differ only in their class."""
+    op.__class__ = kind
+    amend(op, **fields)
+
+
+def discharge(op: cucatch.AccessOp, status: Status, reason: str) -> None:
+    """Drop a check of bounds. Where a free could intervene, its TAGCHECK is retained."""
+    kind = cucatch.TagCheckOp if info_of(op).freeable else cucatch.PointerOp
+    change(op, kind, status=status, reason=reason)

@@ -1,0 +1,167 @@
+"""Which bytes each PTX instruction accesses. A size is never guessed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cucatch.dialects.instructions import opcode
+from cucatch.dialects.templates import Bracket, Template
+
+_SPACES = ("global", "shared", "shared::cta", "shared::cluster", "local", "const", "param")
+_TYPE = re.compile(r"(?:[usbf]|bf|tf)(\d+)(?:x(\d))?")
+_SHAPE = re.compile(r"m(\d+)n(\d+)(?:k(\d+))?")
+_HANDLES = ("tex", "tld4", "txq", "suld", "sust", "sured", "suq")
+MBARRIER_BYTES = 8
+BULK_ALIGN = 16
+
+
+class Matrix(NamedTuple):
+    """A wmma fragment in memory: `lines` rows or columns of `length` elements."""
+
+    lines: int
+    length: int
+    element_bits: int
+    stride: str  # the field that gives the elements from one line to the next
+
+
+class Touch(NamedTuple):
+    """One bracket of an instruction. Run-time parts are given as the text of their field."""
+
+    bracket: Bracket
+    space: str
+    action: str
+    size: int = 0
+    align: int = 1
+    length: str = ""
+    barrier: bool = False
+    unchecked: str = ""
+    lanes: int = 32  # only the first so many lanes of the warp supply an address
+    matrix: Matrix | None = None
+
+
+def touches(text: Template) -> list[Touch]:
+    if not text.brackets:
+        return []
+    name, modifiers = opcode(text.opcode)[:2]
+    spaces = [m.removesuffix("::cta") for m in modifiers if m in _SPACES]
+    if any(m.startswith("param") for m in modifiers):
+        return []
+    try:
+        return _DESCRIBE.get(name, _unknown)(text, name, modifiers, spaces or ["generic"])
+    except (IndexError, ValueError, StopIteration):  # a form that the ISA did not have
+        return _unknown(text, name, modifiers, spaces or ["generic"])
+
+
+def element_bytes(modifiers: tuple[str, ...]) -> int:
+    """The size of one element of an instruction's vector."""
+    found = next(match for m in reversed(modifiers) if (match := _TYPE.fullmatch(m)))
+    return int(found[1]) * int(found[2] or 1) // 8
+
+
+def _bytes(modifiers: tuple[str, ...]) -> int:
+    count = next((int(m[1]) for m in modifiers if m in ("v2", "v4", "v8")), 1)
+    return count * element_bytes(modifiers)
+
+
+def _unchecked(text: Template, spaces: list[str], reason: str, action: str = "read") -> list[Touch]:
+    return [
+        Touch(bracket, spaces[min(index, len(spaces) - 1)], action, unchecked=reason)
+        for index, bracket in enumerate(text.brackets)
+    ]
+
+
+def _unknown(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
+    if name in _HANDLES:
+        return _unchecked(text, [""], "texture or surface", "write" if name == "sust" else "read")
+    if name in ("tensormap", "fence"):
+        return _unchecked(text, spaces, "tensor map")
+    if name == "tcgen05":
+        return _unchecked(text, spaces, "tensor memory")
+    return _unchecked(text, spaces, f"instruction not modelled: {name}")
+
+
+def _mbarrier_at(bracket: Bracket, space: str) -> Touch:
+    return Touch(bracket, space, "atomic", MBARRIER_BYTES, MBARRIER_BYTES, barrier=True)
+
+
+def _plain(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
+    if "bulk" in mods:  # st.bulk
+        return [Touch(text.brackets[0], spaces[0], "write", 0, 8, text.fields[1])]
+    action = {"ld": "read", "ldu": "read", "st": "write"}.get(name, "atomic")
+    size = _bytes(mods)
+    first, *signals = text.brackets  # st.async and red.async also name an mbarrier
+    data = Touch(first, spaces[0], action, size, size, barrier=bool(signals))
+    return [data, *(_mbarrier_at(bracket, spaces[0]) for bracket in signals)]
+
+
+def _hint(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
+    return _unchecked(text, spaces, "a cache hint", "hint")
+
+
+def _discard(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
+    size = int(text.fields[1])
+    return [Touch(text.brackets[0], spaces[0], "write", size, size)]
+
+
+def _mbarrier(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
+    return [_mbarrier_at(bracket, spaces[0]) for bracket in text.brackets]
+
+
+def _copy(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
+    if "prefetch" in mods:
+        return _hint(text, name, mods, ["global"])
+    if "mbarrier" in mods:
+        return _mbarrier(text, name, mods, spaces)
+    if "tensor" in mods:
+        return _unchecked(text, [*spaces, spaces[0]], "tensor map")
+    target, source, *signals = text.brackets
+    if "bulk" in mods:
+        length, waited = text.fields[2], bool(signals)
+        action = "atomic" if "reduce" in mods else "write"
+        return [
+            Touch(target, spaces[0], action, 0, BULK_ALIGN, length, waited),
+            Touch(source, spaces[1], "read", 0, BULK_ALIGN, length, waited),
+            *(_mbarrier_at(bracket, spaces[0]) for bracket in signals),
+        ]
+    size = int(text.fields[2])
+    masking = text.fields[3 : len(text.fields) - ("L2::cache_hint" in mods)]
+    return [
+        Touch(target, spaces[0], "write", size, size),
+        Touch(source, spaces[1], "read", size, size, masking[0] if masking else ""),
+    ]
+
+
+def _matrix_rows(
+    text: Template, name: str, mods: tuple[str, ...], spaces: list[str]
+) -> list[Touch]:
+    if "m8n8" not in mods:
+        return _unknown(text, name, mods, spaces)
+    count = next(int(m[1]) for m in mods if m in ("x1", "x2", "x4"))
+    action = "read" if name == "ldmatrix" else "write"
+    return [Touch(text.brackets[0], spaces[0], action, 16, 16, lanes=8 * count)]
+
+
+def _fragment(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
+    m, n, k = map(int, next(match for x in mods if (match := _SHAPE.fullmatch(x))).groups(""))
+    role = next(x for x in mods if x in ("a", "b", "c", "d"))
+    rows, columns = {"a": (m, k), "b": (k, n)}.get(role, (m, n))
+    lines, length = (rows, columns) if "row" in mods else (columns, rows)
+    bits = int(next(match for x in reversed(mods) if (match := _TYPE.fullmatch(x)))[1])
+    stride = text.fields[2] if len(text.fields) > 2 else str(length)
+    action = "read" if "load" in mods else "write"
+    # Only the elements' own alignment is certain to be needed by every architecture.
+    touch = Touch(text.brackets[0], spaces[0], action, align=max(bits // 8, 1))
+    return [touch._replace(matrix=Matrix(lines, length, bits, stride))]
+
+
+_DESCRIBE: dict[str, Callable[[Template, str, tuple[str, ...], list[str]], list[Touch]]] = {
+    **dict.fromkeys(("ld", "ldu", "st", "atom", "red"), _plain),
+    **dict.fromkeys(("prefetch", "prefetchu", "applypriority", "createpolicy"), _hint),
+    **dict.fromkeys(("ldmatrix", "stmatrix"), _matrix_rows),
+    "discard": _discard,
+    "mbarrier": _mbarrier,
+    "cp": _copy,
+    "wmma": _fragment,
+}

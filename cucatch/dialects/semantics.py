@@ -1,0 +1,79 @@
+"""Binds what the instruction tables say of a template to one op's operands."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from xdsl.ir import Operation
+
+from cucatch.dialects import instructions, memory_instructions
+from cucatch.dialects.memory_instructions import Touch
+from cucatch.dialects.templates import CACHED_TEMPLATES, Template, integer, operand_index
+from cucatch.dialects.traits import Access, Arithmetic, Condition, Effect, bits_of
+
+formula = lru_cache(CACHED_TEMPLATES)(instructions.formula)
+touches = lru_cache(CACHED_TEMPLATES)(memory_instructions.touches)
+
+
+def arithmetic(text: Template, op: Operation) -> Arithmetic | None:
+    found = formula(text)
+    if found is None or text.guard is not None:
+        return None
+    kind, inputs, signed, source_bits, detail, _ = found
+    operands, bound = tuple(op._operands), []
+    for is_operand, item in inputs:
+        bound.append(operands[item] if is_operand else item)
+    return Arithmetic(kind, tuple(bound), signed, source_bits, detail)
+
+
+@lru_cache(CACHED_TEMPLATES)
+def effect(text: Template) -> Effect:
+    if instructions.is_volatile(text.text):
+        return Effect.WRITES
+    return instructions.opcode(text.opcode).effect
+
+
+def accesses(text: Template, op: Operation, used_bytes: int) -> list[Access]:
+    mask = None if text.guard is None else Condition(op._operands[text.guard], text.negated)
+    found = []
+    for touch in touches(text):
+        operand, offset = touch.bracket.base, touch.bracket.offset
+        if isinstance(operand, str):  # a texture or surface, by name
+            continue
+        access = Access(
+            operand,
+            touch.space,
+            touch.action,
+            touch.size,
+            touch.align,
+            offset,
+            mask,
+            lanes=touch.lanes,
+            barrier=touch.barrier,
+            unchecked=touch.unchecked,
+        )
+        if used_bytes:
+            first = (used_bytes & -used_bytes).bit_length() - 1
+            access = access._replace(skipped=first, size=min(used_bytes.bit_length(), touch.size))
+        found.append(_sized(access, touch, op) if touch.length or touch.matrix else access)
+    return found
+
+
+def _sized(access: Access, touch: Touch, op: Operation) -> Access:
+    """Apply the part of the size that another operand gives."""
+    field, fixed, scale = touch.length, 0, 1
+    if touch.matrix is not None:
+        lines, length, bits, field = touch.matrix
+        if (lines - 1) * bits % 8:
+            return access._replace(unchecked="a matrix of sub-byte elements")
+        fixed, scale = length * bits // 8, (lines - 1) * bits // 8
+    if (number := integer(field)) is not None:
+        return access._replace(size=fixed + number * scale)
+    index = operand_index(field.removeprefix("!"))
+    if index is None:
+        return access._replace(unchecked="a size that is not an integer")
+    value = op.operands[index]
+    if bits_of(value) == 1:  # cp.async's ignore-src: all of the bytes, or none
+        ignored = Condition(value, field.startswith("!"))
+        return access._replace(unless=ignored)
+    return access._replace(size=fixed, length=value, scale=scale, limit=touch.size)

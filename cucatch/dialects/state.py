@@ -1,0 +1,162 @@
+"""What the passes record on the module and its functions, so that printed IR can be resumed."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Dialect, Operation
+from xdsl.irdl import irdl_attr_definition
+
+from cucatch.dialects import cucatch, ptx
+from cucatch.dialects.records import RecordAttr
+from cucatch.errors import CucatchError
+from cucatch.frontends.ptx.syntax import Position
+from cucatch.manifest import Pointer
+
+
+class Progress(NamedTuple):
+    passes: tuple[str, ...] = ()
+    metadata: str = "parameters"
+    relocatable: bool = False
+    make_tags: bool = False
+
+
+class SiteEntry(NamedTuple):
+    function: str
+    action: str
+    space: str = ""
+    opcode: str = ""
+    at: Position | None = None
+    instruction: int = 0
+    argument: int | None = None
+    coarse: str = ""
+    unchecked: str = ""
+
+
+class ObjectEntry(NamedTuple):
+    name: str
+    space: str
+    size: int | None = None
+    function: str = ""
+    at: Position | None = None
+
+
+class Catalog(NamedTuple):
+    sites: tuple[SiteEntry, ...] = ()
+    objects: tuple[ObjectEntry, ...] = ()
+
+
+class Static(NamedTuple):
+    """A shared or managed variable that a kernel enters in its threads' tables."""
+
+    name: str
+    object: int
+
+
+class LaunchProof(NamedTuple):
+    """A `manifest.Proof`. Each of `by_site` is a site followed by its conditions."""
+
+    steps: tuple[tuple[int, ...], ...] = ()
+    conditions: tuple[int, ...] = ()
+    by_site: tuple[tuple[int, ...], ...] = ()
+    complete: bool = False
+
+
+class Twin(NamedTuple):
+    """Marks a function as the checked copy of `original`."""
+
+    original: str
+    partial: bool = False
+    pointers: tuple[Pointer, ...] = ()
+    thread_table: bool = False
+    statics: tuple[Static, ...] = ()
+    needs_shadow: bool = False
+    uses_heap: bool = False
+    proof: LaunchProof | None = None
+
+
+@irdl_attr_definition
+class ProgressAttr(RecordAttr[Progress]):
+    """The passes that have run on a module, and their settings."""
+
+    name = "cucatch.progress"
+    record = Progress
+
+
+@irdl_attr_definition
+class CatalogAttr(RecordAttr[Catalog]):
+    """A module's sites and objects, which ops refer to by index."""
+
+    name = "cucatch.catalog"
+    record = Catalog
+
+
+@irdl_attr_definition
+class TwinAttr(RecordAttr[Twin]):
+    """On a checked copy of a function: its pointer parameters, needs and launch proof."""
+
+    name = "cucatch.twin"
+    record = Twin
+
+
+CUCATCH = Dialect(
+    "cucatch",
+    cucatch.CUCATCH_OPS,
+    [
+        *(cucatch.PointerType, cucatch.MetadataType),
+        *(cucatch.CheckAttr, cucatch.SourceAttr, cucatch.SpanAttr),
+        *(ProgressAttr, CatalogAttr, TwinAttr),
+    ],
+)
+
+# The attribute of a `ptx.call` in checked code that holds its site's index.
+CALL_SITE = "cucatch.site"
+
+
+def header_of(module: ModuleOp) -> ptx.Header:
+    found = module.attributes.get(ptx.HeaderAttr.name)
+    if not isinstance(found, ptx.HeaderAttr):
+        raise CucatchError(
+            "the module has no ptx.header attribute, so it is not in the ptx dialect"
+        )
+    return found.data
+
+
+def progress_of(module: ModuleOp) -> Progress:
+    found = module.attributes.get(ProgressAttr.name)
+    return found.data if isinstance(found, ProgressAttr) else Progress()
+
+
+def catalog_of(module: ModuleOp) -> Catalog:
+    found = module.attributes.get(CatalogAttr.name)
+    return found.data if isinstance(found, CatalogAttr) else Catalog()
+
+
+def twin_of(function: Operation) -> Twin | None:
+    found = function.attributes.get(TwinAttr.name)
+    return found.data if isinstance(found, TwinAttr) else None
+
+
+def record(op: Operation, value: Progress | Catalog | Twin) -> None:
+    if isinstance(value, Progress):
+        op.attributes[ProgressAttr.name] = ProgressAttr(value)
+    elif isinstance(value, Catalog):
+        op.attributes[CatalogAttr.name] = CatalogAttr(value)
+    else:
+        op.attributes[TwinAttr.name] = TwinAttr(value)
+
+
+def functions(module: ModuleOp) -> list[ptx.FuncOp]:
+    return [op for op in module.ops if isinstance(op, ptx.FuncOp)]
+
+
+def twins(module: ModuleOp) -> list[tuple[ptx.FuncOp, Twin]]:
+    """The checked functions that have a body."""
+    found = [(op, twin_of(op)) for op in functions(module) if op.body.first_block is not None]
+    return [(op, twin) for op, twin in found if twin is not None]
+
+
+def variables(module: ModuleOp) -> dict[str, ptx.Declaration]:
+    found = (op.declaration.data for op in module.ops if isinstance(op, ptx.VariableOp))
+    return {declaration.name: declaration for declaration in found}

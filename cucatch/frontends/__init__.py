@@ -1,0 +1,1 @@
+"""Front ends: PTX text, CUDA C++ and MLIR become the `ptx` dialect."""

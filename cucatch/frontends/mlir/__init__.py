@@ -1,0 +1,54 @@
+"""The MLIR front end: `gpu.func` kernels over `memref`, `scf`, `cf`, `arith` and `math`.
+
+Kernels are written out as PTX with a `.loc` at each op's location, and the PTX front end turns
+that into SSA form. docs/mlir.md lists what is accepted and how arguments are passed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from cucatch.analysis.locations import error_at, file_location
+from cucatch.analysis.verifier import verify
+from cucatch.dialects import ptx, state
+from cucatch.frontends.mlir.kernels import to_ptx
+from cucatch.frontends.mlir.parser import parse_module, standard_context
+from cucatch.frontends.ptx.builder import parse_ptx
+
+__all__ = ["ConvertGpu", "parse_kernels", "parse_module", "standard_context"]
+
+
+def parse_kernels(text: str, name: str) -> ModuleOp:
+    """MLIR text as IR in the `ptx` dialect. IR that is in that dialect already stays as it is."""
+    context = standard_context()
+    module = parse_module(context, text, name, skip_host=True)
+    verify(module)
+    ConvertGpu().apply(context, module)
+    return module
+
+
+@dataclass(frozen=True)
+class ConvertGpu(ModulePass):
+    """Replaces the module's contents with its `gpu.func` kernels, in the `ptx` dialect.
+
+    Calls are inlined and host code is dropped. A module in the `ptx` dialect is left alone.
+    """
+
+    name = "cucatch-convert-gpu"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if ptx.HeaderAttr.name in op.attributes:
+            return
+        try:
+            text = to_ptx(op)
+        except RecursionError:
+            raise error_at(op, "regions and calls are nested too deeply") from None
+        place = file_location(op)
+        converted = parse_ptx(text, place.file if place else "<mlir>")
+        op.body.detach_block(op.body.block)
+        converted.body.move_blocks(op.body)
+        op.attributes = {ptx.HeaderAttr.name: ptx.HeaderAttr(state.header_of(converted))}

@@ -1,0 +1,220 @@
+"""Writes one kernel as PTX text, in which registers may be assigned more than once."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from xdsl.dialects.builtin import (
+    Float16Type,
+    Float32Type,
+    Float64Type,
+    IndexType,
+    IntegerType,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from cucatch.analysis.locations import error_at, file_location
+
+Index = int | str  # a known number, or a 64-bit register
+
+_REGISTER_PREFIXES = {"pred": "p", "b16": "rs", "b32": "r", "b64": "rd", "f32": "f", "f64": "fd"}
+_KINDS = {prefix: kind for kind, prefix in _REGISTER_PREFIXES.items()}
+_FLOAT_BITS: dict[type[Attribute], int] = {Float16Type: 16, Float32Type: 32, Float64Type: 64}
+
+
+class Unsupported(Exception):
+    """What cannot be translated, as a noun phrase. It is reported at the current op."""
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """An i1 lives in a predicate, a narrow integer sign-extended, and an f16 as an f32."""
+
+    bits: int
+    floating: bool = False
+
+    @staticmethod
+    def of(type_: Attribute) -> Scalar:
+        if isinstance(type_, IndexType):
+            return Scalar(64)
+        if isinstance(type_, IntegerType) and type_.bitwidth in (1, 8, 16, 32, 64):
+            return Scalar(type_.bitwidth)
+        if type(type_) in _FLOAT_BITS:
+            return Scalar(_FLOAT_BITS[type(type_)], floating=True)
+        raise Unsupported(f"type {type_}")
+
+    @property
+    def width(self) -> int:
+        """Of the register that arithmetic is done in."""
+        return max(self.bits, 32)
+
+    @property
+    def size(self) -> int:
+        return max(self.bits // 8, 1)
+
+    @property
+    def kind(self) -> str:
+        return "pred" if self.bits == 1 else f"{'f' if self.floating else 'b'}{self.width}"
+
+
+@dataclass(frozen=True)
+class View:
+    """A memref. The offset and strides count elements, so `base` stays the allocation's start."""
+
+    space: str  # "" for a generic address
+    base: str
+    element: Scalar
+    offset: Index
+    sizes: tuple[Index, ...]
+    strides: tuple[Index, ...]
+
+
+Value = str | View
+Handler = Callable[["Emitter", Any], Value | Sequence[Value] | None]
+_H = TypeVar("_H", bound=Handler)
+
+
+class Handlers(dict[str, Handler]):
+    """By op name, the function that translates it and returns its results."""
+
+    def add(self, *names: str) -> Callable[[_H], _H]:
+        def register(handler: _H) -> _H:
+            self.update(dict.fromkeys(names, handler))
+            return handler
+
+        return register
+
+
+@dataclass
+class Unit:
+    """What the kernels of one PTX module share."""
+
+    files: dict[str, int] = field(default_factory=dict)
+    declarations: list[str] = field(default_factory=list)
+    symbols: dict[Operation, str] = field(default_factory=dict)
+    names: set[str] = field(default_factory=lambda: {"malloc", "free", "WARP_SZ"})
+
+    def unique_name(self, wanted: str) -> str:
+        stem = re.sub(r"[^A-Za-z0-9_]", "_", wanted)
+        name = stem = stem if stem[:1].isalpha() else f"buffer_{stem}"
+        count = 0
+        while name in self.names:
+            count += 1
+            name = f"{stem}_{count}"
+        self.names.add(name)
+        return name
+
+
+class Emitter:
+    def __init__(self, unit: Unit, handlers: Mapping[str, Handler]) -> None:
+        self.unit = unit
+        self.values: dict[SSAValue, Value] = {}
+        self.constants: dict[str, int] = {}  # by register
+        self.variables: list[str] = []
+        self.callers: list[Operation] = []  # the functions being inlined
+        self._handlers = handlers
+        self._lines: list[str] = []
+        self._counts: Counter[str] = Counter()
+        self._place = self._written_place = ""
+
+    def translate(self, op: Operation) -> None:
+        with self.at(op):
+            if op.name not in self._handlers:
+                raise Unsupported(f"operation '{op.name}'")
+            results = self._handlers[op.name](self, op) or ()
+            values = [results] if isinstance(results, str | View) else results
+            self.values.update(zip(op.results, values, strict=True))
+
+    @contextmanager
+    def at(self, op: Operation) -> Iterator[None]:
+        """What is emitted or refused inside belongs to `op`."""
+        outer = self._place
+        if (location := file_location(op)) is not None:
+            file, line, column = location
+            index = self.unit.files.setdefault(file, len(self.unit.files) + 1)
+            self._place = f".loc {index} {line} {column}"
+        try:
+            yield
+        except Unsupported as error:
+            within = "" if op.name in str(error) else f" in '{op.name}'"
+            raise error_at(op, f"unsupported {error}{within}") from None
+        self._place = outer
+
+    def scalar(self, value: SSAValue) -> str:
+        register = self.values[value]
+        if isinstance(register, View):
+            raise Unsupported(f"type {value.type}")
+        return register
+
+    def view(self, value: SSAValue) -> View:
+        view = self.values[value]
+        assert isinstance(view, View)
+        return view
+
+    def index(self, value: SSAValue) -> Index:
+        register = self.scalar(value)
+        return self.constants.get(register, register)
+
+    def register(self, kind: str) -> str:
+        self._counts[kind] += 1
+        return f"%{_REGISTER_PREFIXES[kind]}{self._counts[kind] - 1}"
+
+    def kind_of(self, register: str) -> str:
+        return _KINDS[register.strip("%0123456789")]
+
+    def label(self) -> str:
+        self._counts["label"] += 1
+        return f"$L{self._counts['label']}"
+
+    def mark(self, label: str) -> None:
+        self._lines.append(f"{label}:")
+
+    def emit(self, opcode: str, *operands: Index) -> None:
+        if self._place != self._written_place:
+            self._lines.append(f"\t{self._place}")
+            self._written_place = self._place
+        self._lines.append(f"\t{opcode} {', '.join(map(str, operands))}".rstrip() + ";")
+
+    def compute(self, kind: str, opcode: str, *operands: Index) -> str:
+        result = self.register(kind)
+        self.emit(opcode, result, *operands)
+        return result
+
+    def multiply_add(self, a: Index, b: Index, c: Index = 0) -> Index:
+        """`a * b + c`, folded as far as it is known."""
+        if isinstance(a, int) and isinstance(b, int):
+            a, b = a * b, 1
+        elif isinstance(a, int):
+            a, b = b, a
+        if b != 1:
+            a = self.compute("b64", "mul.lo.s64", a, b) if b else 0
+        if isinstance(a, int) and isinstance(c, int):
+            return a + c
+        if a == 0 or c == 0:
+            return a or c
+        return self.compute("b64", "add.s64", *((c, a) if isinstance(c, str) else (a, c)))
+
+    @contextmanager
+    def counting(self, counter: str, limit: Index, step: Index) -> Iterator[None]:
+        """A loop round what is emitted inside, in the shape that nvcc gives one."""
+        suffix, again, done = "s" + self.kind_of(counter)[1:], self.label(), self.label()
+        self.emit(f"@{self.compute('pred', f'setp.ge.{suffix}', counter, limit)} bra", done)
+        self.mark(again)
+        yield
+        self.emit(f"add.{suffix}", counter, counter, step)
+        self.emit(f"@{self.compute('pred', f'setp.lt.{suffix}', counter, limit)} bra", again)
+        self.mark(done)
+
+    def body(self) -> str:
+        registers = [
+            f".reg .{kind} %{prefix}<{self._counts[kind]}>;"
+            for kind, prefix in _REGISTER_PREFIXES.items()
+            if self._counts[kind]
+        ]
+        declarations = [f"\t{line}" for line in registers + self.variables]
+        return "\n".join(["{", *declarations, *self._lines, "}"])

@@ -1,0 +1,1 @@
+"""PTX text to a syntax tree (`reader`), and that tree to SSA (`builder`)."""

@@ -1,0 +1,98 @@
+"""Builds the `ptx` dialect from a syntax tree."""
+
+from __future__ import annotations
+
+import re
+import zlib
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+
+from cucatch.dialects import editing, ptx
+from cucatch.errors import InputError
+from cucatch.frontends.ptx import syntax
+from cucatch.frontends.ptx.builder_body import build_body
+from cucatch.frontends.ptx.builder_calls import UnsupportedCall
+from cucatch.frontends.ptx.reader import read_module
+
+_NAME = re.compile(r"[$A-Za-z_][\w$]*")
+_REGISTER = re.compile(r"%(?:[ptr]|r[csdq])?[0-9]+")  # as the emitter names them
+_IN_FRAME = ("local", "param", "reg")
+
+
+def parse_ptx(text: str, name: str) -> ModuleOp:
+    """PTX text as IR. `name` is the file that messages and reports give."""
+    with editing.collector_paused():
+        return build_module(read_module(text, name), zlib.crc32(text.encode(errors="replace")))
+
+
+def build_module(module: syntax.Module, digest: int) -> ModuleOp:
+    """`digest` identifies the input: modules that run together need different ones."""
+    directives = [item.text for item in module.items if isinstance(item, syntax.Directive)]
+    debug_names = {name for text in directives for name in _NAME.findall(text)}
+    variables = {item.name: item for item in module.items if isinstance(item, syntax.Variable)}
+    taken = {item.name for item in module.items if not isinstance(item, syntax.Directive)}
+    files = {number: index for index, number in enumerate(sorted(module.files), start=1)}
+    ops: list[Operation] = []
+    for item in module.items:
+        if isinstance(item, syntax.Variable):
+            if _REGISTER.fullmatch(item.name):
+                message = f"the variable {item.name} is named like a register: rename it"
+                raise InputError(message, module.name, item.line)
+            ops.append(_variable(item, item.name))
+        elif isinstance(item, syntax.Directive):
+            ops.append(ptx.DirectiveOp.create(properties={"text": StringAttr(item.text)}))
+        else:
+            # A function and its checked copy must share these, so they move to module scope.
+            moved = {v.name: v for v in item.variables if v.space not in _IN_FRAME}
+            renamed = {name: _unused(name, taken) for name in moved}
+            ops += [_variable(variable, renamed[name]) for name, variable in moved.items()]
+            try:
+                body = build_body(item, variables, renamed, debug_names, files)
+            except UnsupportedCall as error:
+                raise InputError(error.message, module.name, error.line) from None
+            properties = {"signature": ptx.SignatureAttr(_signature(item))}
+            ops.append(ptx.FuncOp.create(properties=properties, regions=[body]))
+    names = tuple(module.files[number] for number in files)
+    header = ptx.Header(module.version, module.target, module.name, names, digest)
+    return ModuleOp(ops, {ptx.HeaderAttr.name: ptx.HeaderAttr(header)})
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    new = name
+    while new in taken:
+        new = f"{name}${len(taken)}" if new == name else new + "_"
+    taken.add(new)
+    return new
+
+
+def _declaration(variable: syntax.Variable) -> ptx.Declaration:
+    refers = (item.name for item in variable.initial if isinstance(item, syntax.AddressOf))
+    return ptx.Declaration(
+        variable.name,
+        variable.prefix,
+        variable.suffix,
+        variable.space,
+        variable.size,
+        variable.align,
+        tuple(dict.fromkeys(refers)),
+    )
+
+
+def _variable(variable: syntax.Variable, name: str) -> ptx.VariableOp:
+    declaration = ptx.DeclarationAttr(_declaration(variable)._replace(name=name))
+    return ptx.VariableOp.create(properties={"declaration": declaration})
+
+
+def _signature(function: syntax.Function) -> ptx.Signature:
+    return ptx.Signature(
+        function.name,
+        function.is_kernel,
+        function.linkage,
+        tuple(map(_declaration, function.params)),
+        tuple(map(_declaration, function.results)),
+        tuple(function.directives),
+        tuple(_declaration(v) for v in function.variables if v.space == "local"),
+        function.attributes,
+        function.line,
+    )

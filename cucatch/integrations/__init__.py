@@ -1,0 +1,1 @@
+"""What `cucatch run` and `cucatch nvcc` need."""

@@ -1,0 +1,155 @@
+"""What Python code inside a checked program calls. Outside `cucatch run` it all does nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import os
+from collections.abc import Mapping
+from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from cucatch.settings import Settings
+
+RUN_VARIABLE = "CUCATCH_RUN_DIR"
+OPTIMIZE_VARIABLE = "CUCATCH_OPTIMIZE"
+PROVE_VARIABLE = "CUCATCH_PROVE"
+CACHE_VARIABLE = "CUCATCH_CACHE_DIR"
+
+USER_POOL = 0  # blocks that the program declares itself; its bad releases are reported
+
+
+class PoolFunctions(NamedTuple):
+    """Addresses of C functions that any thread may call. They never take the GIL."""
+
+    declare: int  # void (uint32_t pool, uint64_t address, uint64_t size, uint64_t extent)
+    release: int  # void (uint32_t pool, uint64_t address)
+    mark_segment: int  # void (uint64_t address, uint64_t size)
+
+
+def active() -> bool:
+    """Whether this process runs under `cucatch run`, with the shim loaded."""
+    return _shim() is not None
+
+
+def settings(environ: Mapping[str, str] = os.environ) -> Settings:
+    """How the run wants kernels instrumented."""
+    from cucatch.settings import Settings
+
+    return Settings(
+        optimize=environ.get(OPTIMIZE_VARIABLE) != "0", prove=environ.get(PROVE_VARIABLE) != "0"
+    )
+
+
+def run_directory(environ: Mapping[str, str] = os.environ) -> Path | None:
+    """A private directory that all the run's processes share, and that goes when the run ends."""
+    return Path(environ[RUN_VARIABLE]) if environ.get(RUN_VARIABLE) else None
+
+
+def cache_directory(environ: Mapping[str, str] = os.environ) -> Path:
+    """Where files are kept between runs. It may not exist yet."""
+    if environ.get(CACHE_VARIABLE):
+        return Path(environ[CACHE_VARIABLE]).absolute()
+    return Path(environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "cucatch")
+
+
+def register_pool(name: str) -> int:
+    """The number of a framework's pool, whose blocks reports call `name`."""
+    shim = _shim()
+    return int(shim.cucatch_pool(name.encode())) if shim else USER_POOL
+
+
+def declare_allocation(address: int, size: int, extent: int = 0, pool: int = USER_POOL) -> None:
+    """Bound accesses to a block of a pool by `size`. Up to `extent` bytes, the rest is red zone."""
+    if shim := _shim():
+        shim.cucatch_pool_declare(pool, address, size, extent)
+
+
+def release_allocation(address: int, pool: int = USER_POOL) -> None:
+    """Free a declared block. Kernels that are already queued still see it live.
+
+    For a framework's pool, an address that was never declared is ignored.
+    """
+    if shim := _shim():
+        shim.cucatch_pool_release(pool, address)
+
+
+def forget_allocation(address: int, pool: int) -> None:
+    """Free a block whose next user may not declare it. Its addresses are valid again at once."""
+    if shim := _shim():
+        shim.cucatch_pool_forget(pool, address)
+
+
+def pool_functions() -> PoolFunctions | None:
+    """The three calls above, for an allocator written in C or C++."""
+    shim = _shim()
+    if shim is None:
+        return None
+    functions = (shim.cucatch_pool_declare, shim.cucatch_pool_release, shim.cucatch_pool_segment)
+    return PoolFunctions(*(ctypes.cast(function, c_void_p).value or 0 for function in functions))
+
+
+def checkpoint() -> list[str]:
+    """Wait for the devices, and return the reports made since the last checkpoint.
+
+    They are this process's and its children's, less the suppressed ones. A bug that was reported
+    before a checkpoint is reported again if it happens after it.
+    """
+    shim = _shim()
+    if shim is None:
+        return []
+    shim.cucatch_settle()
+    return [report for report in _ask("CHECKPOINT", "").split("\0") if report]
+
+
+def warn(message: str) -> None:
+    """Print a warning, once for the whole run, where the reports go."""
+    _ask("WARNING", message)
+
+
+def progress(message: str) -> None:
+    """Print a line that says what is taking long."""
+    _ask("PROGRESS", message)
+
+
+def explain_unchecked(kernel: str, reason: str) -> None:
+    """Give the summary the reason why a kernel (by its mangled name) has no checks.
+
+    Where there is PTX, prefer `plans.mark_unchecked`, which survives in a framework's cache.
+    """
+    _ask("UNCHECKED", f"{kernel}\0{reason}")
+
+
+def _ask(kind: str, text: str) -> str:
+    """This needs no shim, so it also serves compiler wrappers and the children of a fork."""
+    directory = run_directory()
+    if directory is None:
+        return ""
+    from cucatch.integrations import protocol
+
+    with contextlib.suppress(OSError):  # the run is over, and this process has outlived it
+        answer = protocol.ask(directory, protocol.Message[kind], text.encode(errors="replace"))
+        return answer.decode(errors="replace")
+    return ""
+
+
+@functools.cache
+def _shim() -> ctypes.CDLL | None:
+    if run_directory() is None:
+        return None
+    shim = ctypes.CDLL(None)
+    if not hasattr(shim, "cucatch_pool"):
+        return None
+    for function, result, arguments in (
+        (shim.cucatch_pool, c_uint32, (c_char_p,)),
+        (shim.cucatch_pool_declare, None, (c_uint32, c_uint64, c_uint64, c_uint64)),
+        (shim.cucatch_pool_release, None, (c_uint32, c_uint64)),
+        (shim.cucatch_pool_forget, None, (c_uint32, c_uint64)),
+        (shim.cucatch_pool_segment, None, (c_uint64, c_uint64)),
+        (shim.cucatch_settle, None, ()),
+    ):
+        function.restype, function.argtypes = result, arguments
+    return shim

@@ -1,0 +1,108 @@
+"""Bounds each PyTorch tensor by the bytes that it asked of the caching allocator.
+
+The allocator reports to a C++ callback, which is compiled once for each build of PyTorch.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from cucatch.errors import CucatchError
+from cucatch.integrations import cache, client
+from cucatch.integrations.frameworks.hooks import guarded, wrap
+from cucatch.integrations.prepare import first_line, show_progress, warn_once
+
+_SOURCE = Path(__file__).with_name("torch_tracker.cpp")
+
+
+def install(cuda: ModuleType) -> None:
+    # The allocator exists once CUDA has started, and queued calls run before its first use.
+    cuda._lazy_call(_attach)
+
+
+def _attach() -> None:
+    torch = sys.modules["torch"]
+    functions = client.pool_functions()
+    with guarded("torch_memory"):
+        if functions is None or torch.version.hip:
+            return
+        if torch.cuda.get_allocator_backend() == "cudaMallocAsync":
+            return  # the driver sees each tensor
+        try:
+            library = build_tracker(Path(torch.__path__[0]), torch.compiled_with_cxx11_abi())
+            track = ctypes.CDLL(str(library)).cucatch_track_torch
+        except (CucatchError, OSError) as error:
+            _stop_caching(torch, first_line(error))
+            return
+        track.restype = ctypes.c_char_p
+        pool = client.register_pool("PyTorch tensor")
+        if problem := track(pool, *map(ctypes.c_void_p, functions)):
+            raise CucatchError(problem.decode(errors="replace"))
+
+
+def _stop_caching(torch: ModuleType, reason: str) -> None:
+    """Without the cache, each tensor is an allocation that the driver sees."""
+    enable = torch._C._cuda_cudaCachingAllocator_enable
+
+    @wrap(torch.cuda.CUDAGraph, "capture_begin")
+    def capture_begin(original: Any, *args: Any, **kwargs: Any) -> Any:
+        warn_once("CUDA graphs need PyTorch's cache, so new tensors have their segment's bounds")
+        enable(True)
+        return original(*args, **kwargs)
+
+    enable(False)
+    warn_once(f"PyTorch's memory cache is off, which is slow: cannot build its tracker ({reason})")
+
+
+def build_tracker(torch: Path, cxx11_abi: bool) -> Path:
+    """The tracker for the PyTorch installed in the given folder."""
+    allocator = (torch / "lib" / "libc10_cuda.so").stat()
+    identity = (str(torch), allocator.st_size, allocator.st_mtime_ns, _SOURCE.read_bytes())
+    folder = cache.cache_root() / "torch"
+    folder.mkdir(exist_ok=True)
+    library = folder / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.so"
+    with open(library.with_suffix(".lock"), "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # of a job's many ranks, one builds it
+        if not cache.is_sealed(library):
+            show_progress("building the tracker for PyTorch's allocator; later runs reuse it")
+            _compile(torch, cxx11_abi, library)
+    return library
+
+
+def _compile(torch: Path, cxx11_abi: bool, library: Path) -> None:
+    draft = library.with_suffix(".partial")
+    command = [
+        *shlex.split(os.environ.get("CXX") or "c++"),
+        *("-std=c++20", "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden"),
+        f"-D_GLIBCXX_USE_CXX11_ABI={cxx11_abi:d}",
+        *(f"-I{folder}" for folder in (torch / "include", *_cuda_headers(torch))),
+        *(str(_SOURCE), f"-L{torch / 'lib'}", "-lc10_cuda", "-lc10", "-o", str(draft)),
+    ]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode != 0:
+        raise CucatchError(done.stderr.decode(errors="replace"))
+    cache.seal_library(draft)
+    draft.replace(library)
+
+
+def _cuda_headers(torch: Path) -> Iterator[Path]:
+    """NVIDIA's wheels come first. They may lack `crt/`, which Triton and any toolkit have."""
+    packages = [torch.parent, *map(Path, sys.path)]
+    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    if nvcc := shutil.which("nvcc"):
+        toolkits.insert(2, str(Path(nvcc).resolve().parent.parent))
+    for pattern in ("nvidia/cu[0-9]*/include", "nvidia/cuda_runtime/include"):
+        yield from (found for folder in packages for found in folder.glob(pattern))
+    yield from (Path(toolkit, "include") for toolkit in toolkits if toolkit)
+    yield from (folder / "triton/backends/nvidia/include" for folder in packages)

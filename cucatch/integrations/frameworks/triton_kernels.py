@@ -1,0 +1,101 @@
+"""Checks Triton's kernels, and so torch.compile's, by taking over the last compiler stage.
+
+Only the cubin changes: `kernel.asm["ptx"]` is still what Triton made.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import hashlib
+import re
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from cucatch.integrations import client
+from cucatch.integrations.frameworks.hooks import guarded, wrap
+from cucatch.integrations.frameworks.variables import generation
+from cucatch.integrations.prepare import assemble_checked, kernel_names
+from cucatch.integrations.register_counts import registers_in_cubin
+
+Stage = Callable[[Any, dict[str, Any]], Any]
+
+_SIGNATURE = re.compile(r"^\s*tt\.func public @.*", re.MULTILINE)
+_ARGUMENT = re.compile(r"%([\w.$-]+): ")
+_assembling_checked = contextvars.ContextVar("assembling_checked", default=False)
+
+
+def install(triton: ModuleType) -> None:
+    registered = triton.backends.backends.get("nvidia")
+    if registered is None:
+        return
+    backend, source = registered.compiler, triton.compiler.ASTSource
+
+    @wrap(backend, "hash")
+    def backend_hash(original: Any, self: Any) -> str:
+        return f"{original(self)}-{generation()}"
+
+    @wrap(source, "hash")
+    def source_hash(original: Any, self: Any) -> str:
+        # Triton shares a cubin between equal kernels in two files, but reports name the file.
+        code = getattr(getattr(self.fn, "fn", None), "__code__", None)
+        place = (original(self), code and code.co_filename)
+        return hashlib.sha256(repr(place).encode()).hexdigest()
+
+    @wrap(backend, "add_stages")
+    def add_stages(original: Any, self: Any, stages: Any, *args: Any, **kwargs: Any) -> None:
+        original(self, stages, *args, **kwargs)
+        with guarded("triton_kernels"):
+            stages.update(_CheckedStages(stages["llir"], stages["cubin"]).by_name())
+
+    if module := sys.modules.get(backend.__module__):
+        vars(module)["print"] = _print_unless_checked
+
+
+def _print_unless_checked(*args: Any, **kwargs: Any) -> None:
+    """Triton prints all the PTX that fails to assemble. Ours is not the program's output."""
+    if not _assembling_checked.get():
+        print(*args, **kwargs)
+
+
+class _CheckedStages:
+    """Two stages of one compilation."""
+
+    def __init__(self, lower: Stage, assemble: Stage) -> None:
+        self._lower = lower
+        self._assemble = assemble
+        self._argument_names: list[str] = []
+
+    def by_name(self) -> dict[str, Stage]:
+        return {"llir": self.lower, "cubin": self.assemble}
+
+    def lower(self, module: Any, metadata: dict[str, Any]) -> Any:
+        # By now constants are gone and tuples are flat, so these match the PTX parameters.
+        if signature := _SIGNATURE.search(str(module)):
+            names = _ARGUMENT.findall(signature[0])
+            self._argument_names = ["" if re.fullmatch(r"arg\d+", n) else n for n in names]
+        return self._lower(module, metadata)
+
+    def assemble(self, ptx: str, metadata: dict[str, Any]) -> Any:
+        plain = self._assemble(ptx, metadata)
+        token = _assembling_checked.set(True)
+        checked = None
+        try:
+            with guarded("triton_kernels"):
+                checked = self._check(ptx, plain, metadata)
+        finally:
+            _assembling_checked.reset(token)
+        return checked or plain
+
+    def _check(self, ptx: str, plain: bytes, metadata: dict[str, Any]) -> bytes | None:
+        kernel = kernel_names(ptx)[0]
+        return assemble_checked(
+            ptx,
+            kernel,
+            client.settings(),
+            lambda checked: self._assemble(checked, metadata),
+            count_registers=lambda _: registers_in_cubin(plain),
+            argument_names={kernel: self._argument_names},
+            no_end_pointers=True,
+        )

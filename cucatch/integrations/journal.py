@@ -1,0 +1,170 @@
+"""The memory that a checked process shares with `cucatch run`, defined once.
+
+The shim keeps everything that a report needs here, so reports and counts survive the program's
+crash. Only touched pages take memory. A field called text is an offset into `Journal.text`, and
+0 is none. Both sides come from one installation, and nothing here is stored.
+"""
+
+import ctypes
+from ctypes import c_uint8, c_uint32, c_uint64
+from enum import IntEnum, IntFlag
+
+from cucatch import abi
+
+KERNELS = 1 << 16  # kernel 0 stands for all that did not fit
+LAUNCHES = 1 << 16  # each ring's length
+LAUNCH_POINTERS = 13
+LOGS = 32  # one for each context that runs checked kernels
+LOG_RECORDS = 1 << 13
+TEXT_BYTES = 1 << 27
+
+
+class Memory(IntEnum):
+    """What made an allocation."""
+
+    DEVICE = 1
+    MANAGED = 2
+    PINNED = 3
+    REGISTERED = 4
+    ASYNC = 5
+    GRAPH = 6
+    MAPPED = 7
+    IPC = 8
+    BLOCK = 9  # declared by a pool
+
+
+class Mark(IntFlag):
+    SEGMENT = 1  # a pool's: only its blocks are valid
+    CAPTURED = 2  # made during a stream capture
+    RELEASED = 4  # back with the driver, so the addresses may become anything
+    LEAKED = 8  # live when its context was destroyed
+
+
+class Outcome(IntEnum):
+    """What became of a launch."""
+
+    CHECKED = 0
+    PARTIAL = 1
+    PROVED = 2
+    NO_PLAN = 3
+    NO_TWIN = 4
+    FILTERED = 5
+    OTHER_VERSION = 6
+    TWIN_MISSING = 7
+    TWIN_REFUSED = 8
+    NO_TABLES = 9
+    DEVICE_UPDATED = 10
+    UNREADABLE = 11
+
+
+class HostAction(IntEnum):
+    FREE = 0
+    READ = 1
+    WRITE = 2
+    REPLAY = 3
+
+
+class Options(ctypes.Structure):
+    _fields_ = (
+        ("launch_skip", c_uint64),
+        ("launch_count", c_uint64),
+        ("filter_names", c_uint32),
+        ("keep_leaks", c_uint32),
+        ("prove", c_uint32),
+    )
+
+
+class Allocation(ctypes.Structure):
+    """Its index is its index in every context's BST, and in the Bounds of arguments."""
+
+    _fields_ = (
+        ("base", c_uint64),  # the bounds, which span adjacent mappings
+        ("size", c_uint64),
+        ("start", c_uint64),  # its own addresses, red zone included
+        ("extent", c_uint64),
+        ("born", c_uint64),
+        ("freed", c_uint64),
+        ("context", c_uint64),
+        ("memory", c_uint32),
+        ("marks", c_uint32),
+        ("pool", c_uint32),
+        ("pool_name", c_uint32),  # text
+        ("allocated_at", c_uint32),  # text: a stack
+        ("freed_at", c_uint32),
+        ("parent", c_uint32),  # the allocation that a block was carved from
+        ("references", c_uint32),
+        ("next_unused", c_uint32),
+    )
+
+
+class Kernel(ctypes.Structure):
+    _fields_ = (
+        ("name", c_uint32),  # text
+        ("reason", c_uint32),  # text: why it has no twin
+        ("digest", c_uint64),  # its bundle's
+        ("launches", c_uint64 * len(Outcome)),
+    )
+
+
+class Launch(ctypes.Structure):
+    _fields_ = (
+        ("stamp", c_uint64),
+        ("stack", c_uint32),
+        ("allocations", c_uint32 * LAUNCH_POINTERS),  # behind the kernel's first pointers
+    )
+
+
+class HostFrame(ctypes.Structure):
+    """Lies in the text. A stack there is a 32-bit count, then that many frames' offsets."""
+
+    _fields_ = (
+        ("file", c_uint32),  # text: Python source, or an executable or library
+        ("function", c_uint32),  # text; 0 for a native frame
+        ("place", c_uint64),  # a line, or an address in the file
+    )
+
+
+class Log(ctypes.Structure):
+    """A whole number of pages, as the device writes `records` directly."""
+
+    _fields_ = (
+        ("records", abi.Record * LOG_RECORDS),
+        ("context", abi.Context),  # this and the rest are a copy of the arena's start
+        ("unused", c_uint8 * (abi.COUNTERS_OFFSET - ctypes.sizeof(abi.Context))),
+        ("counters", abi.Counter * abi.COUNTERS),
+        ("padding", c_uint8 * (-abi.QUARANTINE_OFFSET % (1 << 16))),
+    )
+
+
+class Journal(ctypes.Structure):
+    _fields_ = (
+        ("logs", Log * LOGS),
+        ("logs_used", c_uint32),
+        ("allocations_used", c_uint32),
+        ("kernels_used", c_uint32),
+        ("text_used", c_uint32),
+        ("exited", c_uint32),  # it ran its exit handlers
+        ("kernels", Kernel * KERNELS),
+        ("launches", Launch * LAUNCHES),  # indexed by launch number
+        ("graph_nodes", Launch * LAUNCHES),  # in order of creation: these run again and again
+        ("allocations", Allocation * abi.BST_ENTRIES),
+        ("text", c_uint8 * TEXT_BYTES),
+    )
+
+
+class HostError(ctypes.Structure):
+    _fields_ = (
+        ("address", c_uint64),
+        ("size", c_uint64),
+        ("action", c_uint32),
+        ("allocation", c_uint32),
+        ("stack", c_uint32),
+        ("kernel", c_uint32),  # REPLAY only, as is the next
+        ("pointer", c_uint32),  # index into the kernel's pointers
+    )
+
+
+class WildRecord(ctypes.Structure):
+    """An `Event.UNCHECKED` record whose address, once the device had faulted, proved invalid."""
+
+    _fields_ = (("log", c_uint32), ("record", c_uint32), ("allocation", c_uint32))

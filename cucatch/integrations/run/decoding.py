@@ -1,0 +1,134 @@
+"""Turns a process's device records and host errors into violations."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from cucatch import abi
+from cucatch.abi import Origin
+from cucatch.integrations import journal, plans
+from cucatch.integrations.journal import HostAction
+from cucatch.integrations.plan_format import BundleHeader
+from cucatch.integrations.run.journal_view import JournalView
+from cucatch.manifest import Manifest, Pointer
+from cucatch.runtime import decode
+from cucatch.runtime.demangle import demangle, plain_name
+from cucatch.runtime.sources import Sources, users_frame
+from cucatch.runtime.violation import Kind, Violation
+
+_NO_MANIFEST = Manifest(0, "", (), (), ())
+
+
+class Decoder:
+    def __init__(self, view: JournalView) -> None:
+        self._view = view
+        self._bundles: dict[int, bytes] = {}  # by digest; few are ever needed
+        self._descriptions: dict[int, plans.Description] = {}
+        self._digests: dict[int, int] = {}  # by `Manifest.module`
+
+    def add_bundle(self, bundle: bytes) -> None:
+        header = BundleHeader.from_buffer_copy(bundle)
+        self._bundles[header.digest] = bundle
+        self._digests[header.module] = header.digest
+
+    def kernel_name(self, record: abi.Record) -> str:
+        return self._name(record.launch & abi.KERNEL_ID_MASK)
+
+    def manifest(self, record: abi.Record) -> Manifest:
+        kernel = record.launch & abi.KERNEL_ID_MASK
+        return self._module(kernel, record.module).manifest or _NO_MANIFEST
+
+    def device_error(self, record: abi.Record, index: int = abi.NO_ENTRY) -> Violation:
+        """`index` is the allocation that the address belonged to, if the record does not say."""
+        kernel = record.launch & abi.KERNEL_ID_MASK
+        launch = self._view.launch(record.launch)
+        if decode.origin_of(record) in (Origin.ARGUMENT, Origin.TABLE):
+            index = record.info & abi.INFO_INDEX_MASK
+        heap_modules = {record.allocated_at >> 32, record.freed_at >> 32} & set(self._digests)
+        violation = decode.decode_record(
+            record,
+            self.manifest(record),
+            self._name(kernel),
+            self._view.allocation(index, record.launch),
+            host_stack=self._view.stack(launch.stack, plain_name(self._name(kernel))),
+            sources=Sources(self._module(kernel, record.module).sources),
+            manifests={m: self._module(kernel, m).manifest or _NO_MANIFEST for m in heap_modules},
+        )
+        if violation.argument is None and decode.origin_of(record) is Origin.ARGUMENT:
+            pairs = zip(self._pointers(kernel), launch.allocations, strict=False)
+            parameters = {pointer.parameter for pointer, passed in pairs if passed == index}
+            if len(parameters) == 1:
+                violation = replace(violation, argument=parameters.pop())
+        return self._with_argument_name(violation, kernel)
+
+    def host_error(self, error: journal.HostError) -> Violation:
+        allocation = self._view.allocation(error.allocation)
+        freed = allocation is not None and allocation.freed
+        kind = Kind.USE_AFTER_FREE if freed else Kind.OUT_OF_BOUNDS
+        if error.action == HostAction.FREE:
+            is_again = allocation is not None and freed and allocation.base == error.address
+            kind = Kind.DOUBLE_FREE if is_again else Kind.INVALID_FREE
+        violation = Violation(
+            kind,
+            HostAction(error.action).name.lower(),
+            error.address,
+            error.size,
+            allocation=allocation,
+            host_stack=self._view.stack(error.stack),
+        )
+        return self._as_replay(violation, error) if error.action == HostAction.REPLAY else violation
+
+    def _as_replay(self, violation: Violation, error: journal.HostError) -> Violation:
+        """No kernel has run yet, so the place is that of its first access through the argument."""
+        name, pointers = self._name(error.kernel), self._pointers(error.kernel)
+        argument = pointers[error.pointer].parameter if error.pointer < len(pointers) else None
+        module = self._own_module(error.kernel)
+        sites = (module.manifest or _NO_MANIFEST).sites
+        uses = (s for s in sites if (s.function, s.argument) == (name, argument))
+        site = next((s for s in uses if s.is_access and s.frames), None)
+        frame = (users_frame(site.frames) or site.frames[0]) if site else None
+        violation = replace(
+            violation,
+            action=site.action if site else "access",
+            kernel=demangle(name),
+            mangled_kernel=name,
+            file=frame.file if frame else None,
+            line=frame.line if frame else None,
+            frames=(Sources(module.sources).locate(frame),) if frame else (),
+            argument=argument,
+            note="a graph was launched after this memory, which its kernel was given, was freed",
+        )
+        return self._with_argument_name(violation, error.kernel)
+
+    def _with_argument_name(self, violation: Violation, kernel: int) -> Violation:
+        names = self._own_module(kernel).argument_names.get(self._name(kernel), ())
+        index = violation.argument
+        if index is None or index >= len(names) or not names[index]:
+            return violation
+        if violation.allocation is None:
+            return replace(violation, note=violation.note or f"the argument is '{names[index]}'")
+        name = violation.allocation.name or names[index]
+        return replace(violation, allocation=replace(violation.allocation, name=name))
+
+    def _name(self, kernel: int) -> str:
+        return self._view.text(self._view.data.kernels[kernel].name) or "(unknown)"
+
+    def _pointers(self, kernel: int) -> tuple[Pointer, ...]:
+        kernels = (self._own_module(kernel).manifest or _NO_MANIFEST).kernels
+        name = self._name(kernel)
+        return next((candidate.pointers for candidate in kernels if candidate.name == name), ())
+
+    def _own_module(self, kernel: int) -> plans.Description:
+        return self._describe(self._view.data.kernels[kernel].digest)
+
+    def _module(self, kernel: int, module: int) -> plans.Description:
+        """The kernel's own, unless it was linked with others."""
+        own = self._own_module(kernel)
+        if own.manifest is not None and own.manifest.module == module:
+            return own
+        return self._describe(self._digests.get(module, 0))
+
+    def _describe(self, digest: int) -> plans.Description:
+        if digest in self._bundles:
+            self._descriptions[digest] = plans.describe(self._bundles.pop(digest))
+        return self._descriptions.get(digest, plans.Description())

@@ -1,0 +1,150 @@
+"""Follows one checked process: its logs while it runs, its counts and leaks when it ends."""
+
+from __future__ import annotations
+
+import ctypes
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from cucatch import abi
+from cucatch.abi import Event
+from cucatch.integrations import journal
+from cucatch.integrations.journal import Outcome
+from cucatch.integrations.run.decoding import Decoder
+from cucatch.integrations.run.findings import Finding, Findings
+from cucatch.integrations.run.journal_view import JournalView
+from cucatch.integrations.run.summary import Tally
+from cucatch.runtime import decode
+from cucatch.runtime.violation import Violation
+
+_PATIENCE_SECONDS = 1.0  # for the shim to notice a record, and bring its count
+
+
+@dataclass
+class _Progress:
+    """How far one log has been read."""
+
+    records: list[abi.Record] = field(default_factory=list)
+    findings: list[tuple[abi.Record, Finding, int]] = field(default_factory=list)  # with the count
+    waiting_since: float | None = None
+
+
+class CheckedProcess:
+    def __init__(self, pid: int, view: JournalView, findings: Findings, tally: Tally) -> None:
+        self.pid = pid
+        self.decoder = Decoder(view)
+        self._view = view
+        self._findings = findings
+        self._tally = tally
+        self._family = _with_ancestors(pid)
+        self._progress: defaultdict[int, _Progress] = defaultdict(_Progress)
+        self._fault_explained = False
+
+    def drain(self) -> None:
+        for index in range(self._view.data.logs_used):
+            self._read_log(index)
+
+    def poll(self) -> None:
+        """Report for a program that does not synchronise, or hangs."""
+        for index in range(self._view.data.logs_used):
+            progress = self._progress[index]
+            if self._next_record(index) is not None:
+                progress.waiting_since = progress.waiting_since or time.monotonic()
+                if time.monotonic() - progress.waiting_since >= _PATIENCE_SECONDS:
+                    self._read_log(index)
+
+    def retire(self, index: int) -> None:
+        """Take a log's final counts, and empty it."""
+        self._read_log(index)
+        log, progress = self._view.data.logs[index], self._progress.pop(index)
+        for record, finding, counted in progress.findings:
+            finding.count += _count(log, record) - counted
+        for record in progress.records:
+            if record.event == Event.UNCHECKED:
+                reason = decode.explain_unchecked(record, self.decoder.manifest(record))
+                self._tally.unchecked_accesses[reason] += _count(log, record)
+        self._tally.lost_reports += log.context.uncounted
+        self._tally.lost_reports += max(log.context.logged - journal.LOG_RECORDS, 0)
+        ctypes.memset(ctypes.byref(log), 0, ctypes.sizeof(log))
+
+    def report_host_error(self, error: journal.HostError) -> None:
+        self._report(self.decoder.host_error(error))
+
+    def report_wild(self, wild: journal.WildRecord) -> None:
+        self._read_log(wild.log)
+        record = self._progress[wild.log].records[wild.record]
+        violation = self.decoder.device_error(record, wild.allocation)
+        action = "access" if violation.action == "lookup" else violation.action
+        note = "no table knew this pointer and the device then faulted, so it is the likely cause"
+        self._report(replace(violation, action=action, note=note))
+        self._fault_explained = True
+
+    def report_fault(self, error: str) -> None:
+        self.drain()
+        if not self._fault_explained:
+            self._findings.output.warn(
+                f"the device stopped with {error}, in a trap or in code that has no checks"
+            )
+
+    def finish(self, *, leak_check: bool) -> None:
+        data = self._view.data
+        for index in range(data.logs_used):
+            self.retire(index)
+        self._tally.processes += 1
+        for kernel in data.kernels[: data.kernels_used]:
+            name, reason = self._view.text(kernel.name), self._view.text(kernel.reason)
+            for outcome, launches in zip(Outcome, kernel.launches, strict=True):
+                if launches:
+                    self._tally.launches[outcome, name, reason] += launches
+        if leak_check and data.exited:
+            for allocation in self._view.leaks():
+                self._findings.add_leak(allocation)
+        elif leak_check:
+            self._findings.output.warn("no leaks are listed for a process that did not call exit")
+
+    def _next_record(self, index: int) -> abi.Record | None:
+        records = self._view.data.logs[index].records
+        position = len(self._progress[index].records)
+        if position == journal.LOG_RECORDS or not records[position].ready:
+            return None
+        return abi.Record.from_buffer_copy(records[position])
+
+    def _read_log(self, index: int) -> None:
+        progress = self._progress[index]
+        progress.waiting_since = None
+        while (record := self._next_record(index)) is not None:
+            progress.records.append(record)
+            if record.event == Event.RUNAWAY:
+                manifest, kernel = self.decoder.manifest(record), self.decoder.kernel_name(record)
+                self._findings.output.warn(decode.explain_runaway(record, manifest, kernel))
+                self._fault_explained = True
+            elif record.event != Event.UNCHECKED:
+                count = _count(self._view.data.logs[index], record)
+                finding = self._report(replace(self.decoder.device_error(record), count=count))
+                progress.findings.append((record, finding, count))
+
+    def _report(self, violation: Violation) -> Finding:
+        return self._findings.add(violation, self._family)
+
+
+def _count(log: journal.Log, record: abi.Record) -> int:
+    return max(int(log.counters[record.counter].count), 1) if record.counter < abi.COUNTERS else 1
+
+
+def process_status(pid: int) -> tuple[str, int]:
+    """Its state and its parent; "X" if it has gone."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as status:
+            state, parent = status.read().rpartition(b")")[2].split()[:2]
+        return state.decode(), int(parent)
+    except (OSError, ValueError):
+        return "X", 0
+
+
+def _with_ancestors(pid: int) -> list[int]:
+    family = []
+    while pid > 0 and pid not in family:
+        family.append(pid)
+        pid = process_status(pid)[1]
+    return family

@@ -1,0 +1,131 @@
+"""What a run checked and what it did not, as data and as its closing lines."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cucatch.integrations.journal import Outcome
+from cucatch.integrations.run.config import Config
+from cucatch.integrations.run.findings import Findings
+from cucatch.runtime.demangle import plain_name
+from cucatch.runtime.report_text import plural, summarise
+from cucatch.runtime.violation import Violation
+
+_COVERED = (Outcome.CHECKED, Outcome.PARTIAL, Outcome.PROVED)
+_REASONS = {
+    Outcome.NO_PLAN: "built without cucatch, as libraries such as cuBLAS and ATen are",
+    Outcome.NO_TWIN: "it could not be given checks",
+    Outcome.FILTERED: "left out by --kernel-name, --kernel-name-exclude or --launch-skip/-count",
+    Outcome.OTHER_VERSION: "built by another version of cucatch: build it again",
+    Outcome.TWIN_MISSING: "its checked twin was dropped at link time: link with `cucatch nvcc`",
+    Outcome.TWIN_REFUSED: "the driver would not launch its checked twin",
+    Outcome.NO_TABLES: "there was no room for the tables on the device",
+    Outcome.DEVICE_UPDATED: "device code may change this graph node's arguments",
+    Outcome.UNREADABLE: "its launch plan or its arguments could not be read",
+}
+_NAMES_SHOWN = 3
+_NAME_COLUMNS = 50
+
+
+@dataclass
+class Tally:
+    processes: int = 0
+    # By outcome, kernel, and the compiler's reason for giving it no twin.
+    launches: Counter[tuple[Outcome, str, str]] = field(default_factory=Counter)
+    unchecked_accesses: Counter[str] = field(default_factory=Counter)
+    lost_reports: int = 0
+    explanations: dict[str, str] = field(default_factory=dict)  # by kernel, from the frameworks
+
+    def count(self, *outcomes: Outcome) -> int:
+        return sum(count for (outcome, _, _), count in self.launches.items() if outcome in outcomes)
+
+    def unchecked_kernels(self) -> dict[str, Counter[str]]:
+        by_reason: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for (outcome, kernel, reason), count in self.launches.most_common():
+            if outcome is Outcome.NO_PLAN:
+                reason = self.explanations.get(kernel, "")
+            elif outcome is not Outcome.NO_TWIN:
+                reason = ""
+            if outcome not in _COVERED:
+                by_reason[reason or _REASONS[outcome]][kernel] += count
+        return by_reason
+
+
+def summary_document(tally: Tally, findings: Findings, config: Config) -> dict[str, Any]:
+    """The `summary` of the JSON report. docs/run.md lists its fields."""
+    return {
+        "processes": tally.processes,
+        "launches_checked": tally.count(*_COVERED),
+        "launches_proved": tally.count(Outcome.PROVED),
+        "launches_partly_proved": tally.count(Outcome.PARTIAL),
+        "launches_unchecked": tally.count(*_REASONS),
+        "unchecked_launches": [
+            {"reason": reason, "launches": kernels.total(), "kernels": dict(kernels)}
+            for reason, kernels in tally.unchecked_kernels().items()
+        ],
+        "unchecked_accesses": dict(tally.unchecked_accesses),
+        "lost_reports": tally.lost_reports,
+        "leaks": [
+            {
+                "bytes": leak.size,
+                "allocations": leak.allocations,
+                "allocated_at": [frame._asdict() for frame in leak.allocated_at],
+            }
+            for leak in findings.leaks.values()
+        ],
+        "suppressed": {rule.place: findings.suppressed[rule] for rule in config.suppressions},
+        "warnings": findings.output.warnings,
+    }
+
+
+def summary_lines(violations: Sequence[Violation], summary: Mapping[str, Any]) -> Iterator[str]:
+    headline = summarise(violations)
+    if leaks := summary["leaks"]:
+        leaked = plural(sum(leak["bytes"] for leak in leaks), "byte")
+        headline += f"; {plural(len(leaks), 'leak')} of {leaked}"
+    if suppressed := sum(summary["suppressed"].values()):
+        headline += f"; {suppressed:,} suppressed"
+    yield headline
+    yield _checked_line(summary)
+    for group in summary["unchecked_launches"]:
+        yield f"{_launches(group['launches'])} unchecked: {group['reason']}"
+        yield f"    {_some_names(list(group['kernels']))}"
+    for reason, count in summary["unchecked_accesses"].items():
+        yield f"{plural(count, 'access', 'accesses')} unchecked: {reason}"
+    if lost := summary["lost_reports"]:
+        yield f"{plural(lost, 'event')} went unreported, as the log was full"
+    if not summary["launches_checked"]:
+        yield f"WARNING: NO KERNEL WAS CHECKED. {_why_nothing(summary)}"
+
+
+def _checked_line(summary: Mapping[str, Any]) -> str:
+    line = f"{_launches(summary['launches_checked'])} checked"
+    if summary["launches_checked"]:
+        proved, partly = summary["launches_proved"], summary["launches_partly_proved"]
+        line += f" ({proved:,} proved safe" + (f", {partly:,} in part)" if partly else ")")
+    line += f", {summary['launches_unchecked']:,} unchecked"
+    return line + (f", in {summary['processes']} processes" if summary["processes"] > 1 else "")
+
+
+def _why_nothing(summary: Mapping[str, Any]) -> str:
+    if any(group["reason"] == _REASONS[Outcome.NO_PLAN] for group in summary["unchecked_launches"]):
+        return "Build CUDA C++ with `cucatch nvcc`; the reasons are above."
+    if summary["launches_unchecked"]:
+        return "The reasons are above."
+    if summary["processes"]:
+        return "The program launched none."
+    return "The program did not use CUDA, or LD_PRELOAD did not reach the process that did."
+
+
+def _launches(count: int) -> str:
+    return plural(count, "launch", "launches")
+
+
+def _some_names(kernels: Sequence[str]) -> str:
+    names = (plain_name(kernel) or "(unknown)" for kernel in kernels[:_NAMES_SHOWN])
+    cut = (name[:_NAME_COLUMNS] + "..." * (len(name) > _NAME_COLUMNS) for name in names)
+    others = len(kernels) - _NAMES_SHOWN
+    return ", ".join(cut) + (f" and {others:,} more" if others > 0 else "")

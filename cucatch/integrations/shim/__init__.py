@@ -1,0 +1,1 @@
+"""The library that `cucatch run` preloads, as C source, and what compiles it."""

@@ -1,0 +1,70 @@
+"""Compiles the shim on first use, so that installing cucatch needs no compiler."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from cucatch.errors import CucatchError
+from cucatch.integrations.cache import is_sealed, seal_library
+from cucatch.integrations.shim.header import layout_header
+
+LIBRARY_NAME = "libcucatch-shim.so"
+SOURCES = Path(__file__).parent
+# -O2 makes dlsym's forwarding a tail call, which RTLD_NEXT depends on.
+FLAGS = ("-std=gnu11", "-O2", "-g1", "-fPIC", "-fvisibility=hidden", "-D_GNU_SOURCE")
+_LINK_FLAGS = ("-shared", "-Wl,-Bsymbolic", "-pthread", "-ldl")
+
+
+def shim_library(cache: Path) -> Path:
+    """The shim for this version of cucatch and this machine, from the cache or built into it."""
+    if sys.platform != "linux":
+        raise CucatchError("`cucatch run` needs Linux")
+    header = layout_header()
+    system = (platform.machine(), os.confstr("CS_GNU_LIBC_VERSION"), FLAGS, _LINK_FLAGS)
+    digest = hashlib.sha256(f"{system}{header}".encode())
+    for source in sorted(SOURCES.glob("*.[ch]")):
+        digest.update(source.read_bytes())
+    library = cache / "shim" / digest.hexdigest()[:24] / LIBRARY_NAME
+    if not is_sealed(library):
+        library.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=library.parent) as folder:
+            os.replace(_compile(Path(folder), header), library)
+    return library
+
+
+def _compile(folder: Path, header: str) -> Path:
+    (folder / "layout.h").write_text(header)
+    # As one unit it compiles in half the time.
+    includes = (f'#include "{source.name}"\n' for source in sorted(SOURCES.glob("*.c")))
+    (folder / "all.c").write_text("".join(includes))
+    command = [*_compiler(), *FLAGS, "-I", str(SOURCES), "-I.", "all.c", "-o", LIBRARY_NAME]
+    result = subprocess.run(
+        [*command, *_LINK_FLAGS],
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if result.returncode:
+        raise CucatchError(f"{command[0]} could not compile cucatch's shim:\n{result.stderr}")
+    seal_library(folder / LIBRARY_NAME)
+    return folder / LIBRARY_NAME
+
+
+def _compiler() -> list[str]:
+    for command in (["cc"], ["gcc"], ["clang"], shlex.split(os.environ.get("CC", ""))):
+        if command and (path := shutil.which(command[0])):
+            return [os.path.abspath(path), *command[1:]]
+    raise CucatchError(
+        "`cucatch run` compiles a small library on first use, but found no C compiler: "
+        "install gcc or clang, or set CC"
+    )

@@ -1,0 +1,169 @@
+// As much of the CUDA driver API as the shim uses, so that it builds without CUDA's headers.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+typedef int CUresult, CUdevice;
+typedef uint64_t CUdeviceptr;
+typedef void *CUcontext, *CUstream, *CUevent, *CUmodule, *CUfunction;
+typedef void *CUgraph, *CUgraphNode, *CUgraphExec;
+
+enum {
+    CUDA_SUCCESS = 0,
+    CUDA_ERROR_INVALID_VALUE = 1,
+    CUDA_ERROR_OUT_OF_MEMORY = 2,
+    CUDA_ERROR_NOT_INITIALIZED = 3,
+    CUDA_ERROR_NOT_FOUND = 500,
+    CUDA_ERROR_ILLEGAL_ADDRESS = 700,
+    CUDA_ERROR_HARDWARE_STACK_ERROR = 714,
+    CUDA_ERROR_LAUNCH_FAILED = 719,
+
+    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+    CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS = 88,
+    CU_EVENT_DISABLE_TIMING = 2,
+    CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
+    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+    CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET = 10,
+    CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE = 15,
+    CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM = 2,
+    CU_GRAPH_NODE_TYPE_KERNEL = 0,
+    CU_GRAPH_NODE_TYPE_GRAPH = 4,
+    CU_GRAPH_NODE_TYPE_MEM_ALLOC = 10,
+    CU_LAUNCH_ATTRIBUTE_COOPERATIVE = 2,
+    CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE = 13,
+    CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT = 1,
+    CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT = 2,
+    CU_LIMIT_STACK_SIZE = 0,
+    CU_LIMIT_MALLOC_HEAP_SIZE = 2,
+    CU_MEMHOSTALLOC_DEVICEMAP = 2,
+    CU_MEMHOSTREGISTER_DEVICEMAP = 2,
+    CU_MEMORYTYPE_HOST = 1,
+    CU_MEMORYTYPE_ARRAY = 3,
+    CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2,
+    CU_STREAM_CAPTURE_MODE_RELAXED = 2,
+    CU_STREAM_NON_BLOCKING = 1,
+};
+#define CU_STREAM_PER_THREAD ((CUstream)2)
+
+typedef struct {
+    unsigned grid[3], block[3], shared_bytes;
+} Shape;
+
+typedef struct {
+    int id;
+    union {
+        int enabled;
+        uint64_t padding[8];
+    } value;
+} CUlaunchAttribute;
+
+typedef struct {
+    Shape shape;
+    CUstream stream;
+    CUlaunchAttribute *attributes;
+    unsigned attribute_count;
+} CUlaunchConfig;
+
+typedef struct {
+    CUfunction function;
+    Shape shape;
+    void **parameters, **extra;
+    CUfunction kernel;  // this and the next are not in the first version
+    CUcontext context;
+} CUDA_KERNEL_NODE_PARAMS;
+
+typedef struct {
+    uint64_t pool_properties[11];
+    const void *access;
+    size_t access_count, size;
+    CUdeviceptr address;
+} CUDA_MEM_ALLOC_NODE_PARAMS;
+
+typedef struct {
+    int type, reserved[3];
+    union {
+        long long padding[30];
+        CUDA_KERNEL_NODE_PARAMS kernel;
+        CUDA_MEM_ALLOC_NODE_PARAMS allocation;
+        CUgraph child;
+    };
+} CUgraphNodeParams;
+
+typedef struct {
+    int type;
+    CUdeviceptr host, device;
+    void *array;
+} CopyOperand;
+
+typedef struct {
+    struct {
+        size_t x, y;
+        CopyOperand memory;
+        size_t pitch;
+    } source, target;
+    size_t width, height;
+} CUDA_MEMCPY2D;
+
+typedef struct {
+    struct {
+        size_t x, y, z, level;
+        CopyOperand memory;
+        void *context;
+        size_t pitch, height;
+    } source, target;
+    size_t width, height, depth;
+} CUDA_MEMCPY3D;
+
+// What the shim calls for its own purposes.
+#define DRIVER_CALLS(X)                                                            \
+    X(cuCtxGetCurrent, CUcontext *)                                                \
+    X(cuCtxGetDevice, CUdevice *)                                                  \
+    X(cuCtxGetId, CUcontext, uint64_t *)                                           \
+    X(cuCtxGetLimit, size_t *, int)                                                \
+    X(cuCtxSetLimit, int, size_t)                                                  \
+    X(cuCtxPopCurrent_v2, CUcontext *)                                             \
+    X(cuCtxPushCurrent_v2, CUcontext)                                              \
+    X(cuCtxSynchronize, void)                                                      \
+    X(cuDeviceGetAttribute, int *, int, CUdevice)                                  \
+    X(cuDevicePrimaryCtxGetState, CUdevice, unsigned *, int *)                     \
+    X(cuDevicePrimaryCtxRelease_v2, CUdevice)                                      \
+    X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice)                             \
+    X(cuEventCreate, CUevent *, unsigned)                                          \
+    X(cuEventQuery, CUevent)                                                       \
+    X(cuEventRecord, CUevent, CUstream)                                            \
+    X(cuFuncGetAttribute, int *, int, CUfunction)                                  \
+    X(cuFuncGetModule, CUmodule *, CUfunction)                                     \
+    X(cuFuncGetName, const char **, CUfunction)                                    \
+    X(cuFuncSetAttribute, CUfunction, int, int)                                    \
+    X(cuGetErrorName, CUresult, const char **)                                     \
+    X(cuGraphChildGraphNodeGetGraph, CUgraphNode, CUgraph *)                       \
+    X(cuGraphGetNodes, CUgraph, CUgraphNode *, size_t *)                           \
+    X(cuGraphKernelNodeGetParams_v2, CUgraphNode, CUDA_KERNEL_NODE_PARAMS *)       \
+    X(cuGraphNodeGetType, CUgraphNode, int *)                                      \
+    X(cuKernelGetAttribute, int *, int, CUfunction, CUdevice)                      \
+    X(cuKernelGetFunction, CUfunction *, CUfunction)                               \
+    X(cuMemAlloc_v2, CUdeviceptr *, size_t)                                        \
+    X(cuMemFreeHost, CUdeviceptr)                                                  \
+    X(cuMemFree_v2, CUdeviceptr)                                                   \
+    X(cuMemGetAddressRange_v2, CUdeviceptr *, size_t *, CUdeviceptr)               \
+    X(cuMemHostAlloc, void **, size_t, unsigned)                                   \
+    X(cuMemHostGetDevicePointer_v2, CUdeviceptr *, void *, unsigned)               \
+    X(cuMemHostRegister_v2, void *, size_t, unsigned)                              \
+    X(cuMemcpyDtoHAsync_v2, void *, CUdeviceptr, size_t, CUstream)                 \
+    X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void *, size_t, CUstream)           \
+    X(cuMemsetD32Async, CUdeviceptr, unsigned, size_t, CUstream)                   \
+    X(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                   \
+    X(cuModuleGetGlobal_v2, CUdeviceptr *, size_t *, CUmodule, const char *)       \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, CUfunction, int, size_t) \
+    X(cuPointerGetAttributes, unsigned, int *, void **, CUdeviceptr)               \
+    X(cuStreamCreateWithPriority, CUstream *, unsigned, int)                       \
+    X(cuStreamIsCapturing, CUstream, int *)                                        \
+    X(cuStreamSynchronize, CUstream)                                               \
+    X(cuStreamWaitEvent, CUstream, CUevent, unsigned)                              \
+    X(cuThreadExchangeStreamCaptureMode, int *)
+
+typedef struct {
+#define X(name, ...) CUresult (*name)(__VA_ARGS__);
+    DRIVER_CALLS(X)
+#undef X
+} Driver;

@@ -1,0 +1,173 @@
+// Graph nodes that the program makes or changes by hand. A kernel node is planned like a launch.
+#include "hook.h"
+
+#define FIRST_VERSION_BYTES offsetof(CUDA_KERNEL_NODE_PARAMS, kernel)
+#define WHOLE_BYTES sizeof(CUDA_KERNEL_NODE_PARAMS)
+
+// One call of the driver's. `words` are its arguments, all of pointer size, but for the last:
+// the node's description. Passing more arguments than a function takes is harmless.
+typedef struct {
+    void *real;
+    uintptr_t words[6];
+    int word_count;
+    CUgraphExec exec;  // if it changes an instantiated graph
+    CUgraphNode node;
+    bool generic;  // it takes all of `description`, not only the kernel's part
+    CUgraphNodeParams description;
+} NodeChange;
+
+#define CHANGE(...)                       \
+    .real = real, .words = {__VA_ARGS__}, \
+    .word_count = sizeof((uintptr_t[]){__VA_ARGS__}) / sizeof(uintptr_t)
+#define WORD(value) (uintptr_t)(value)
+
+static CUresult submit_node(const Call *call, void *state) {
+    const NodeChange *change = state;
+    CUgraphNodeParams description = change->description;
+    CUDA_KERNEL_NODE_PARAMS *node = &description.kernel;
+    if (call->function != (node->function ?: node->kernel)) {
+        node->function = call->function;
+        node->kernel = node->context = NULL;
+    }
+    node->parameters = call->parameters;
+    node->extra = call->extra;
+    uintptr_t words[LENGTH(change->words)];
+    memcpy(words, change->words, sizeof words);
+    words[change->word_count] = change->generic ? WORD(&description) : WORD(node);
+    CUresult (*real)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t) =
+        change->real;
+    CUresult status = real(words[0], words[1], words[2], words[3], words[4], words[5]);
+    if (!status && change->exec) graph_exec_set_kernel(change->exec, change->node, *call);
+    return status;
+}
+
+// The runtime gives both handles, and when it reads a node it goes by the CUkernel alone.
+static void remember_kernel(const CUDA_KERNEL_NODE_PARAMS *node) {
+    LOCKED(launch_lock);
+    KnownKernel *kernel = kernel_find(node->function, false);
+    if (kernel) kernel->named_in_node = node->kernel;
+}
+
+static CUresult change_node(NodeChange *change) {
+    const CUDA_KERNEL_NODE_PARAMS *node = &change->description.kernel;
+    Request request = {.call = {node->function ?: node->kernel, node->parameters, node->extra},
+                       .shape = node->shape,
+                       .is_node = true};
+    CUcontext context = node->function ? NULL : node->context;  // else it may be uninitialised
+    bool entered = context && !driver.cuCtxPushCurrent_v2(context);
+    CUresult status = launch_submit(&request, submit_node, change);
+    if (entered) driver.cuCtxPopCurrent_v2(&context);
+    if (!status && node->function && node->kernel) remember_kernel(node);
+    return status;
+}
+
+static CUresult change_kernel(NodeChange change, const void *description, size_t size) {
+    if (!description) return CUDA_ERROR_INVALID_VALUE;
+    memcpy(&change.description.kernel, description, size);
+    return change_node(&change);
+}
+
+static CUresult change_generic(NodeChange change, const CUgraphNodeParams *description) {
+    change.generic = true;
+    change.description = *description;
+    return change_node(&change);
+}
+
+// The program gets back the kernel that it gave. The twin's extra parameter is last, so unseen.
+static CUresult hide_twin(CUresult status, CUDA_KERNEL_NODE_PARAMS *node, size_t size) {
+    LOCKED(launch_lock);
+    KnownKernel *kernel = status ? NULL : kernel_of_twin(node->function);
+    if (kernel) node->function = kernel->function;
+    if (kernel && size == WHOLE_BYTES) node->kernel = kernel->portable ?: kernel->named_in_node;
+    return status;
+}
+
+#define KERNEL_NODE_HOOKS(suffix, first_version, first_exec_version, last, size)                  \
+    HOOK(cuGraphAddKernelNode##suffix, cuGraphAddKernelNode, first_version, last,                 \
+         (CUgraphNode * node, CUgraph graph, void *after, size_t count, const void *description), \
+         (node, graph, after, count, description)) {                                              \
+        NodeChange change = {CHANGE(WORD(node), WORD(graph), WORD(after), count)};                \
+        return change_kernel(change, description, size);                                          \
+    }                                                                                             \
+    HOOK(cuGraphKernelNodeSetParams##suffix, cuGraphKernelNodeSetParams, first_version, last,     \
+         (CUgraphNode node, const void *description), (node, description)) {                      \
+        return change_kernel((NodeChange){CHANGE(WORD(node))}, description, size);                \
+    }                                                                                             \
+    HOOK(cuGraphExecKernelNodeSetParams##suffix, cuGraphExecKernelNodeSetParams,                  \
+         first_exec_version, last, (CUgraphExec exec, CUgraphNode node, const void *description), \
+         (exec, node, description)) {                                                             \
+        NodeChange change = {CHANGE(WORD(exec), WORD(node)), .exec = exec, .node = node};         \
+        return change_kernel(change, description, size);                                          \
+    }                                                                                             \
+    HOOK(cuGraphKernelNodeGetParams##suffix, cuGraphKernelNodeGetParams, first_version, last,     \
+         (CUgraphNode node, CUDA_KERNEL_NODE_PARAMS * description), (node, description)) {        \
+        return hide_twin(real(node, description), description, size);                             \
+    }
+KERNEL_NODE_HOOKS(, 10000, 10010, 11999, FIRST_VERSION_BYTES)
+KERNEL_NODE_HOOKS(_v2, 12000, 12000, LATEST, WHOLE_BYTES)
+
+static bool has_type(const CUgraphNodeParams *description, int type) {
+    return description && description->type == type;
+}
+
+static CUresult after_allocation_node(CUresult status, const CUDA_MEM_ALLOC_NODE_PARAMS *node) {
+    if (!status) memory_track(MEMORY_GRAPH, node->address, node->size, node->size);
+    return status;
+}
+
+static CUresult after_other_node(CUresult status, const CUgraphNodeParams *description) {
+    if (!has_type(description, CU_GRAPH_NODE_TYPE_MEM_ALLOC)) return status;
+    return after_allocation_node(status, &description->allocation);
+}
+
+HOOK(cuGraphAddMemAllocNode, cuGraphAddMemAllocNode, 11040, LATEST,
+     (CUgraphNode * node, CUgraph graph, void *after, size_t count,
+      CUDA_MEM_ALLOC_NODE_PARAMS *description),
+     (node, graph, after, count, description)) {
+    return after_allocation_node(real(node, graph, after, count, description), description);
+}
+
+HOOK(cuGraphAddNode, cuGraphAddNode, 12020, 12029,
+     (CUgraphNode * node, CUgraph graph, void *after, size_t count, CUgraphNodeParams *description),
+     (node, graph, after, count, description)) {
+    if (!has_type(description, CU_GRAPH_NODE_TYPE_KERNEL))
+        return after_other_node(real(node, graph, after, count, description), description);
+    NodeChange change = {CHANGE(WORD(node), WORD(graph), WORD(after), count)};
+    return change_generic(change, description);
+}
+
+HOOK(cuGraphAddNode_v2, cuGraphAddNode, 12030, LATEST,
+     (CUgraphNode * node, CUgraph graph, void *after, void *edges, size_t count,
+      CUgraphNodeParams *description),
+     (node, graph, after, edges, count, description)) {
+    if (!has_type(description, CU_GRAPH_NODE_TYPE_KERNEL))
+        return after_other_node(real(node, graph, after, edges, count, description), description);
+    NodeChange change = {CHANGE(WORD(node), WORD(graph), WORD(after), WORD(edges), count)};
+    return change_generic(change, description);
+}
+
+HOOK(cuGraphNodeSetParams, cuGraphNodeSetParams, 12020, LATEST,
+     (CUgraphNode node, CUgraphNodeParams *description), (node, description)) {
+    if (!has_type(description, CU_GRAPH_NODE_TYPE_KERNEL)) return real(node, description);
+    return change_generic((NodeChange){CHANGE(WORD(node))}, description);
+}
+
+HOOK(cuGraphExecNodeSetParams, cuGraphExecNodeSetParams, 12020, LATEST,
+     (CUgraphExec exec, CUgraphNode node, CUgraphNodeParams *description),
+     (exec, node, description)) {
+    if (has_type(description, CU_GRAPH_NODE_TYPE_KERNEL)) {
+        NodeChange change = {CHANGE(WORD(exec), WORD(node)), .exec = exec, .node = node};
+        return change_generic(change, description);
+    }
+    CUresult status = real(exec, node, description);
+    if (!status && has_type(description, CU_GRAPH_NODE_TYPE_GRAPH))
+        graph_exec_set_child(exec, node, description->child);
+    return status;
+}
+
+HOOK(cuGraphExecChildGraphNodeSetParams, cuGraphExecChildGraphNodeSetParams, 11010, LATEST,
+     (CUgraphExec exec, CUgraphNode node, CUgraph child), (exec, node, child)) {
+    CUresult status = real(exec, node, child);
+    if (!status) graph_exec_set_child(exec, node, child);
+    return status;
+}

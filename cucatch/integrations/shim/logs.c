@@ -1,0 +1,240 @@
+// Gets the device's records to `cucatch run` by the program's next synchronisation.
+//
+// The device writes straight into the journal, where `cucatch run` finds the records even if the
+// program has crashed. Where the driver will not map the journal, it writes to pinned memory, and
+// a thread copies from there.
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "hook.h"
+
+enum { WATCH_MICROSECONDS = 20000, EXIT_WAIT_SECONDS = 10 };
+
+pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool watcher_stopped;  // under log_lock
+
+#define FOR_CONTEXTS(context) \
+    for (DeviceContext *context = contexts; context < contexts + journal->logs_used; context++)
+
+static Log *log_of(const DeviceContext *context) { return &journal->logs[context - contexts]; }
+
+static bool is_readable(const DeviceContext *context) {
+    return context->arena && !context->closing;
+}
+
+static bool is_ready(const DeviceContext *context, uint32_t index) {
+    return index < LOG_RECORDS && __atomic_load_n(&context->records[index].ready, __ATOMIC_ACQUIRE);
+}
+
+// Returns how many records there are. Under log_lock.
+static uint32_t publish_records(DeviceContext *context) {
+    Record *shared = log_of(context)->records;
+    uint32_t index = context->records_seen;
+    for (; is_ready(context, index); index++) {
+        if (shared[index].ready) continue;
+        memcpy(&shared[index], &context->records[index], offsetof(Record, ready));
+        __atomic_store_n(&shared[index].ready, true, __ATOMIC_RELEASE);
+    }
+    return index;
+}
+
+static void *watch_logs(void *unused) {
+    for (;; usleep(WATCH_MICROSECONDS)) {
+        LOCKED(log_lock);
+        if (watcher_stopped) return unused;
+        FOR_CONTEXTS(context)
+            if (is_readable(context)) publish_records(context);
+    }
+}
+
+static bool start_thread(pthread_t *thread, void *(*run)(void *)) {
+    sigset_t all, old;  // the program's signals must go to its own threads
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    bool started = !pthread_create(thread, NULL, run, NULL);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    return started;
+}
+
+// Returns the log's address on the device, or 0. Under launch_lock.
+CUdeviceptr log_open(DeviceContext *context) {
+    static bool watching;
+    void *records = log_of(context)->records;
+    size_t size = sizeof log_of(context)->records;
+    CUdeviceptr address = 0;
+    CUresult status = driver.cuMemHostRegister_v2(records, size, CU_MEMHOSTREGISTER_DEVICEMAP)
+                          ?: driver.cuMemHostGetDevicePointer_v2(&address, records, 0);
+    if (status) {
+        TRACE("the driver will not map the journal (error %d), so a thread copies the log", status);
+        if (driver.cuMemHostAlloc(&records, size, CU_MEMHOSTALLOC_DEVICEMAP) ||
+            driver.cuMemHostGetDevicePointer_v2(&address, records, 0))
+            return 0;
+        memset(records, 0, size);
+        pthread_t watcher;
+        watching = watching || start_thread(&watcher, watch_logs);
+    }
+    LOCKED(log_lock);
+    context->records = records;
+    journal->logs_used = larger(journal->logs_used, context - contexts + 1);
+    return address;
+}
+
+static bool enter(const DeviceContext *context) {
+    return !driver.cuCtxPushCurrent_v2(context->handle);
+}
+
+static void leave(void) { driver.cuCtxPopCurrent_v2(&(CUcontext){NULL}); }
+
+static void read_counts(DeviceContext *context) {
+    OUTSIDE_CAPTURE;
+    context_read(context, &log_of(context)->context, context->arena, QUARANTINE_OFFSET);
+}
+
+// Under launch_lock and log_lock, with the context current.
+static void drain(DeviceContext *context) {
+    uint32_t end = publish_records(context);
+    bool has_error = false;
+    for (uint32_t i = context->records_seen; i < end; i++) {
+        const Record *record = &log_of(context)->records[i];
+        TRACE("record %u: event %u, site %u, address %#lx, bounds %#lx+%lu, info %#x", i,
+              record->event, record->site, record->address, record->base, record->size,
+              record->info);
+        kernels_send_bundle(context, record);
+        has_error |= record->event != EVENT_UNCHECKED;
+    }
+    context->records_seen = end;
+    if (!has_error) return;
+    read_counts(context);
+    session_ask(MESSAGE_DRAIN, NULL, 0, NULL, 0);
+}
+
+static bool has_news(const DeviceContext *context) {
+    return is_readable(context) && is_ready(context, context->records_seen);
+}
+
+static bool any_has_news(void) {
+    LOCKED(log_lock);
+    FOR_CONTEXTS(context)
+        if (has_news(context)) return true;
+    return false;
+}
+
+void logs_drain(void) {
+    if (!any_has_news()) return;
+    LOCKED(launch_lock);
+    LOCKED(log_lock);
+    FOR_CONTEXTS(context) {
+        if (!has_news(context)) continue;
+        bool entered = enter(context);
+        drain(context);
+        if (entered) leave();
+    }
+}
+
+// Checked code lets a pointer through if no table knows it. After a fault, one of those is suspect.
+static void explain_fault(CUresult status) {
+    LOCKED(launch_lock);
+    LOCKED(table_lock);
+    LOCKED(log_lock);
+    static CUresult last_told;
+    FOR_CONTEXTS(context) {
+        if (context->handle != context_handle() || context->faulted) continue;
+        context->faulted = true;
+        for (uint32_t i = 0; status == CUDA_ERROR_ILLEGAL_ADDRESS && i < context->records_seen;
+             i++) {
+            const Record *record = &log_of(context)->records[i];
+            if (record->event != EVENT_UNCHECKED) continue;
+            WildRecord wild = {context - contexts, i, ranges_owner(record->address)};
+            if (wild.allocation ? is_released(wild.allocation) : is_foreign(record->address))
+                session_ask(MESSAGE_WILD, &wild, sizeof wild, NULL, 0);
+        }
+    }
+    const char *name = NULL;
+    if (status != last_told && !driver.cuGetErrorName(status, &name))
+        session_ask(MESSAGE_FAULT, name, strlen(name), NULL, 0);
+    last_told = status;
+}
+
+// To be called with the result of whatever may have waited for the device.
+CUresult logs_after(CUresult status) {
+    logs_drain();
+    if (status == CUDA_ERROR_ILLEGAL_ADDRESS ||
+        (status >= CUDA_ERROR_HARDWARE_STACK_ERROR && status <= CUDA_ERROR_LAUNCH_FAILED))
+        explain_fault(status);
+    return status;
+}
+
+// Brings the records and their counts up to date. Waiting would end a capture.
+void log_finish(DeviceContext *context, bool wait) {
+    if (!is_readable(context) || !enter(context)) return;
+    logs_after(wait && !captures_under_way ? driver.cuCtxSynchronize() : CUDA_SUCCESS);
+    {
+        LOCKED(log_lock);
+        if (context->records_seen) read_counts(context);
+    }
+    leave();
+}
+
+static void start_afresh(DeviceContext *context) {
+    LOCKED(launch_lock);
+    LOCKED(log_lock);
+    if (!is_readable(context) || !context->records_seen || !enter(context)) return;
+    OUTSIDE_CAPTURE;
+    uint32_t log = context - contexts;
+    session_ask(MESSAGE_RETIRE, &log, sizeof log, NULL, 0);
+    memset(context->records, 0, context->records_seen * sizeof(Record));
+    context->records_seen = 0;
+    size_t totals = offsetof(Context, broken_launch) - offsetof(Context, logged);
+    driver.cuMemsetD32Async(context->arena + offsetof(Context, logged), 0, totals / 4,
+                            context->stream);
+    driver.cuMemsetD32Async(context->arena + COUNTERS_OFFSET, 0, COUNTERS * sizeof(Counter) / 4,
+                            context->stream);
+    driver.cuStreamSynchronize(context->stream);
+    leave();
+}
+
+// Waits for the devices and empties their logs, so that a bug which happens again is seen again.
+EXPORT void cucatch_settle(void) {
+    if (!session_active()) return;
+    FOR_CONTEXTS(context) {
+        log_finish(context, true);
+        start_afresh(context);
+    }
+}
+
+static void *finish_logs(void *unused) {
+    FOR_CONTEXTS(context) log_finish(context, true);
+    LOCKED(log_lock);
+    watcher_stopped = true;  // the driver is about to free what it reads
+    FOR_CONTEXTS(context) context->closing |= context->records != log_of(context)->records;
+    return unused;
+}
+
+// The last kernels may still be running. One that never ends must not keep the program alive.
+void logs_at_exit(void) {
+    pthread_t thread;
+    if (!journal->logs_used || !start_thread(&thread, finish_logs)) return;
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += EXIT_WAIT_SECONDS;
+    if (pthread_timedjoin_np(thread, NULL, &deadline))
+        session_warn("a kernel was still running when the program exited");
+}
+
+STREAM_HOOK(cuStreamSynchronize, _ptsz, cuStreamSynchronize, 2000, LATEST, (CUstream stream),
+            (stream)) {
+    return logs_after(real(stream));
+}
+
+STREAM_HOOK(cuStreamQuery, _ptsz, cuStreamQuery, 2000, LATEST, (CUstream stream), (stream)) {
+    return logs_after(real(stream));
+}
+
+// The first version of cuCtxSynchronize has no parameter, and ignores the register.
+#define WAITING_HOOK(symbol, name, first, last) \
+    HOOK(symbol, name, first, last, (void *handle), (handle)) { return logs_after(real(handle)); }
+WAITING_HOOK(cuCtxSynchronize, cuCtxSynchronize, 2000, 12999)
+WAITING_HOOK(cuCtxSynchronize_v2, cuCtxSynchronize, 13000, LATEST)
+WAITING_HOOK(cuEventSynchronize, cuEventSynchronize, 2000, LATEST)
+WAITING_HOOK(cuEventQuery, cuEventQuery, 2000, LATEST)

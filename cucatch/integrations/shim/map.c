@@ -1,0 +1,66 @@
+// A hash table with linear probing, and the other small things that C lacks.
+#include <stdio.h>
+
+#include "shim.h"
+
+void *resized(void *memory, size_t size) {
+    memory = realloc(memory, size ? size : 1);
+    if (!memory) {
+        fputs("cucatch: out of host memory\n", stderr);
+        abort();
+    }
+    return memory;
+}
+
+void *zeroed(size_t size) { return memset(resized(NULL, size), 0, size); }
+
+uint64_t hash_word(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word ^ 0x2545f4914f6cdd1d) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 32;
+}
+
+uint64_t hash_bytes(uint64_t hash, const void *data, size_t size) {
+    for (size_t at = 0; at < size; at += 8) {
+        uint64_t word = 0;
+        memcpy(&word, (const char *)data + at, smaller(8, size - at));
+        hash = hash_word(hash, word);
+    }
+    return hash;
+}
+
+static struct MapEntry *map_entry(const Map *map, uint64_t key) {
+    for (size_t at = hash_word(0, key);; at++) {
+        struct MapEntry *entry = &map->entries[at & (map->capacity - 1)];
+        if (entry->key == key || !entry->key) return entry;
+    }
+}
+
+uint64_t map_get(const Map *map, uint64_t key) {
+    return map->capacity ? map_entry(map, key)->value : 0;
+}
+
+// Removed entries keep their keys until this drops them.
+static void map_rebuild(Map *map) {
+    Map old = *map;
+    size_t present = 0;
+    for (size_t i = 0; i < old.capacity; i++) present += old.entries[i].value != 0;
+    *map = (Map){.capacity = 64};
+    while (map->capacity < present * 4) map->capacity *= 2;
+    map->entries = zeroed(map->capacity * sizeof *map->entries);
+    for (size_t i = 0; i < old.capacity; i++)
+        if (old.entries[i].value) map_set(map, old.entries[i].key, old.entries[i].value);
+    free(old.entries);
+}
+
+void map_set(Map *map, uint64_t key, uint64_t value) {
+    if (!key) return;
+    if (map->used * 2 >= map->capacity) map_rebuild(map);
+    struct MapEntry *entry = map_entry(map, key);
+    map->used += !entry->key;
+    *entry = (struct MapEntry){key, value};
+}
+
+void map_clear(Map *map) {
+    free(map->entries);
+    *map = (Map){0};
+}

@@ -1,0 +1,93 @@
+// Memory that the driver maps rather than allocates, so that it can have no red zone or quarantine:
+// virtual memory mappings, registered host memory and other processes' memory.
+#include "hook.h"
+
+static CUresult after_mapping(CUresult status, Memory memory, uint64_t address, size_t size) {
+    if (!status) memory_track(memory, address, size, size);
+    return status;
+}
+
+static CUresult after_unmapping(CUresult status, Memory memory, uint64_t start, size_t size,
+                                bool released) {
+    if (status) return logs_after(status);
+    uint32_t stack = stack_capture();
+    LOCKED(table_lock);
+    FOR_PIECES(piece, start, start + size) {
+        uint32_t index = allocation_root(piece.allocation);
+        Allocation *mapping = allocation(index);
+        if (mapping->memory != memory || mapping->start - start >= size) continue;
+        if (released) allocation_mark(index, MARK_RELEASED);
+        if (!is_live(index)) continue;
+        allocation_free(index, stack);
+        mapping->base = mapping->start;
+        mapping->size = mapping->extent;
+        allocations_join(mapping->start - 1);
+        if (mapping->start + mapping->extent >= start + size)
+            allocations_join(mapping->start + mapping->extent);
+    }
+    return status;
+}
+
+HOOK(cuMemMap, cuMemMap, 10020, LATEST,
+     (CUdeviceptr address, size_t size, size_t offset, uint64_t handle, uint64_t flags),
+     (address, size, offset, handle, flags)) {
+    return after_mapping(real(address, size, offset, handle, flags), MEMORY_MAPPED, address, size);
+}
+
+HOOK(cuMemUnmap, cuMemUnmap, 10020, LATEST, (CUdeviceptr address, size_t size), (address, size)) {
+    return after_unmapping(real(address, size), MEMORY_MAPPED, address, size, false);
+}
+
+HOOK(cuMemAddressFree, cuMemAddressFree, 10020, LATEST, (CUdeviceptr address, size_t size),
+     (address, size)) {
+    // Beforehand, since another thread may be given these addresses at once.
+    after_unmapping(CUDA_SUCCESS, MEMORY_MAPPED, address, size, true);
+    return real(address, size);
+}
+
+// Memory from a pinned allocation, say, is known already, and with better bounds.
+static bool is_in_live_allocation(uint64_t address) {
+    LOCKED(table_lock);
+    return is_live(allocation_root(ranges_owner(address)));
+}
+
+HOOK(cuMemHostRegister_v2, cuMemHostRegister, 6050, LATEST,
+     (uint64_t address, size_t size, unsigned flags), (address, size, flags)) {
+    CUresult status = real(address, size, flags);
+    if (is_in_live_allocation(address)) return status;
+    return after_mapping(status, MEMORY_REGISTERED, address, size);
+}
+
+HOOK(cuMemHostUnregister, cuMemHostUnregister, 4000, LATEST, (uint64_t address), (address)) {
+    return after_unmapping(real(address), MEMORY_REGISTERED, address, 1, true);
+}
+
+typedef struct {
+    char opaque[64];
+} CUipcMemHandle;
+
+static CUresult after_opening(CUresult status, const CUdeviceptr *address) {
+    CUdeviceptr base;
+    size_t size;
+    if (status || is_in_live_allocation(*address) ||
+        driver.cuMemGetAddressRange_v2(&base, &size, *address))
+        return status;
+    return after_mapping(status, MEMORY_IPC, base, size);
+}
+
+#define IPC_OPEN_HOOK(symbol, first, last)                               \
+    HOOK(symbol, cuIpcOpenMemHandle, first, last,                        \
+         (CUdeviceptr * address, CUipcMemHandle handle, unsigned flags), \
+         (address, handle, flags)) {                                     \
+        return after_opening(real(address, handle, flags), address);     \
+    }
+IPC_OPEN_HOOK(cuIpcOpenMemHandle, 4010, 10999)
+IPC_OPEN_HOOK(cuIpcOpenMemHandle_v2, 11000, LATEST)
+
+HOOK(cuIpcCloseMemHandle, cuIpcCloseMemHandle, 4010, LATEST, (CUdeviceptr address), (address)) {
+    CUresult status = real(address);
+    CUdeviceptr base;
+    size_t size;
+    bool opened_again = !driver.cuMemGetAddressRange_v2(&base, &size, address);
+    return opened_again ? status : after_unmapping(status, MEMORY_IPC, address, 1, true);
+}

@@ -1,0 +1,105 @@
+// What pools call to declare the blocks that they carve from the driver's allocations.
+#include "shim.h"
+
+enum { POOLS = 64 };
+
+atomic_bool pools_in_use;
+
+static struct {
+    char *name;
+    uint32_t text;
+} pools[POOLS];  // under table_lock
+static bool empty_block_declared;
+
+EXPORT uint32_t cucatch_pool(const char *name) {
+    LOCKED(table_lock);
+    uint32_t pool = USER_POOL + 1;
+    while (pool < POOLS - 1 && pools[pool].name && strcmp(pools[pool].name, name)) pool++;
+    pools[pool].name = pools[pool].name ?: strdup(name);
+    return pool;
+}
+
+// A native stack is slow to take, and under a framework it shows only the framework.
+static uint32_t stack_for(uint32_t pool) {
+    return pool == USER_POOL ? stack_capture() : stack_capture_python();
+}
+
+static bool can_hold(uint32_t index, const Allocation *block) {
+    const Allocation *outer = allocation(index);
+    if (!is_live(index)) return false;
+    // A block may run on into further mappings.
+    if (outer->memory != MEMORY_BLOCK) return block->start - outer->start < outer->extent;
+    if (block->start + block->size > outer->base + outer->size) return false;
+    // The program's own pools share a number, and may nest.
+    return outer->pool != block->pool || (block->pool == USER_POOL && block->size < outer->size);
+}
+
+EXPORT void cucatch_pool_declare(uint32_t pool, uint64_t address, uint64_t size, uint64_t extent) {
+    extent = larger(size, extent);
+    if (!session_active() || pool >= POOLS || !address || address > ADDRESS_MASK ||
+        extent > ADDRESS_MASK)
+        return;
+    Allocation block = {.start = address,
+                        .size = size,
+                        .extent = extent,
+                        .memory = MEMORY_BLOCK,
+                        .pool = pool,
+                        .allocated_at = stack_for(pool)};
+    LOCKED(table_lock);
+    empty_block_declared |= !extent && pool == USER_POOL;
+    if (!extent) return;
+    if (pools[pool].name && !pools[pool].text)
+        pools[pool].text = text_add(pools[pool].name, strlen(pools[pool].name));
+    block.pool_name = pools[pool].text;
+    block.parent = ranges_owner(address);
+    while (block.parent && !can_hold(block.parent, &block))
+        block.parent = allocation(block.parent)->parent;
+    allocation_add(block);
+}
+
+// Returns whether the release was in error, which it then describes.
+static bool release_block(uint32_t pool, HostError *error) {
+    LOCKED(table_lock);
+    uint32_t innermost = ranges_owner(error->address);
+    for (uint32_t index = innermost; index; index = allocation(index)->parent) {
+        const Allocation *block = allocation(index);
+        if (block->memory != MEMORY_BLOCK || block->pool != pool) continue;
+        if (block->start == error->address && is_live(index)) {
+            allocation_free(index, error->stack);
+            return false;
+        }
+        if (!error->allocation) error->allocation = index;
+    }
+    // An empty block leaves no trace, and a block's memory may be freed before the block is.
+    bool orphaned = error->allocation && allocation(error->allocation)->parent &&
+                    !is_live(allocation(error->allocation)->parent);
+    return pool == USER_POOL && !empty_block_declared && !orphaned && innermost != UNCHECKED_ENTRY;
+}
+
+EXPORT void cucatch_pool_release(uint32_t pool, uint64_t address) {
+    if (!session_active() || !address) return;
+    HostError error = {.address = address, .action = HOST_ACTION_FREE, .stack = stack_for(pool)};
+    if (release_block(pool, &error)) session_report(error);
+}
+
+EXPORT void cucatch_pool_segment(uint64_t address, uint64_t size) {
+    if (!session_active()) return;
+    pools_in_use = true;
+    LOCKED(table_lock);
+    FOR_PIECES(piece, address, address + size) {
+        uint32_t index = allocation_root(piece.allocation);
+        const Allocation *segment = allocation(index);
+        uint64_t end = segment->start + smaller(segment->size, segment->extent);
+        if (is_live(index) && segment->memory != MEMORY_BLOCK && segment->start >= address &&
+            end <= address + size)
+            allocation_mark(index, MARK_SEGMENT);
+    }
+}
+
+EXPORT void cucatch_declare_allocation(const void *address, size_t size) {
+    cucatch_pool_declare(USER_POOL, (uintptr_t)address, size, size);
+}
+
+EXPORT void cucatch_release_allocation(const void *address) {
+    cucatch_pool_release(USER_POOL, (uintptr_t)address);
+}

@@ -1,0 +1,193 @@
+// The connection to `cucatch run`, and the journal that is shared with it. A process that never
+// uses CUDA never connects. One that cannot connect runs as if the shim were not there.
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "shim.h"
+
+enum { HIGH_DESCRIPTOR = 200, CLOSE_MEMORY_ON_EXEC = 1 };
+typedef enum { NOT_STARTED, CHECKING, PASSING_THROUGH } SessionState;
+
+Journal *journal;
+Options options;
+bool tracing;
+
+static _Atomic SessionState session_state;
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t socket_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct sockaddr_un supervisor_address = {.sun_family = AF_UNIX};
+static int supervisor = -1;
+static ino_t supervisor_inode;
+
+// The program may change its environment before it first uses CUDA.
+static __attribute__((constructor)) void read_environment(void) {
+    const char *directory = getenv(RUN_VARIABLE), *trace = getenv("CUCATCH_TRACE");
+    tracing = trace && *trace && strcmp(trace, "0");
+    if (directory)
+        snprintf(supervisor_address.sun_path, sizeof supervisor_address.sun_path, "%s/%s",
+                 directory, SOCKET_NAME);
+}
+
+void trace_line(const char *format, ...) {
+    char line[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    dprintf(STDERR_FILENO, "cucatch[%d]: %s\n", getpid(), line);
+}
+
+static bool transfer(void *data, size_t size, bool sending) {
+    for (char *at = data; size;) {
+        ssize_t done =
+            sending ? send(supervisor, at, size, MSG_NOSIGNAL) : recv(supervisor, at, size, 0);
+        if (done < 0 && errno == EINTR) continue;
+        if (done <= 0) return false;
+        at += done;
+        size -= done;
+    }
+    return true;
+}
+
+// The program may have closed our descriptor, and the number may now be one of its files.
+static bool is_connected(void) {
+    struct stat status;
+    return !fstat(supervisor, &status) && S_ISSOCK(status.st_mode) &&
+           status.st_ino == supervisor_inode;
+}
+
+static size_t receive_answer(void *answer, size_t capacity) {
+    MessageHeader header;
+    if (transfer(&header, sizeof header, false) && header.size <= capacity &&
+        transfer(answer, header.size, false))
+        return header.size;
+    shutdown(supervisor, SHUT_RDWR);
+    return 0;
+}
+
+size_t session_ask(Message kind, const void *payload, size_t size, void *answer, size_t capacity) {
+    LOCKED(socket_lock);
+    MessageHeader header = {kind, size};
+    if (!is_connected() || !transfer(&header, sizeof header, true) ||
+        !transfer((void *)payload, size, true))
+        return 0;
+    return receive_answer(answer, capacity);
+}
+
+void session_warn(const char *format, ...) {
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    session_ask(MESSAGE_WARNING, text, strlen(text), NULL, 0);
+}
+
+void session_report(HostError error) {
+    logs_drain();  // so that reports come in the order of their causes
+    session_ask(MESSAGE_HOST_ERROR, &error, sizeof error, NULL, 0);
+}
+
+// Returns 0 once the text is full. A NUL follows the data.
+uint32_t text_add(const void *data, size_t size) {
+    uint32_t at = __atomic_load_n(&journal->text_used, __ATOMIC_RELAXED);
+    do {
+        if (at + size + 8 > TEXT_BYTES) return 0;
+    } while (!__atomic_compare_exchange_n(&journal->text_used, &at, round_up(at + size + 1, 8),
+                                          true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+    memcpy(journal->text + at, data, size);
+    return at;
+}
+
+static bool connect_to_supervisor(void) {
+    int low = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    supervisor = fcntl(low, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
+    if (supervisor < 0)
+        supervisor = low;
+    else
+        close(low);
+    while (connect(supervisor, (struct sockaddr *)&supervisor_address, sizeof supervisor_address))
+        if (errno != EINTR) return false;
+    struct stat status;
+    if (fstat(supervisor, &status)) return false;
+    supervisor_inode = status.st_ino;
+    return true;
+}
+
+static bool say_hello(int memory) {
+    MessageHeader header = {MESSAGE_HELLO, 0};
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof memory)];
+    } control = {.bytes = {0}};
+    control.header.cmsg_len = CMSG_LEN(sizeof memory);
+    control.header.cmsg_level = SOL_SOCKET;
+    control.header.cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(&control.header), &memory, sizeof memory);
+    struct msghdr message = {.msg_iov = &(struct iovec){&header, sizeof header},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    return sendmsg(supervisor, &message, MSG_NOSIGNAL) == sizeof header &&
+           receive_answer(&options, sizeof options) == sizeof options;
+}
+
+static bool share_journal(void) {
+    int memory = syscall(SYS_memfd_create, "cucatch-journal", CLOSE_MEMORY_ON_EXEC);
+    void *mapping = MAP_FAILED;
+    if (memory >= 0 && !ftruncate(memory, sizeof *journal))
+        mapping = mmap(NULL, sizeof *journal, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    if (mapping == MAP_FAILED) {
+        session_warn("process %d runs unchecked: no shared memory (%s)", getpid(), strerror(errno));
+    } else {
+        madvise(mapping, sizeof *journal, MADV_DONTDUMP);
+        journal = mapping;
+        journal->allocations_used = UNCHECKED_ENTRY + 1;
+        journal->kernels_used = 1;
+        journal->text_used = 8;
+    }
+    bool shared = journal && say_hello(memory);
+    close(memory);
+    return shared;
+}
+
+// CUDA does not work in the child of a process that has used it, until that child calls exec.
+static void leave_in_child(void) {
+    session_state = PASSING_THROUGH;
+    if (is_connected()) close(supervisor);
+}
+
+static void finish_session(void) {
+    if (!session_active()) return;
+    logs_at_exit();
+    journal->exited = true;
+}
+
+bool session_active(void) { return session_state == CHECKING; }
+
+bool session_start(void) {
+    if (session_state != NOT_STARTED) return session_active();
+    CUcontext current;
+    if (driver.cuCtxGetCurrent(&current) == CUDA_ERROR_NOT_INITIALIZED) return false;
+    stacks_start();  // it takes the loader's lock, so it must not run under ours
+    LOCKED(start_lock);
+    if (session_state != NOT_STARTED) return session_active();
+    bool started = *supervisor_address.sun_path && connect_to_supervisor() && share_journal();
+    TRACE("session %s", started ? "started" : "not started: this process runs unchecked");
+    if (started) {
+        pthread_atfork(NULL, NULL, leave_in_child);
+        atexit(finish_session);
+    } else {
+        close(supervisor);
+    }
+    session_state = started ? CHECKING : PASSING_THROUGH;
+    return started;
+}

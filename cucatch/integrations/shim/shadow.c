@@ -1,0 +1,251 @@
+// Brings a context's BST and shadow map up to date, only when a kernel is about to read them.
+//
+// Updates go through the shim's own stream while earlier kernels may be running. Those are safe:
+// an entry's stamps tell each launch how things stood when it was made, and an entry is written
+// before anything points to it.
+#include "shim.h"
+
+enum {
+    CHANGES = 1 << 16,
+    GRANULE = 1 << GRANULE_SHIFT,
+    REGION = 1 << REGION_SHIFT,
+    PAGES_AT_ONCE = 8,
+    STAGED_WORDS = 1 << 14,
+    FILL_WORDS = 1 << 11,  // a longer run of one word is filled in rather than copied
+    ENTRY_GAP = 64,        // unchanged entries that are cheaper to copy than to skip
+};
+#define MAPPED_END (REGIONS << REGION_SHIFT)
+
+typedef struct {
+    uint64_t start, end;
+} Span;
+
+typedef struct {
+    Span *items;
+    size_t length, capacity;
+} Spans;
+
+struct Shadow {
+    uint64_t changes_applied;
+    Map words, pages;  // by region plus one: its first-level word, and its page if it ever had one
+    CUdeviceptr spare_pages, spare_end;
+    CUstream stream;
+    CUresult status;
+    CUdeviceptr staged_at;
+    size_t staged_length;
+    uint32_t staged[STAGED_WORDS];
+};
+
+static struct {
+    Span addresses;
+    uint32_t entry;
+} changes[CHANGES];
+uint64_t changes_made;
+
+void shadow_note(uint32_t index, uint64_t start, uint64_t end) {
+    changes[changes_made % CHANGES].addresses = (Span){start, end};
+    changes[changes_made++ % CHANGES].entry = index;
+}
+
+static void send_staged(Shadow *shadow) {
+    if (shadow->staged_length && !shadow->status)  // pageable memory is copied before this returns
+        shadow->status = driver.cuMemcpyHtoDAsync_v2(shadow->staged_at, shadow->staged,
+                                                     4 * shadow->staged_length, shadow->stream);
+    shadow->staged_length = 0;
+}
+
+static uint32_t *stage(Shadow *shadow, CUdeviceptr target, size_t words) {
+    if (target != shadow->staged_at + 4 * shadow->staged_length ||
+        shadow->staged_length + words > STAGED_WORDS) {
+        send_staged(shadow);
+        shadow->staged_at = target;
+    }
+    shadow->staged_length += words;
+    return shadow->staged + shadow->staged_length - words;
+}
+
+static void fill(Shadow *shadow, CUdeviceptr target, uint32_t word, size_t count) {
+    if (count <= FILL_WORDS) {
+        for (uint32_t *staged = stage(shadow, target, count); count--;) *staged++ = word;
+        return;
+    }
+    send_staged(shadow);
+    shadow->status = shadow->status ?: driver.cuMemsetD32Async(target, word, count, shadow->stream);
+}
+
+static void set_region(DeviceContext *context, uint64_t region, uint32_t word) {
+    map_set(&context->shadow->words, region + 1, word);
+    fill(context->shadow, context->arena + SHADOW_OFFSET + 4 * region, word, 1);
+}
+
+static CUdeviceptr page_of(Shadow *shadow, uint64_t region) {
+    CUdeviceptr page = map_get(&shadow->pages, region + 1);
+    if (page) return page;
+    if (shadow->spare_pages + SHADOW_PAGE_BYTES > shadow->spare_end) {
+        size_t size = PAGES_AT_ONCE * SHADOW_PAGE_BYTES;
+        if (shadow->status || driver.cuMemAlloc_v2(&page, size)) return 0;
+        shadow->spare_pages = round_up(page, 1 << SHADOW_PAGE_SHIFT);
+        shadow->spare_end = page + size;
+    }
+    page = shadow->spare_pages;
+    shadow->spare_pages += SHADOW_PAGE_BYTES;
+    map_set(&shadow->pages, region + 1, page);
+    return page;
+}
+
+static void paint_in_region(DeviceContext *context, uint64_t start, uint64_t end, uint32_t index) {
+    Shadow *shadow = context->shadow;
+    uint64_t region = start >> REGION_SHIFT;
+    uint32_t word = map_get(&shadow->words, region + 1);
+    if (word == index) return;
+    if (end - start == REGION) return set_region(context, region, index);
+    CUdeviceptr page = page_of(shadow, region);
+    if (!page) return set_region(context, region, UNCHECKED_ENTRY);  // kernels count such pointers
+    if (!(word & SHADOW_PAGE_BIT)) {
+        fill(shadow, page, word, REGION / GRANULE);
+        set_region(context, region, SHADOW_PAGE_BIT | page >> SHADOW_PAGE_SHIFT);
+    }
+    fill(shadow, page + start % REGION / GRANULE * 4, index, (end - start) / GRANULE);
+}
+
+static void paint(DeviceContext *context, uint64_t start, uint64_t end, uint32_t index) {
+    for (uint64_t stop; start < end; start = stop) {
+        stop = smaller(end, round_down(start, REGION) + REGION);
+        paint_in_region(context, start, stop, index);
+    }
+}
+
+static uint32_t shown_as(uint32_t index) {
+    if (is_released(index)) return NO_ENTRY;
+    return allocation(index)->marks & MARK_SEGMENT ? NO_ENTRY : index;
+}
+
+// Whether a pointer in this part of a granule can be a valid one. An end pointer is.
+static bool claims(Piece piece, uint64_t granule) {
+    const Allocation *owner = allocation(piece.allocation);
+    return shown_as(piece.allocation) && larger(piece.start, granule) <= owner->base + owner->size;
+}
+
+static bool is_newer(uint32_t index, uint32_t other) {
+    const Allocation *a = allocation(index), *b = allocation(other);
+    return a->born > b->born || (a->born == b->born && a->freed > b->freed);
+}
+
+// A granule that two allocations share has no usable bounds. A red zone gives way, and so does
+// what was freed before the newest was made: the newest says nothing to launches from before then.
+static uint32_t owner_of_shared_granule(uint64_t start) {
+    uint32_t newest = NO_ENTRY;
+    FOR_PIECES(piece, start, start + GRANULE) {
+        uint32_t index = shown_as(piece.allocation);
+        if (index == UNCHECKED_ENTRY) return index;
+        if (claims(piece, start) && is_newer(index, newest)) newest = index;
+    }
+    FOR_PIECES(piece, start, start + GRANULE) {
+        if (claims(piece, start) && piece.allocation != newest &&
+            allocation(piece.allocation)->freed > allocation(newest)->born)
+            return UNCHECKED_ENTRY;
+    }
+    return newest;
+}
+
+static void repaint(DeviceContext *context, Span span) {
+    for (uint64_t at = span.start, stop; at < span.end; at = stop) {
+        Piece piece;
+        uint32_t index = NO_ENTRY;
+        if (!ranges_first(at, span.end, &piece)) {
+            stop = span.end;
+        } else if (piece.start >= at + GRANULE) {
+            stop = round_down(piece.start, GRANULE);
+        } else if (piece.start <= at && piece.end >= at + GRANULE) {
+            stop = smaller(span.end, round_down(piece.end, GRANULE));
+            index = shown_as(piece.allocation);
+        } else {
+            stop = at + GRANULE;
+            index = owner_of_shared_granule(at);
+        }
+        paint(context, at, stop, index);
+    }
+}
+
+static void write_entries(DeviceContext *context, Span span) {
+    for (uint64_t index = span.start; index < span.end; index++) {
+        const Allocation *from = allocation(index);
+        Entry entry = {from->base, from->size, from->born, from->freed};
+        CUdeviceptr target = context->arena + BST_OFFSET + index * sizeof entry;
+        memcpy(stage(context->shadow, target, sizeof entry / 4), &entry, sizeof entry);
+    }
+}
+
+static void add_span(Spans *spans, uint64_t start, uint64_t end) {
+    if (start >= end) return;
+    if (spans->length == spans->capacity) {
+        spans->capacity = 2 * spans->capacity + 16;
+        spans->items = resized(spans->items, spans->capacity * sizeof(Span));
+    }
+    spans->items[spans->length++] = (Span){start, end};
+}
+
+static void add_addresses(Spans *spans, uint64_t start, uint64_t end) {
+    add_span(spans, round_down(start, GRANULE), round_up(smaller(end, MAPPED_END), GRANULE));
+}
+
+static int compare_spans(const void *left, const void *right) {
+    const Span *a = left, *b = right;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+static void apply(DeviceContext *context, Spans spans, uint64_t gap,
+                  void (*write)(DeviceContext *, Span)) {
+    if (spans.length) qsort(spans.items, spans.length, sizeof(Span), compare_spans);
+    for (size_t i = 0; i < spans.length;) {
+        Span merged = spans.items[i];
+        for (; i < spans.length && spans.items[i].start <= merged.end + gap; i++)
+            merged.end = larger(merged.end, spans.items[i].end);
+        write(context, merged);
+    }
+    free(spans.items);
+}
+
+static void collect_everything(const Shadow *shadow, Spans *entries, Spans *addresses) {
+    add_span(entries, UNCHECKED_ENTRY + 1, journal->allocations_used);
+    FOR_PIECES(piece, 0, MAPPED_END) add_addresses(addresses, piece.start, piece.end);
+    for (size_t i = 0; i < shadow->words.capacity; i++) {
+        struct MapEntry region = shadow->words.entries[i];
+        if (region.value) add_span(addresses, (region.key - 1) * REGION, region.key * REGION);
+    }
+}
+
+// Also under launch_lock. Follow it with `context_order_after_updates`.
+bool shadow_update(DeviceContext *context) {
+    Shadow *shadow = context->shadow = context->shadow ?: zeroed(sizeof *shadow);
+    if (shadow->changes_applied == changes_made) return !shadow->status;
+    OUTSIDE_CAPTURE;
+    Spans entries = {0}, addresses = {0};
+    if (changes_made - shadow->changes_applied > CHANGES) {
+        collect_everything(shadow, &entries, &addresses);
+    } else {
+        for (uint64_t i = shadow->changes_applied; i < changes_made; i++) {
+            uint32_t entry = changes[i % CHANGES].entry;
+            if (is_tracked(entry)) add_span(&entries, entry, entry + 1);
+            Span span = changes[i % CHANGES].addresses;
+            add_addresses(&addresses, span.start, span.end);
+        }
+    }
+    shadow->changes_applied = changes_made;
+    shadow->stream = context->stream;
+    apply(context, entries, ENTRY_GAP, write_entries);
+    apply(context, addresses, 0, repaint);
+    send_staged(shadow);
+    shadow->status = shadow->status ?: driver.cuEventRecord(context->updated, context->stream);
+    context->updating = true;
+    TRACE("tables updated: %zu entries, %zu ranges, error %d", entries.length, addresses.length,
+          shadow->status);
+    return !shadow->status;
+}
+
+void shadow_discard(Shadow *shadow) {
+    if (!shadow) return;
+    map_clear(&shadow->words);
+    map_clear(&shadow->pages);
+    free(shadow);
+}

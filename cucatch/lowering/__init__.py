@@ -1,0 +1,1 @@
+"""Check ops to `ptx` ops, and those to PTX text."""

@@ -1,0 +1,184 @@
+"""A twin's hidden parameters, its thread table, and the calls that pass them on."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from cucatch import abi
+from cucatch.dialects import editing, ptx, state
+from cucatch.dialects.traits import bits_of
+from cucatch.lowering.snippet import Item, Snippet, emit_before
+
+NO_TABLE = 0xFFFFFFFF
+_EXTRA = "__cucatch_extra"
+_TABLE = "__cucatch_table"
+_HIDDEN = (("context", 64), ("launch", 64), ("table", 32), ("caller", 32))
+_BOUNDS = (("base", 64), ("size", 64), ("info", 32))
+
+
+class Metadata(NamedTuple):
+    """`abi.Bounds` in registers. For a known object, `window` is its address in `space`."""
+
+    base: Item
+    size: Item
+    info: Item
+    space: str = ""
+    window: SSAValue | None = None
+    # A root and a site. `info` is then unknown, and a failed check looks them up properly.
+    deferred: tuple[SSAValue, int] | None = None
+
+    def base_in(self, snippet: Snippet, space: str) -> Item:
+        """The base as instructions of a space see it: 32 bits unless global or generic."""
+        if space in ("global", "generic"):
+            if self.window is None or self.space == "global":
+                return self.base
+            # Made again here, so that cold code keeps no register alive for it.
+            return snippet.compute(64, f"cvta.{self.space}.u64", self.window)
+        wide: Item | None = self.window if self.space == space.removesuffix("::cluster") else None
+        if wide is None:
+            base = (
+                self.base
+                if isinstance(self.base, SSAValue)
+                else snippet.compute(64, "mov.u64", self.base)
+            )
+            wide = snippet.compute(64, f"cvta.to.{space}.u64", base)
+        return snippet.compute(32, "cvt.u32.u64", wide)
+
+
+def checked_signature(signature: ptx.Signature, twin: state.Twin) -> ptx.Signature:
+    count = sum(pointer.passed for pointer in twin.pointers)
+    if not signature.kernel:
+        fields = [*_HIDDEN, *((f"{n}{i}", bits) for i in range(count) for n, bits in _BOUNDS)]
+        hidden = [ptx.Declaration(f"__cucatch_{name}", f".param .b{bits}") for name, bits in fields]
+        return signature._replace(params=(*signature.params, *hidden))
+    size = abi.TWIN_HEADER_BYTES + count * abi.BOUNDS_BYTES
+    extra = ptx.Declaration(_EXTRA, ".param .align 8 .b8", f"[{size}]", size=size, align=8)
+    signature = signature._replace(params=(*signature.params, extra))
+    if not twin.thread_table:
+        return signature
+    size = (1 + abi.LOCAL_ENTRIES + len(twin.statics)) * ctypes.sizeof(abi.ThreadEntry)
+    table = ptx.Declaration(_TABLE, ".local .align 16 .b8", f"[{size}]", "local", size, 16)
+    return signature._replace(variables=(*signature.variables, table))
+
+
+class Surroundings(NamedTuple):
+    """What lowering one twin needs of its module."""
+
+    variables: Mapping[str, ptx.Declaration]
+    make_tags: bool
+    global_tags: bool  # global pointers may come with tags
+    has_redux: bool  # the target has that instruction
+    maps_shared: bool  # it makes pointers to other blocks' shared memory
+    user_sites: frozenset[int]  # the calls that stand in the user's own code
+    routines: set[str]  # the support routines that are called, so far
+
+
+class Frame:
+    """Loads the hidden parameters at a twin's entry."""
+
+    def __init__(self, function: ptx.FuncOp, twin: state.Twin, module: Surroundings) -> None:
+        entry = function.body.first_block
+        assert entry is not None and entry.first_op is not None
+        self.twin, self.module = twin, module
+        self.is_kernel = function.signature.data.kernel
+        self._start = entry.first_op
+        self.table: Item = NO_TABLE
+        self.caller: Item = 0
+        if self.is_kernel:
+            self.context = self._load(64, f"{_EXTRA}+{abi.TwinHeader.context.offset}")
+            self.launch = self._load(64, f"{_EXTRA}+{abi.TwinHeader.launch.offset}")
+        else:
+            loaded = [self._load(bits, f"__cucatch_{name}") for name, bits in _HIDDEN]
+            self.context, self.launch, self.table, self.caller = loaded
+
+    def routine(self, name: str) -> str:
+        self.module.routines.add(f"__cucatch_{name}")
+        return f"__cucatch_{name}"
+
+    def _load(self, bits: int, place: str, anchor: Operation | None = None) -> SSAValue:
+        return emit_before(anchor or self._start, bits, f"ld.param.b{bits}", f"[{place}]")
+
+    def passed_bounds(self, index: int, anchor: Operation) -> Metadata:
+        start = abi.TWIN_HEADER_BYTES + index * abi.BOUNDS_BYTES
+        places = [
+            (bits, f"{_EXTRA}+{start + getattr(abi.Bounds, name).offset}")
+            if self.is_kernel
+            else (bits, f"__cucatch_{name}{index}")
+            for name, bits in _BOUNDS
+        ]
+        base, size, info = (self._load(bits, place, anchor) for bits, place in places)
+        return Metadata(base, size, info)
+
+    def open_table(self) -> None:
+        if not self.twin.thread_table:
+            return
+        self.table = emit_before(self._start, 32, "mov.u32", _TABLE)
+        snippet = Snippet()
+        for field, value in (("top", 0), ("statics", 0), ("make_tags", int(self.module.make_tags))):
+            place = snippet.at(self.table, getattr(abi.ThreadHeader, field).offset)
+            snippet.emit("st.local.u32", place, value)
+        for name, index in self.twin.statics:
+            variable = self.module.variables[name]
+            base = snippet.compute(64, f"cvta.{variable.space}.u64", name)
+            size = "%dynamic_smem_size" if variable.size is None else variable.size
+            snippet.call(
+                self.routine("declare"),
+                self.table,
+                base,
+                snippet.compute(32, "mov.u32", size),
+                index,
+            )
+        snippet.insert_before(self._start)
+
+    def pop_on_return(self, returns: Sequence[Operation]) -> None:
+        """Ends the scope of the stack objects that this call of the function entered."""
+        if self.is_kernel:
+            return
+        offset = abi.ThreadHeader.top.offset
+        snippet = Snippet()
+        present, top = snippet.result(1), snippet.result(32)
+        snippet.emit("setp.ne.u32", present, self.table, NO_TABLE)
+        snippet.emit("mov.u32", top, 0)
+        snippet.emit("ld.local.u32", top, snippet.at(self.table, offset), when=present)
+        saved = snippet.insert_before(editing.after(self.caller))  # type: ignore[arg-type]
+        for op in returns:
+            snippet = Snippet()
+            snippet.emit(
+                "st.local.u32",
+                snippet.at(self.table, offset),
+                saved[1],
+                when=snippet.text(saved[0]),
+            )
+            snippet.insert_before(op)
+
+    def redirect(self, call: ptx.CallOp, site: int, bounds: Sequence[Metadata]) -> None:
+        """Give a call to a twin its hidden arguments, or send a system call to our wrapper."""
+        layout = call.call.data
+        caller = site + 1 if site in self.module.user_sites else self.caller
+        before: list[Item] = []
+        after: list[Item] = []
+        if layout.callee.endswith("__cucatch"):
+            after = [self.context, self.launch, self.table, caller]
+            after += [item for m in bounds for item in (m.base, m.size, m.info)]
+        elif layout.callee == "malloc":
+            before = [self.context, site]
+        elif layout.callee == "free":
+            before = [self.context, self.launch, site, self.caller]
+        elif layout.callee != "vprintf":
+            return
+        operands = [value for value in call.operands if bits_of(value)]
+
+        def bare(item: Item) -> ptx.Argument:
+            if isinstance(item, SSAValue):
+                operands.append(item)
+                item = f"%{len(operands) - 1}"
+            return ptx.Argument((ptx.Transfer("", 0, (str(item),)),))
+
+        arguments = (*map(bare, before), *layout.arguments, *map(bare, after))
+        callee = layout.callee if after else self.routine(layout.callee)
+        call.properties["call"] = ptx.CallAttr(layout._replace(callee=callee, arguments=arguments))
+        editing.set_operands(call, operands)

@@ -1,0 +1,148 @@
+"""Lowers a module: its twins, the routines that they call, and its manifest."""
+
+from __future__ import annotations
+
+import re
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation, Region
+
+from cucatch import manifest_io
+from cucatch.dialects import editing, ptx, state
+from cucatch.lowering.call_saves import save_around_calls
+from cucatch.lowering.frame import Frame, Surroundings, checked_signature
+from cucatch.lowering.function import FunctionLowering
+from cucatch.lowering.summary import build_manifest
+from cucatch.lowering.support import support_text
+from cucatch.manifest import Manifest, Site
+
+_HEADER_SUFFIXES = (".h", ".hpp", ".cuh", ".hh", ".hxx", ".inl")
+_HEAP_CALLS = {
+    "malloc": ".extern .func (.param .b64 result) malloc(.param .b64 size);",
+    "free": ".extern .func free(.param .b64 pointer);",
+}
+
+
+def lower_module(module: ModuleOp) -> Manifest:
+    manifest = build_manifest(module)
+    progress, variables, twins = (
+        state.progress_of(module),
+        state.variables(module),
+        state.twins(module),
+    )
+
+    routines: set[str] = set()
+    user_sites = frozenset(i for i, site in enumerate(manifest.sites) if _is_users_call(site))
+    blocks = [block for function, _ in twins for block in editing.blocks_of(function.body)]
+    ops = editing.ops_among(blocks, {ptx.ArithOp, ptx.InstOp})
+    opcodes = {ptx.template_of(op).opcode for op in ops}
+    maps_shared = any(opcode.startswith("mapa") for opcode in opcodes)
+    has_wgmma = any(opcode.startswith("wgmma") for opcode in opcodes)
+    moves_registers = any(opcode.startswith("setmaxnreg") for opcode in opcodes)
+    standard_calls = not (has_wgmma or moves_registers)
+    target = state.header_of(module).target
+    is_debug = "debug" in target
+    surroundings = Surroundings(
+        variables,
+        make_tags=progress.make_tags,
+        global_tags=progress.metadata != "shadow",
+        has_redux=any(int(number) >= 80 for number in re.findall(r"sm_(\d+)", target)),
+        maps_shared=maps_shared,
+        user_sites=user_sites,
+        routines=routines,
+    )
+    prototypes: list[Operation] = []
+    for function, twin in twins:
+        called: set[str] = set()
+        frame = Frame(function, twin, surroundings._replace(routines=called))
+        frame.open_table()
+        lowering = FunctionLowering(function, frame)
+        lowering.run()
+        routines |= called
+        if moves_registers:
+            _keep_registers_if_it_calls(function, bool(called))
+        if standard_calls and not is_debug and lowering.shares_registers():
+            save_around_calls(function, lowering.cfg)
+        signature = ptx.SignatureAttr(checked_signature(function.signature.data, twin))
+        function.properties["signature"] = signature
+        del function.attributes[state.TwinAttr.name]
+        if not signature.data.kernel:
+            prototypes.append(
+                ptx.FuncOp.create(properties={"signature": signature}, regions=[Region()])
+            )
+    block = module.body.block
+    if twins:
+        listed = _listed(manifest, variables, _mentioned(ops, variables))
+        support = support_text(sorted(routines), manifest.module, listed)
+        if routines and standard_calls:
+            support += _addresses_of(routines)
+        block.insert_ops_before(
+            [_text(_heap_declarations(module, routines) + support), *prototypes], twins[0][0]
+        )
+    block.add_op(_text(manifest_io.embed(manifest)))
+    module.attributes.pop(state.CatalogAttr.name, None)
+    return manifest
+
+
+def _is_users_call(site: Site) -> bool:
+    names = (frame.file.rpartition("/")[2].lower() for frame in site.frames)
+    return site.action == "call" and any(
+        "." in n and not n.endswith(_HEADER_SUFFIXES) for n in names
+    )
+
+
+def _keep_registers_if_it_calls(function: ptx.FuncOp, calls_routines: bool) -> None:
+    """Drops setmaxnreg, as ptxas cannot fit a call into a warp that shrank.
+
+    Callees lose it with their kernel, or one could wait for registers that nobody gives up.
+    """
+    blocks = editing.blocks_of(function.body)
+    is_callee = not function.signature.data.kernel
+    if is_callee or calls_routines or editing.ops_among(blocks, {ptx.CallOp}):
+        for op in editing.ops_among(blocks, {ptx.InstOp}):
+            if ptx.template_of(op).opcode.startswith("setmaxnreg"):
+                editing.erase(op)
+
+
+def _addresses_of(routines: set[str]) -> str:
+    """Taking a routine's address makes ptxas call it by the standard convention.
+
+    It is then assembled once and not for each kernel, and it saves its own registers, which keeps
+    spills out of the callers. But ptxas serialises wgmma in a kernel that makes such calls,
+    and ignores setmaxnreg in the whole module, original kernels included.
+    """
+    return f".global .align 8 .u64 __cucatch_routines[] = {{{', '.join(sorted(routines))}}};\n"
+
+
+def _text(text: str) -> ptx.DirectiveOp:
+    return ptx.DirectiveOp.create(properties={"text": StringAttr(text)})
+
+
+def _heap_declarations(module: ModuleOp, routines: set[str]) -> str:
+    """Our malloc frees quarantined blocks, even in a module that never calls free."""
+    if not any(f"__cucatch_{name}" in routines for name in _HEAP_CALLS):
+        return ""
+    declared = {function.signature.data.name for function in state.functions(module)}
+    return "".join(f"{text}\n" for name, text in _HEAP_CALLS.items() if name not in declared)
+
+
+def _mentioned(ops: list[Operation], variables: dict[str, ptx.Declaration]) -> set[str]:
+    fields = (ptx.template_of(op).fields for op in ops if not op._operands)
+    return set().union(*fields, *(variable.refers for variable in variables.values()))
+
+
+def _listed(
+    manifest: Manifest, variables: dict[str, ptx.Declaration], mentioned: set[str]
+) -> list[tuple[str, int, int]]:
+    """The variables whose address an initialiser may take, for lookups by address."""
+    listed = []
+    for index, entry in enumerate(manifest.objects):
+        variable = None if entry.function else variables.get(entry.name)
+        if variable is None or variable.space not in ("global", "const") or not variable.size:
+            continue
+        # NVRTC emits a thousand unused constants of libcu++'s classes, which a lookup would search.
+        if variable.size <= 8 and variable.name.startswith("_ZN") and entry.name not in mentioned:
+            continue
+        if not any(word in variable.prefix for word in (".managed", ".extern", "ref")):
+            listed.append((variable.name, variable.size, index))
+    return listed

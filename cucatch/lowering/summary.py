@@ -1,0 +1,100 @@
+"""Reads the manifest off a module whose checks have not been lowered yet."""
+
+from __future__ import annotations
+
+import zlib
+
+from xdsl.dialects.builtin import ModuleOp
+
+from cucatch.dialects import checks, cucatch, editing, ptx, state
+from cucatch.frontends.ptx.syntax import Position
+from cucatch.manifest import Frame, Kernel, Manifest, MemoryObject, Parameter, Proof, Site, Status
+
+_DEARNESS = {status: index for index, status in enumerate(Status)}
+_PROVABLE = "its range follows from the grid and the arguments"
+
+
+def build_manifest(module: ModuleOp) -> Manifest:
+    header, progress, catalog = (
+        state.header_of(module),
+        state.progress_of(module),
+        state.catalog_of(module),
+    )
+    files = (header.source, *header.files)
+
+    def frames(position: Position | None) -> tuple[Frame, ...]:
+        found: list[Frame] = []
+        if position is not None and not position.file and header.files:
+            return ()  # the compiler's own helper, among code with line info: its caller counts
+        while position is not None:
+            file = files[position.file] if position.file < len(files) else header.source
+            found.append(Frame(file, position.line, position.column))
+            position = position.inlined_at
+        return tuple(found)
+
+    verdicts = _verdicts(module)
+    sites = []
+    for index, entry in enumerate(catalog.sites):
+        default = (Status.UNCHECKED, entry.unchecked) if entry.unchecked else (Status.SAFE, "")
+        status, reason = verdicts.get(index, default)
+        place = (entry.function, entry.action, entry.space, entry.opcode, frames(entry.at))
+        sites.append(Site(*place, status, reason, entry.argument, entry.coarse, entry.instruction))
+    objects = [
+        MemoryObject(o.name, o.space, o.size, o.function, frames(o.at)) for o in catalog.objects
+    ]
+    identity = repr((header.source, header.digest, progress)).encode(errors="replace")
+    return Manifest(
+        zlib.crc32(identity), progress.metadata, _kernels(module), tuple(sites), tuple(objects)
+    )
+
+
+def _verdicts(module: ModuleOp) -> dict[int, tuple[Status, str]]:
+    """For each access, the dearest treatment that it gets on a hot path."""
+    verdicts: dict[int, tuple[Status, str]] = {}
+    for function, twin in state.twins(module):
+        if twin.partial:
+            continue
+        for op in editing.ops_among(editing.blocks_of(function.body), cucatch.ACCESS_OPS):
+            if not (info := checks.info_of(op)).cold:
+                before = verdicts.get(info.site)
+                if before is None or _DEARNESS[info.status] > _DEARNESS[before[0]]:
+                    verdicts[info.site] = (info.status, info.reason or "no check was inserted")
+        for site, *_ in twin.proof.by_site if twin.proof else ():
+            verdicts[site] = (Status.LAUNCH, _PROVABLE)
+    return verdicts
+
+
+def _kernels(module: ModuleOp) -> tuple[Kernel, ...]:
+    twins = {
+        (twin.original, twin.partial): (f.signature.data.name, twin)
+        for f, twin in state.twins(module)
+    }
+    kernels = []
+    for function in state.functions(module):
+        signature = function.signature.data
+        if not signature.kernel or function.body.first_block is None or state.twin_of(function):
+            continue
+        name, twin = twins.get((signature.name, False), (None, state.Twin(signature.name)))
+        partial, _ = twins.get((signature.name, True), (None, None))
+        reason = "" if name else "its parameters leave no room for another"
+        described = (_parameters(signature), twin.pointers, _proof(twin.proof))
+        needs = (twin.needs_shadow, twin.uses_heap)
+        kernels.append(Kernel(signature.name, name, partial, *described, *needs, reason))
+    return tuple(kernels)
+
+
+def _parameters(signature: ptx.Signature) -> tuple[Parameter, ...]:
+    def type_of(param: ptx.Declaration) -> str:
+        words = [word[1:] for word in param.prefix.split()]
+        return next((w for w in words if w[:1] in "usbf" and w[1:].isdigit()), "b8")
+
+    placed = zip(signature.params, signature.offsets, strict=False)
+    return tuple(Parameter(p.name, offset, p.size or 0, type_of(p)) for p, offset in placed)
+
+
+def _proof(proof: state.LaunchProof | None) -> Proof | None:
+    if proof is None:
+        return None
+    steps = tuple((step[0], step[1], step[2]) for step in proof.steps)
+    by_site = tuple((entry[0], entry[1:]) for entry in proof.by_site)
+    return Proof(steps, proof.conditions, by_site, proof.complete)

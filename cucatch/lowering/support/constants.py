@@ -1,0 +1,90 @@
+"""The numbers that the templates name: those of `abi`, and a few that only device code needs."""
+
+import ctypes
+from ctypes import c_uint64
+
+from cucatch import abi
+
+NO_TABLE = 0xFFFFFFFF  # in place of the .local address of a thread's table
+
+
+class Trailer(ctypes.Structure):
+    """Ends a tracked block of the device heap, after its bytes and a red zone of one granule."""
+
+    _fields_ = (
+        ("check", c_uint64),  # the block's address ^ TRAILER_CHECK
+        ("size", c_uint64),
+        ("allocated_at", c_uint64),
+        ("freed_at", c_uint64),  # abi.NEVER while live, so one atomic both frees and says where
+    )
+
+
+def _log2(power: int) -> int:
+    return power.bit_length() - 1
+
+
+def _letters(letters: str) -> int:
+    """A set of ASCII letters, as a mask to be shifted by `code - 64`."""
+    return sum(1 << (ord(letter) - 64) for letter in letters)
+
+
+def _layouts() -> dict[str, int]:
+    values = {}
+    for structure in (
+        abi.Bounds,
+        abi.Context,
+        abi.Counter,
+        abi.Entry,
+        abi.Record,
+        abi.ThreadEntry,
+        abi.ThreadHeader,
+        Trailer,
+    ):
+        values[f"sizeof.{structure.__name__}"] = ctypes.sizeof(structure)
+        for name, *_ in structure._fields_:
+            values[f"{structure.__name__}.{name}"] = getattr(structure, name).offset
+    for axis, letter in enumerate("xyz"):
+        for field in ("Record.thread", "Record.block"):
+            values[f"{field}.{letter}"] = values[field] + axis * ctypes.sizeof(ctypes.c_uint32)
+    return values
+
+
+CONSTANTS: dict[str, int] = {
+    **{name: value for name, value in vars(abi).items() if name.isupper()},
+    **{f"Event.{event.name}": event.value for event in abi.Event},
+    # An origin's bare name is its place in `Bounds.info`.
+    **{origin.name: origin << abi.ORIGIN_SHIFT for origin in abi.Origin},
+    **_layouts(),
+    "NO_TABLE": NO_TABLE,
+    "ORIGIN_MASK": 0xFFFFFFFF >> abi.ORIGIN_SHIFT << abi.ORIGIN_SHIFT,
+    "INFO_TAG_MASK": 0xFF << abi.INFO_TAG_SHIFT,
+    "LOCAL_TAG_MASK": (1 << abi.LOCAL_TAG_BITS) - 1,
+    "KERNEL_ID_MASK": (1 << abi.KERNEL_ID_BITS) - 1,
+    "SITE_MASK": (1 << abi.SITE_BITS) - 1,
+    "SITE_ALIGN_BITS": _log2(abi.SITE_WHOLE_WORD) - abi.SITE_ALIGN_SHIFT,
+    "REGION_MASK": abi.REGIONS - 1,
+    "GRANULE_BITS": abi.REGION_SHIFT - abi.GRANULE_SHIFT,
+    "SHADOW_PAGE_UNIT": 1 << abi.SHADOW_PAGE_SHIFT,
+    "COUNTER_MASK": abi.COUNTERS - 1,
+    "COUNTER_PROBES": 32,
+    "STRIKE_MASK": abi.STRIKE_SLOTS - 1,
+    "QUARANTINE_BITS": _log2(abi.QUARANTINE_SLOTS),
+    # Odd multipliers that spread a key's bits upwards.
+    "MIX_A": 0x9E3779B97F4A7C15,
+    "MIX_B": 0xD6E8FEB86659FD93,
+    # Two kinds of miss, which `__cucatch_find` tells only the other routines.
+    "MISSING_OPEN": abi.Origin.MISSING << abi.ORIGIN_SHIFT | 1,
+    "MISSING_STALE": abi.Origin.MISSING << abi.ORIGIN_SHIFT | abi.INFO_DEAD,
+    "HEAP_SHIFT": _log2(abi.HEAP_GRANULE),
+    "HEAP_ROUND_UP": 2 * abi.HEAP_GRANULE - 1,  # to a granule, and one more for the red zone
+    "HEAP_LARGEST": 1 << 34,
+    "HEAP_ANCHOR_GAP": 1 << 32,
+    "TRAILER_CHECK": 0x6375636174636821,
+    "PRINTF_PERCENT": ord("%"),
+    "PRINTF_STAR": ord("*"),
+    "PRINTF_STRING": ord("s"),
+    "PRINTF_POINTER": ord("p"),
+    "PRINTF_FIRST_LETTER": 64,
+    "PRINTF_LENGTHS": _letters("hlLjzt"),
+    "PRINTF_EIGHT_BYTES": _letters("lLjzt" + "aAeEfFgG" + "psn"),
+}

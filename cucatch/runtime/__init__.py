@@ -1,0 +1,1 @@
+"""Tables, allocation, launches and reports, on a GPU or the simulator."""

@@ -1,0 +1,186 @@
+"""Turns a device's `abi.Record` into a `Violation`. It knows nothing of who launched the kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from cucatch import abi
+from cucatch.abi import Event, Origin
+from cucatch.manifest import Frame, Manifest, Site, Status
+from cucatch.runtime.demangle import demangle, plain_name, variable_name
+from cucatch.runtime.sources import Sources, users_frame
+from cucatch.runtime.violation import Allocation, Kind, Stack, Violation
+
+_KINDS = {
+    Event.OUT_OF_BOUNDS: Kind.OUT_OF_BOUNDS,
+    Event.DEAD: Kind.USE_AFTER_FREE,
+    Event.MISALIGNED: Kind.MISALIGNED,
+    Event.WILD: Kind.WILD_POINTER,
+    Event.INVALID_FREE: Kind.INVALID_FREE,
+    Event.DOUBLE_FREE: Kind.DOUBLE_FREE,
+    Event.UNCHECKED: Kind.WILD_POINTER,
+}
+_UNKNOWN_SITE = Site("", "access", "", "", (), Status.CHECKED, "")
+
+
+def origin_of(record: abi.Record) -> Origin:
+    return Origin(record.info >> abi.ORIGIN_SHIFT)
+
+
+def decode_record(
+    record: abi.Record,
+    manifest: Manifest,
+    kernel: str,
+    allocation: Allocation | None = None,
+    *,
+    argument: int | None = None,
+    count: int = 1,
+    host_stack: Stack = (),
+    sources: Sources | None = None,
+    manifests: Mapping[int, Manifest] | None = None,
+) -> Violation:
+    """Describe any record but `Event.RUNAWAY`.
+
+    `kernel` is the original's mangled name. `allocation` is what the host knows of the memory,
+    as it was at that launch: if it is `freed`, a miss becomes a use after free. Variables and
+    device-heap blocks need none. Pass an `Event.UNCHECKED` record only once its address is known
+    to be wild. `manifests`, by `Manifest.module`, finds a malloc or free in another module.
+    """
+    sources = sources or Sources()
+    site = _site(manifest, record.site)
+    origin = origin_of(record)
+    space = site.space
+    if origin is Origin.OBJECT and record.event == Event.INVALID_FREE and not record.base:
+        allocation = Allocation(0, None, "thread's stack or its block's shared memory")
+    elif origin in (Origin.OBJECT, Origin.BOUNDARY):
+        allocation, space = _describe_object(record, manifest, sources, space)
+    elif origin is Origin.HEAP:
+        known = {**(manifests or {}), manifest.module: manifest}
+        allocation = _describe_heap_block(record, known, sources)
+    elif allocation is None and origin in (Origin.ARGUMENT, Origin.TABLE) and record.base:
+        dead = bool(record.info & abi.INFO_DEAD)
+        allocation = Allocation(record.base, None if dead else record.size, freed=dead)
+    kind = _kind(record, allocation)
+    if allocation is not None and space in ("generic", ""):
+        space = "global"
+    frames, own = _frames(record, manifest, sources)
+    is_free = kind in (Kind.INVALID_FREE, Kind.DOUBLE_FREE)
+    return Violation(
+        kind=kind,
+        action="free" if is_free else site.action,
+        address=_without_tag(record.address, allocation),
+        size=0 if is_free else record.width,
+        space=space,
+        kernel=demangle(kernel),
+        mangled_kernel=kernel,
+        file=own and own.file,
+        line=own and own.line,
+        thread=(record.thread[0], record.thread[1], record.thread[2]),
+        block=(record.block[0], record.block[1], record.block[2]),
+        frames=frames,
+        argument=site.argument if argument is None else argument,
+        allocation=allocation,
+        host_stack=host_stack,
+        count=max(count, 1),
+    )
+
+
+def describe_place(record: abi.Record, manifest: Manifest) -> str:
+    """`file:line` of the user's code behind a record."""
+    _, own = _frames(record, manifest, Sources())
+    return f"{own.file}:{own.line}" if own else "an unknown line"
+
+
+def explain_runaway(record: abi.Record, manifest: Manifest, kernel: str) -> str:
+    return (
+        f"cucatch stopped {demangle(kernel)}: thread {tuple(record.thread)} of block "
+        f"{tuple(record.block)} kept failing at {describe_place(record, manifest)}, as happens "
+        "when a loop's end depends on a bad load, which gives zero"
+    )
+
+
+def explain_unchecked(record: abi.Record, manifest: Manifest) -> str:
+    """Why an `Event.UNCHECKED` access was let through, to count it by."""
+    site = _site(manifest, record.site)
+    if site.status is Status.UNCHECKED and site.reason:
+        return site.reason
+    return "a pointer into memory whose bounds are not known"
+
+
+def _site(manifest: Manifest, index: int) -> Site:
+    return manifest.sites[index] if index < len(manifest.sites) else _UNKNOWN_SITE
+
+
+def _kind(record: abi.Record, allocation: Allocation | None) -> Kind:
+    kind = _KINDS[Event(record.event)]
+    if origin_of(record) in (Origin.OBJECT, Origin.BOUNDARY):
+        return Kind.USE_AFTER_SCOPE if kind is Kind.USE_AFTER_FREE else kind
+    if allocation and allocation.freed and kind in (Kind.OUT_OF_BOUNDS, Kind.WILD_POINTER):
+        return Kind.USE_AFTER_FREE
+    return kind
+
+
+def _without_tag(address: int, allocation: Allocation | None) -> int:
+    """A wild pointer's top byte is no tag, and helps to recognise it (-1, say)."""
+    return address & abi.ADDRESS_MASK if allocation else address
+
+
+def _frames(record: abi.Record, manifest: Manifest, sources: Sources) -> tuple[Stack, Frame | None]:
+    """Every known frame, and the one to blame. Under -G a header's function is a real call."""
+    site = _site(manifest, record.site)
+    own, stack = users_frame(site.frames), _stack(site, sources)
+    if record.caller and (caller := _site(manifest, record.caller - 1)) is not site:
+        # NVRTC's built-in functions have no line info, and a line of PTX has no column.
+        calling = users_frame(caller.frames)
+        if own is None or (calling is not None and own.column == 0 < calling.column):
+            own, stack = calling, stack + _stack(caller, sources)
+    return stack, own or next(iter(site.frames), None)
+
+
+def _stack(site: Site, sources: Sources) -> Stack:
+    """Only the outermost frame's function is known: the others were inlined into it."""
+    inlined = tuple(sources.locate(frame) for frame in site.frames[:-1])
+    return inlined + tuple(sources.locate(f, plain_name(site.function)) for f in site.frames[-1:])
+
+
+def _describe_object(
+    record: abi.Record, manifest: Manifest, sources: Sources, space: str
+) -> tuple[Allocation, str]:
+    index = record.info & abi.INFO_INDEX_MASK
+    dead = record.event == Event.DEAD or bool(record.info & abi.INFO_DEAD)
+    base = record.base & abi.ADDRESS_MASK
+    if not 0 < index < len(manifest.objects):
+        noun = "stack object" if dead or space == "local" else "variable"
+        size = None if dead else record.size
+        return Allocation(base, size, noun, freed=dead), "local" if dead else space
+    found = manifest.objects[index]
+    name = variable_name(found.name)
+    if found.space == "local":
+        owner = f" of {plain_name(found.function)}" if found.function else ""
+        noun = f"stack object{owner}"
+        name = "" if name.startswith("__local_depot") else name
+    elif found.space == "shared" and found.size is None:
+        noun = "dynamic shared memory region"
+    else:
+        noun = f"{'constant' if found.space == 'const' else found.space} variable"
+    declared = tuple(sources.locate(frame) for frame in found.frames)
+    size = found.size if dead else record.size
+    return Allocation(base, size, noun, name, dead, declared), found.space
+
+
+def _describe_heap_block(
+    record: abi.Record, manifests: Mapping[int, Manifest], sources: Sources
+) -> Allocation:
+    def stack(place: int) -> Stack:
+        manifest = manifests.get(place >> 32) if place else None
+        return _stack(_site(manifest, place & 0xFFFFFFFF), sources) if manifest else ()
+
+    freed = record.event in (Event.DEAD, Event.DOUBLE_FREE) or bool(record.info & abi.INFO_DEAD)
+    return Allocation(
+        record.base,
+        record.size,
+        "device-heap block",
+        freed=freed,
+        allocated_at=stack(record.allocated_at),
+        freed_at=stack(record.freed_at) if freed else (),
+    )

@@ -1,0 +1,273 @@
+"""A real GPU, on CuPy's current device and stream."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import ctypes
+import importlib
+import re
+import time
+from collections.abc import Callable, Sequence
+from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
+from typing import Any
+
+from cucatch import abi, manifest_io
+from cucatch.errors import InputError
+from cucatch.runtime import driver as cuda
+from cucatch.runtime.device import DeviceError, Dim3
+from cucatch.runtime.gpu_stack import STACK_FACTOR, STACK_MARGIN, with_unbounded_stack
+
+_COMPUTE_CAPABILITY = (75, 76)
+_STACK_LIMIT, _HEAP_LIMIT = 0, 2
+_REGISTERS, _MAX_DYNAMIC_SHARED = 4, 8
+_RANGE_START, _RANGE_SIZE = 11, 12
+_ERROR_LOG, _ERROR_LOG_SIZE = 5, 6
+_ATTACH_GLOBAL = _NON_BLOCKING = 1
+_PORTABLE_AND_MAPPED = 3
+_BUSY_WAIT_SECONDS = 0.002
+
+_raised_stack_limits: dict[int, int] = {}  # by context
+
+
+class GpuDevice:
+    def __init__(self) -> None:
+        self.driver = cuda.load_driver()
+        self.cupy = _import_cupy()
+        try:
+            self.ordinal: int = self.cupy.cuda.runtime.getDevice()
+        except RuntimeError as error:
+            raise DeviceError(f"CuPy cannot use the GPU: {error}") from None
+        handle = self.driver.get("cuDeviceGet", c_int, self.ordinal)
+        self._context = self.driver.get("cuDevicePrimaryCtxRetain", c_void_p, handle)
+        major, minor = (
+            self.driver.get("cuDeviceGetAttribute", c_int, attribute, handle)
+            for attribute in _COMPUTE_CAPABILITY
+        )
+        self.architecture = major * 10 + minor
+        self._own_stream: int | None = None
+        self._resources: dict[int, str] = {}  # each handle, and the call that frees it
+
+    def beside_kernels(self) -> GpuDevice:
+        """The same device on a stream of its own, whose copies wait for no kernel."""
+        self._bind()
+        other = copy.copy(self)
+        other._own_stream = self.driver.get("cuStreamCreate", c_void_p, _NON_BLOCKING)
+        self._resources[other._own_stream] = "cuStreamDestroy_v2"
+        return other
+
+    def stream(self) -> int:
+        """The stream to use now. It also makes our context current in this thread."""
+        self._bind()
+        return self._own_stream or self.cupy.cuda.get_current_stream().ptr
+
+    def allocate(self, size: int, *, managed: bool = False) -> int:
+        self._bind()
+        if size >> 63:
+            raise self.driver.error(cuda.OUT_OF_MEMORY)
+        if managed:
+            address = self.driver.get("cuMemAllocManaged", c_uint64, size, _ATTACH_GLOBAL)
+        else:
+            address = self.driver.get("cuMemAlloc_v2", c_uint64, size)
+        self._resources[address] = "cuMemFree_v2"
+        return address
+
+    def release(self, address: int) -> None:
+        self._bind()
+        self.driver.call(self._resources.pop(address), address)
+
+    def allocate_mapped(self, size: int) -> tuple[int, memoryview]:
+        self._bind()
+        host = self.driver.get("cuMemHostAlloc", c_void_p, size, _PORTABLE_AND_MAPPED)
+        self._resources[host] = "cuMemFreeHost"
+        ctypes.memset(host, 0, size)
+        address = self.driver.get("cuMemHostGetDevicePointer_v2", c_uint64, host, 0)
+        return address, memoryview((ctypes.c_ubyte * size).from_address(host)).cast("B")
+
+    def write(self, address: int, data: bytes | memoryview) -> None:
+        data = bytes(data)
+        self._finish("cuMemcpyAsync", address, data, len(data))
+
+    def read(self, address: int, size: int) -> bytes:
+        buffer = ctypes.create_string_buffer(size)
+        self._finish("cuMemcpyAsync", buffer, address, size)
+        return buffer.raw
+
+    def fill(self, address: int, word: int, count: int) -> None:
+        self._finish("cuMemsetD32Async", address, word, count)
+
+    def address_range(self, address: int) -> tuple[int, int] | None:
+        self._bind()
+        functions = self.driver.functions
+        start, size = c_uint64(), c_size_t()
+        ranges = []
+        status = functions["cuMemGetAddressRange_v2"](byref(start), byref(size), address)
+        if status in cuda.FAULTS:
+            raise self.driver.error(status)
+        if not status:
+            ranges.append((start.value, size.value))
+        # One buffer can span several mappings of a reserved range, and this gives the whole.
+        query = functions["cuPointerGetAttribute"]
+        if not (
+            query(byref(start), _RANGE_START, address) or query(byref(size), _RANGE_SIZE, address)
+        ):
+            ranges.append((start.value, size.value))
+        inside = [(base, length) for base, length in ranges if base <= address < base + length]
+        return max(inside, key=lambda found: found[1], default=None)
+
+    def open_range(self) -> tuple[int, int]:
+        """Kernels can use registered host memory, and a non-PIE program's heap lies low."""
+        start = 1 << 32
+        with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
+            heaps = [int(line.split(b"-")[0], 16) for line in maps if line.endswith(b"[heap]\n")]
+            start = min([start, *heaps])
+        return start, 1 << abi.TAG_SHIFT
+
+    def heap_size(self) -> int:
+        self._bind()
+        return self.driver.get("cuCtxGetLimit", c_size_t, _HEAP_LIMIT)
+
+    def load(self, ptx: str, name: str, original: str | None = None) -> GpuModule:
+        """Twins get no more registers than their originals leave room for.
+
+        `original` is the PTX before it was checked, which is quicker to measure.
+        """
+        manifest = manifest_io.extract(ptx, name)
+        if manifest is None:
+            return self._assemble(ptx, name)
+        from cucatch.lowering.registers import assemble_or_relax, limit_registers
+
+        plain = self._assemble(original or ptx, name)
+        used = {kernel.name: plain.registers(kernel.name) for kernel in manifest.kernels}
+        self.release(plain.handle)
+        if with_unbounded_stack(original or ptx):
+            self._raise_stack_limit()
+        limited = limit_registers(ptx, manifest, used)
+        return assemble_or_relax(limited, lambda text: self._assemble(text, name))
+
+    def synchronize(self) -> None:
+        self._wait(self.stream())
+        self.driver.call("cuCtxSynchronize")
+
+    def close(self) -> None:
+        """Free everything. After a fault the driver refuses, and there is nothing to be done."""
+        with contextlib.suppress(DeviceError):
+            self.synchronize()
+            while self._resources:
+                handle, call = self._resources.popitem()
+                self.driver.call(call, handle)
+
+    def _bind(self) -> None:
+        current = c_void_p()
+        self.driver.functions["cuCtxGetCurrent"](byref(current))
+        if current.value is None:
+            self.driver.call("cuCtxSetCurrent", self._context)
+        elif current.value != self._context:
+            raise DeviceError(f"this Sanitizer belongs to GPU {self.ordinal}, which is not current")
+
+    def _finish(self, name: str, *arguments: object) -> None:
+        stream = self.stream()
+        self._wait(stream)
+        self.driver.call(name, *arguments, stream)
+        self.driver.call("cuStreamSynchronize", stream)
+
+    def _wait(self, stream: int) -> None:
+        """Wait in Python, where Ctrl-C is heard even if a kernel never ends."""
+        patience = time.monotonic() + _BUSY_WAIT_SECONDS
+        while self.driver.functions["cuStreamQuery"](stream) == cuda.NOT_READY:
+            if time.monotonic() > patience:
+                time.sleep(0.0002)
+
+    def _assemble(self, ptx: str, name: str) -> GpuModule:
+        self._bind()
+        handle, log = c_void_p(), ctypes.create_string_buffer(1 << 14)
+        options = (c_int * 2)(_ERROR_LOG, _ERROR_LOG_SIZE)
+        values = (c_void_p * 2)(ctypes.addressof(log), len(log))
+        text = ptx.encode("ascii", errors="replace")  # ptxas refuses the rest, even in comments
+        load = self.driver.functions["cuModuleLoadDataEx"]
+        if status := load(byref(handle), text, len(options), options, values):
+            raise self._refusal(status, log.value.decode(errors="replace"), ptx, name)
+        assert handle.value is not None
+        self._resources[handle.value] = "cuModuleUnload"
+        return GpuModule(self, handle.value)
+
+    def _refusal(self, status: int, log: str, ptx: str, name: str) -> Exception:
+        if status in cuda.FAULTS:
+            return self.driver.error(status)
+        if status == cuda.UNSUPPORTED_PTX_VERSION or "Unsupported .version" in log:
+            major, minor = divmod(self.driver.get("cuDriverGetVersion", c_int) // 10, 100)
+            version = re.search(r"\.version\s+(\S+)", ptx)
+            return InputError(
+                f"PTX {version[1] if version else ''} is newer than the driver, which supports "
+                f"CUDA {major}.{minor}: update the driver, or compile with an older toolkit",
+                name,
+            )
+        cause = log.strip().splitlines()[0] if log.strip() else self.driver.error(status)
+        return InputError(f"the driver cannot load it on sm_{self.architecture}: {cause}", name)
+
+    def _raise_stack_limit(self) -> None:
+        limit = self.driver.get("cuCtxGetLimit", c_size_t, _STACK_LIMIT)
+        if _raised_stack_limits.get(self._context) != limit:
+            with contextlib.suppress(DeviceError):  # no memory for it: the old limit may do
+                self.driver.call("cuCtxSetLimit", _STACK_LIMIT, STACK_FACTOR * limit + STACK_MARGIN)
+            raised = self.driver.get("cuCtxGetLimit", c_size_t, _STACK_LIMIT)
+            _raised_stack_limits[self._context] = raised
+
+
+class GpuModule:
+    def __init__(self, device: GpuDevice, handle: int) -> None:
+        self.handle = handle
+        self._driver = device.driver
+        self._stream: Callable[[], int] = device.stream
+        self._functions: dict[str, int] = {}
+        self._shared_limits: dict[str, int] = {}
+
+    def registers(self, kernel: str) -> int:
+        return self._driver.get("cuFuncGetAttribute", c_int, _REGISTERS, self._function(kernel))
+
+    def launch(
+        self,
+        kernel: str,
+        grid: Dim3,
+        block: Dim3,
+        shared_bytes: int,
+        arguments: Sequence[bytes],
+        *,
+        cooperative: bool = False,
+    ) -> None:
+        stream = self._stream()
+        function = self._functions.get(kernel) or self._function(kernel)
+        if shared_bytes > self._shared_limits[kernel]:
+            self._allow_shared(kernel, shared_bytes)
+        pointers = (ctypes.c_char_p * len(arguments))(*arguments)
+        call = (function, *grid, *block, shared_bytes, stream, pointers)
+        if cooperative:
+            status = self._driver.functions["cuLaunchCooperativeKernel"](*call)
+        else:
+            status = self._driver.functions["cuLaunchKernel"](*call, None)
+        if status:
+            raise self._driver.error(status, f"cannot launch {kernel} with {grid} x {block}")
+
+    def _function(self, kernel: str) -> int:
+        function = self._driver.get("cuModuleGetFunction", c_void_p, self.handle, kernel.encode())
+        limit = self._driver.get("cuFuncGetAttribute", c_int, _MAX_DYNAMIC_SHARED, function)
+        self._shared_limits[kernel] = limit
+        self._functions[kernel] = function
+        return function
+
+    def _allow_shared(self, kernel: str, size: int) -> None:
+        allow = self._driver.functions["cuFuncSetAttribute"]
+        if status := allow(self._functions[kernel], _MAX_DYNAMIC_SHARED, size):
+            raise self._driver.error(
+                status, f"cannot give {kernel} {size:,} bytes of shared memory"
+            )
+        self._shared_limits[kernel] = size
+
+
+def _import_cupy() -> Any:
+    try:
+        return importlib.import_module("cupy")
+    except ImportError:
+        raise DeviceError(
+            'CuPy is not installed (`pip install ".[cu13]"` in a clone of cucatch)'
+        ) from None

@@ -1,0 +1,151 @@
+"""From a file or a string to PTX, through whichever front end reads it."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cucatch import manifest_io, textio
+from cucatch.errors import CucatchError, InputError
+from cucatch.manifest import Kernel, Manifest, Parameter
+from cucatch.runtime.sources import GENERATED_PTX
+from cucatch.settings import Settings
+
+_CODE = "<code>"
+_LANGUAGES = {".cu": "cu", ".cuh": "cu", ".ptx": "ptx", ".mlir": "mlir"}
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.S)
+_PTX = re.compile(r"\s*\.(version|target|address_size|visible|entry|func|extern|global)\b")
+_MLIR = re.compile(r"^\s*\"?(gpu\.(module|func)|builtin\.module|func\.func)\b|\bmemref<", re.M)
+_CUDA = re.compile(r"__global__|__device__|^\s*#\s*include\b", re.M)
+_RELOCATABLE = {"-rdc=true", "--relocatable-device-code=true", "-dc", "--device-c"}
+_CACHED_MODULES = 64
+
+
+class Source(NamedTuple):
+    text: str
+    name: str
+    language: str  # "cu", "ptx" or "mlir"
+
+
+class Built(NamedTuple):
+    ptx: str
+    manifest: Manifest
+    original: str | None  # the PTX that it was made from, if there was any
+
+
+def read_source(path: str | os.PathLike[str] | None, code: str | bytes | None = None) -> Source:
+    if (path is None) == (code is None):
+        raise CucatchError("give either a path or code=, and not both")
+    if isinstance(code, str | bytes):
+        text = (
+            textio.decode(code, _CODE) if isinstance(code, bytes) else textio.normalise(code, _CODE)
+        )
+        guess = _guess_language(text) or "cu"
+        return Source(text, f"{_CODE}.{guess}", guess)
+    if not isinstance(path, str | os.PathLike):
+        raise CucatchError(f"cannot load a {type(code if path is None else path).__name__}")
+    name = os.fspath(path)
+    if "\n" in name and not os.path.exists(name):
+        raise CucatchError("the first argument is a path; pass source text as code=...")
+    text = textio.read_text(name)
+    language = _LANGUAGES.get(os.path.splitext(name)[1].lower()) or _guess_language(text)
+    if language is None:
+        raise InputError("this is not CUDA C++ (.cu), PTX (.ptx) or MLIR (.mlir)", name)
+    return Source(text, name, language)
+
+
+def _guess_language(text: str) -> str | None:
+    text = _COMMENT.sub("", text)
+    if _PTX.match(text):
+        return "ptx"
+    if _CUDA.search(text):
+        return "cu"
+    return "mlir" if _MLIR.search(text) else None
+
+
+def build(
+    source: Source,
+    settings: Settings,
+    options: Sequence[str] = (),
+    architecture: int | None = None,
+    *,
+    checked: bool = True,
+) -> Built:
+    """Results are kept for the life of the process."""
+    if isinstance(options, str):
+        raise CucatchError(f"options must be a sequence of strings, such as ({options!r},)")
+    if not isinstance(options, Sequence) or not all(isinstance(o, str) for o in options):
+        raise CucatchError(f"options must be a sequence of strings, such as ('-G',): {options!r}")
+    if source.language == "mlir":
+        return _instrument_mlir(source.text, source.name, settings)
+    if source.language == "ptx":
+        return _from_ptx(source.text, source.name, settings if checked else None)
+    # Headers may have changed since last time, and only the compiler knows which they are.
+    has_own_headers = re.search(r'#\s*include\s*"', source.text) or any(map(_adds_headers, options))
+    compile_cuda = _compile.__wrapped__ if has_own_headers else _compile
+    ptx = compile_cuda(source.text, source.name, tuple(options), architecture)
+    if _RELOCATABLE.intersection(options):
+        settings = replace(settings, relocatable=True)
+    try:
+        return _from_ptx(ptx, GENERATED_PTX, settings if checked else None)
+    except InputError as error:
+        raise InputError(str(error), source.name) from None
+
+
+def _adds_headers(option: object) -> bool:
+    return str(option).startswith(("-I", "-i", "--include", "--pre-include"))
+
+
+@functools.lru_cache(_CACHED_MODULES)
+def _compile(text: str, name: str, options: tuple[str, ...], architecture: int | None) -> str:
+    from cucatch.frontends.cuda import compile_source
+
+    return compile_source(text, name, options, architecture=architecture)
+
+
+@functools.lru_cache(_CACHED_MODULES)
+def _from_ptx(ptx: str, name: str, settings: Settings | None) -> Built:
+    """Without settings, no checks are added."""
+    if manifest := manifest_io.extract(ptx, name):
+        return Built(ptx, manifest, None)
+    if settings is None:
+        return _describe(ptx, name)
+    from cucatch.compiler import instrument
+
+    module = instrument(ptx, name, settings)
+    return Built(module.ptx, module.manifest, ptx)
+
+
+@functools.lru_cache(_CACHED_MODULES)
+def _instrument_mlir(text: str, name: str, settings: Settings) -> Built:
+    from cucatch.compiler import instrument_ir
+    from cucatch.dialects import state
+    from cucatch.frontends.mlir import parse_kernels
+    from cucatch.lowering.emit import emit_ptx
+    from cucatch.transforms.base import LOWERED
+
+    parsed = parse_kernels(text, name)
+    if LOWERED in state.progress_of(parsed).passes:  # its manifest is in the text by now
+        return _from_ptx(emit_ptx(parsed), name, settings)
+    module = instrument_ir(parsed, settings)
+    return Built(module.ptx, module.manifest, None)
+
+
+def _describe(ptx: str, name: str) -> Built:
+    """PTX as it is, with a manifest that only lists its kernels' parameters."""
+    from cucatch.frontends.ptx import reader, syntax
+
+    kernels = []
+    for item in reader.read_module(ptx, name).items:
+        if isinstance(item, syntax.Function) and item.is_kernel and item.body is not None:
+            parameters, end = [], 0
+            for variable in item.params:
+                offset = end + -end % variable.align
+                end = offset + (variable.size or 0)
+                parameters.append(Parameter(variable.name, offset, end - offset, variable.type))
+            kernels.append(Kernel(item.name, None, None, tuple(parameters), (), None, False, False))
+    return Built(ptx, Manifest(0, "", tuple(kernels), (), ()), None)

@@ -1,0 +1,205 @@
+"""Violations as text for people."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+from cucatch.runtime.violation import Allocation, Kind, Location, Stack, Violation
+from cucatch.textio import printable
+
+_ERROR, _BOLD, _PLACE, _FAINT = "1;31", "1", "36", "2"
+_LABEL_COLUMNS = 11
+_NULL_PAGE = 1 << 16
+_HOST_FRAMES = 3
+_MAX_KERNEL_COLUMNS = 200
+
+
+def use_colour(stream: TextIO) -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    if os.environ.get("FORCE_COLOR", "0") not in ("", "0"):
+        return True
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def render(violation: Violation, *, colour: bool = False) -> str:
+    """One report, without a final newline."""
+    return "\n".join(_Writer(colour).report(violation))
+
+
+def render_all(violations: Sequence[Violation], *, colour: bool = False) -> str:
+    return "\n\n".join(render(violation, colour=colour) for violation in violations)
+
+
+def summarise(violations: Sequence[Violation]) -> str:
+    """`3 violations: 2 out-of-bounds, 1 double-free`."""
+    if not violations:
+        return "no violations"
+    kinds = Counter(violation.kind for violation in violations)
+    listed = ", ".join(f"{number} {kind}" for kind, number in kinds.items())
+    return f"{plural(len(violations), 'violation')}: {listed}"
+
+
+def plural(number: int, noun: str, several: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else several or noun + 's'}"
+
+
+def short_path(file: str) -> str:
+    """A path relative to the current folder, if it lies inside it."""
+    try:
+        return file.removeprefix(os.getcwd() + os.sep)
+    except OSError:
+        return file
+
+
+class _Writer:
+    def __init__(self, colour: bool) -> None:
+        self._colour = colour
+
+    def report(self, violation: Violation) -> Iterator[str]:
+        yield f"{self._paint(f'{violation.kind}:', _ERROR)} {self._paint(_title(violation), _BOLD)}"
+        if violation.kernel is None:
+            yield from self._stack("at", violation.host_stack[:_HOST_FRAMES])
+        else:
+            yield from self._device_frames(violation)
+        if violation.thread is not None:
+            yield self._row("thread", f"{violation.thread} of block {violation.block}")
+        yield self._row("address", _position(violation))
+        allocation = violation.allocation
+        if violation.argument is not None:
+            ordinal = _ordinal(violation.argument + 1)
+            yield self._row("pointer", f"argument {violation.argument} (the kernel's {ordinal})")
+        if allocation is not None:
+            yield from self._stack(_origin(allocation), allocation.allocated_at[:_HOST_FRAMES])
+            yield from self._stack("freed", allocation.freed_at[:_HOST_FRAMES])
+        if violation.kernel is not None:
+            yield from self._stack("launched", violation.host_stack[:_HOST_FRAMES])
+        if violation.count > 1:
+            yield self._row("count", f"{violation.count:,} times; the first is shown")
+        if violation.note:
+            yield self._row("note", violation.note)
+
+    def _device_frames(self, violation: Violation) -> Iterator[str]:
+        frames = violation.frames
+        if not frames and violation.file is not None:
+            frames = (Location(violation.file, violation.line or 0),)
+        if not frames:
+            return
+        places = [(frame.file, frame.line) for frame in frames]
+        blamed = (violation.file, violation.line)
+        own = places.index(blamed) if blamed in places else 0
+        yield from self._frame("at", frames[own], with_function=False, style=_BOLD)
+        for index in reversed(range(own)):
+            yield from self._frame("inside", frames[index], with_source=index == 0)
+        for frame in frames[own + 1 :]:
+            yield from self._frame("called by", frame)
+
+    def _stack(self, label: str, stack: Stack) -> Iterator[str]:
+        for index, frame in enumerate(stack):
+            if index == 0:
+                yield from self._frame(label, frame)
+            else:
+                yield self._row("", "from " + _place(frame, True), _FAINT)
+
+    def _frame(
+        self,
+        label: str,
+        frame: Location,
+        *,
+        with_function: bool = True,
+        with_source: bool = True,
+        style: str = "",
+    ) -> Iterator[str]:
+        yield self._row(label, _place(frame, with_function), _PLACE)
+        if frame.source and with_source:
+            yield self._row("", "| " + frame.source.expandtabs(1), style)
+
+    def _row(self, label: str, text: str, style: str = "") -> str:
+        return f"  {self._paint(label.ljust(_LABEL_COLUMNS), _FAINT)}{self._paint(text, style)}"
+
+    def _paint(self, text: str, style: str) -> str:
+        """Every piece of text passes through here, so none reaches a terminal unescaped."""
+        text = printable(text)
+        return f"\x1b[{style}m{text}\x1b[0m" if self._colour and style and text.strip() else text
+
+
+def _title(violation: Violation) -> str:
+    what = violation.action
+    if what != "free" and not violation.size:
+        what = "use of a pointer"
+    elif what != "free":
+        what = (
+            f"{'atomic update' if what == 'atomic' else what} of {plural(violation.size, 'byte')}"
+        )
+        if violation.space not in ("", "generic"):
+            what += f" in {'constant' if violation.space == 'const' else violation.space} memory"
+    elif violation.kind is Kind.DOUBLE_FREE:
+        what = "second free of the same memory"
+    else:
+        what = "free of a pointer that no matching allocation returned"
+    if violation.kernel is None:
+        return f"{what}, by the host"
+    kernel = violation.kernel
+    if len(kernel) > _MAX_KERNEL_COLUMNS:
+        kernel = kernel[:_MAX_KERNEL_COLUMNS] + "..."
+    return f"{what}, by kernel {kernel}"
+
+
+def _place(frame: Location, with_function: bool) -> str:
+    place = short_path(frame.file) + (f":{frame.line}" if frame.line else "")
+    return f"{place} in {frame.function}" if with_function and frame.function else place
+
+
+def _position(violation: Violation) -> str:
+    address, allocation = f"{violation.address:#x}", violation.allocation
+    if violation.kind is Kind.MISALIGNED:
+        address += " is not aligned for this access, and"
+    if allocation is None:
+        if violation.address < _NULL_PAGE:
+            plus = f" plus {violation.address:,}" if violation.address else ""
+            return f"{address} is a null pointer{plus}"
+        return f"{address} is in no known allocation"
+    what = _describe(allocation)
+    if not allocation.base:
+        return f"{address} belongs to {what}"
+    offset = violation.address - allocation.base
+    return (
+        f"{address} {_relation(offset, violation.size, allocation.size)} {what} (offset {offset:+})"
+    )
+
+
+def _relation(offset: int, width: int, size: int | None) -> str:
+    if offset < 0:
+        return f"is {plural(-offset, 'byte')} before"
+    if size is not None and offset >= size and (offset or width):
+        return f"is {plural(offset - size, 'byte') if offset > size else 'just'} past the end of"
+    if size is not None and offset + width > size:
+        return f"starts an access that runs {plural(offset + width - size, 'byte')} past the end of"
+    return f"is {plural(offset, 'byte')} into" if offset else "is the start of"
+
+
+def _describe(allocation: Allocation) -> str:
+    words = ["the"]
+    if allocation.freed:
+        words.append("expired" if "stack" in allocation.description else "freed")
+    if allocation.size is not None:
+        words.append(f"{allocation.size}-byte")
+    words.append(allocation.description)
+    if allocation.name:
+        words.append(f"'{allocation.name}'")
+    return " ".join(words)
+
+
+def _origin(allocation: Allocation) -> str:
+    """PTX does not say where a stack object was declared, only where its address is taken."""
+    if allocation.description.startswith("stack object"):
+        return "first use"
+    return "declared" if allocation.description.endswith("variable") else "allocated"
+
+
+def _ordinal(number: int) -> str:
+    teen = number % 100 in (11, 12, 13)
+    return f"{number}{'th' if teen else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"

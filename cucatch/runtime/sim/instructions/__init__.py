@@ -1,0 +1,87 @@
+"""Compile a block's instructions to steps: closures that run them for a group of threads."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cucatch.frontends.ptx.syntax import Instruction
+from cucatch.runtime.sim.decoding import COMPILERS, Site
+from cucatch.runtime.sim.flow import TRANSFERS, Block, mnemonic
+from cucatch.runtime.sim.instructions import (  # noqa: F401 (each registers its compilers)
+    access,
+    asynchronous,
+    atomics,
+    bits,
+    collectives,
+    control,
+    conversion,
+    floating,
+    integer,
+    matrix,
+)
+from cucatch.runtime.sim.routine import Routine
+from cucatch.runtime.sim.threads import Reader, Step, Threads
+from cucatch.runtime.sim.values import FaultError, UnsupportedError, is_float
+
+
+def compile_block(routine: Routine, block: Block) -> list[tuple[Step, Instruction | None]]:
+    """The last step sends the threads on."""
+    steps: list[tuple[Step, Instruction | None]] = []
+    onward = _fall_through(block)
+    for instruction in block.instructions:
+        site = Site(routine, block, instruction)
+        step = _compile(site)
+        if instruction.guard:
+            otherwise = onward if site.name in TRANSFERS else None
+            step = _guarded(site.source(instruction.guard, "pred"), step, otherwise)
+        steps.append((step, instruction))
+    if not block.instructions or mnemonic(block.instructions[-1]) not in TRANSFERS:
+        steps.append((onward, None))
+    return steps
+
+
+def _fall_through(block: Block) -> Step:
+    if block.following is None:
+        return control.leave
+    following = block.following.rank
+    if block.is_latch:
+        return lambda threads: threads.batch.repeat(threads, following)
+    return lambda threads: threads.batch.jump(threads, following)
+
+
+def _compile(site: Site) -> Step:
+    """An instruction that cannot be compiled is refused only when a thread reaches it."""
+    compiler = COMPILERS.get(site.name)
+    if site.types and is_float(site.type):
+        compiler = COMPILERS.get(f"{site.name}.float", compiler)
+    failure: Exception = UnsupportedError()
+    try:
+        if compiler:
+            return compiler(site)
+    except Exception as error:
+        failure = error
+
+    def refuse(threads: Threads) -> None:
+        raise failure
+
+    return refuse
+
+
+def _guarded(guard: Reader, step: Step, otherwise: Step | None) -> Step:
+    def run(threads: Threads) -> None:
+        chosen = guard(threads)
+        count = np.count_nonzero(chosen)
+        if count == threads.count:
+            step(threads)
+            return
+        if otherwise:
+            otherwise(threads.subset(~chosen) if count else threads)
+        if count:
+            active = threads.subset(chosen)
+            try:
+                step(active)
+            except FaultError as fault:
+                fault.index = int(np.searchsorted(threads.lanes, active.lanes[fault.index]))
+                raise
+
+    return run

@@ -1,0 +1,117 @@
+"""What a report says, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import NamedTuple, TextIO
+
+
+class Kind(StrEnum):
+    OUT_OF_BOUNDS = "out-of-bounds"
+    USE_AFTER_FREE = "use-after-free"
+    USE_AFTER_SCOPE = "use-after-scope"
+    INVALID_FREE = "invalid-free"
+    DOUBLE_FREE = "double-free"
+    MISALIGNED = "misaligned"
+    WILD_POINTER = "wild-pointer"
+
+
+class Location(NamedTuple):
+    """A place in device or host code. A native frame without line info has only a file."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+    function: str = ""
+    source: str = ""  # the line's text
+
+
+Stack = tuple[Location, ...]  # innermost first
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """The memory that an address was meant for."""
+
+    base: int
+    size: int | None  # None if it is no longer known
+    description: str = "allocation"  # a noun: "CuPy array", "shared variable"
+    name: str = ""
+    freed: bool = False
+    allocated_at: Stack = ()  # for a variable, its declaration
+    freed_at: Stack = ()
+
+
+@dataclass(frozen=True)
+class Violation:
+    """One bug. Its details are those of the first occurrence, and `count` counts them all."""
+
+    kind: Kind
+    action: str  # "read", "write", "atomic" or "free"
+    address: int  # without its tag
+    size: int = 0  # bytes accessed
+    space: str = "global"
+    kernel: str | None = None  # demangled. None for a host error, as are the next five.
+    mangled_kernel: str | None = None
+    file: str | None = None  # the user's own line among `frames`
+    line: int | None = None
+    thread: tuple[int, int, int] | None = None
+    block: tuple[int, int, int] | None = None
+    frames: Stack = ()  # the access and the calls that lead to it
+    argument: int | None = None  # the kernel parameter that the pointer came from, from 0
+    allocation: Allocation | None = None
+    host_stack: Stack = ()  # the launch, or the host call that was at fault
+    count: int = 1
+    note: str = ""
+
+    @property
+    def offset(self) -> int | None:
+        """The signed distance from the start of the allocation to the address."""
+        base = self.allocation.base if self.allocation else 0
+        return self.address - base if base else None
+
+    @property
+    def source(self) -> str:
+        """The text of `line`, if the file could be read."""
+        own = (frame for frame in self.frames if (frame.file, frame.line) == (self.file, self.line))
+        return next((frame.source for frame in own), "")
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for repeats of one bug, such as the copies of an access in an unrolled loop."""
+        place = self.frames or self.host_stack[:1]
+        name = self.allocation.name if self.allocation else ""
+        return (self.kind, self.action, self.mangled_kernel, place, self.argument, name)
+
+    def render(self, stream: TextIO | None = None) -> str:
+        """The report, in colour if it is meant for a stream that is a terminal."""
+        from cucatch.runtime.report_text import render, use_colour
+
+        return render(self, colour=stream is not None and use_colour(stream))
+
+    def __str__(self) -> str:
+        return self.render()
+
+
+def fold(violations: Iterable[Violation]) -> list[Violation]:
+    """One violation for each bug, in order of first appearance, with the counts added up."""
+    folded: dict[tuple[object, ...], Violation] = {}
+    for violation in violations:
+        first = folded.get(key := violation.identity)
+        folded[key] = replace(first, count=first.count + violation.count) if first else violation
+    return list(folded.values())
+
+
+class MemorySafetyError(Exception):
+    """A `Sanitizer` was left with violations that nobody had collected."""
+
+    def __init__(self, violations: Sequence[Violation]) -> None:
+        super().__init__(violations)
+        self.violations = list(violations)
+
+    def __str__(self) -> str:
+        from cucatch.runtime.report_text import render_all, summarise
+
+        return f"{summarise(self.violations)}\n\n{render_all(self.violations)}"

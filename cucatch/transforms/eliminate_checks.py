@@ -1,0 +1,42 @@
+"""The pass that removes checks which can never fail."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.dialects.builtin import ModuleOp
+
+from cucatch.analysis.ranges import safety
+from cucatch.analysis.ranges.function import Ranges
+from cucatch.analysis.ranges.values import Scope
+from cucatch.dialects import checks, cucatch, editing, state
+from cucatch.manifest import Status
+from cucatch.transforms.base import CucatchPass
+from cucatch.transforms.insert_checks import InsertChecks
+
+
+@dataclass(frozen=True)
+class EliminateChecks(CucatchPass):
+    """Removes checks that hold in every launch: the index has a range inside a known object."""
+
+    name = "cucatch-eliminate-checks"
+    prerequisite = InsertChecks
+
+    def run(self, module: ModuleOp) -> None:
+        variables = state.variables(module)
+        for function, _ in state.twins(module):
+            found = list(filter(_has_fixed_size, checks.hot_check_ops(function.body.blocks)))
+            if not found:
+                continue
+            with Ranges(function, variables) as ranges:
+                values = ranges.within(Scope())
+                for check in map(checks.checked_by, found):
+                    extent_of = partial(safety.object_extent, values, check)
+                    if safety.conditions(values, check, extent_of) == frozenset():
+                        checks.discharge(check.op, Status.SAFE, "its range lies inside its object")
+
+
+def _has_fixed_size(check: cucatch.AccessOp) -> bool:
+    source = editing.operands_of(check)[1].owner
+    return isinstance(source, cucatch.ObjectMetadataOp) and source.info.data.size is not None

@@ -1,0 +1,107 @@
+"""Makes a twin round its floating-point products as the original does.
+
+ptxas fuses a `mul` that names no rounding into the `add` that uses it, which then rounds once
+and not twice. A check between the two would stop that, so a product that ptxas would fuse is
+copied to just before its sum.
+
+Its rules, as observed in CUDA 13.0: products with one use go first, then the others sum by sum.
+A product is fused only while all of its remaining uses are sums in its own basic block. Of two
+in one sum, the one with fewer uses wins, and then the first.
+"""
+
+from __future__ import annotations
+
+import re
+
+from xdsl.ir import Operation, SSAValue
+
+from cucatch.analysis.cfg import Cfg
+from cucatch.dialects import editing, ptx
+
+_PRODUCT = re.compile(r"mul(\.ftz)?\.(f16|f16x2|bf16|bf16x2|f32|f32x2|f64) .*")
+_SUM = re.compile(r"(add|sub)(\.ftz)?(\.sat)?\.b?f\w+")
+# ptxas sees through these.
+_TRANSPARENT = re.compile(r"(neg(\.ftz)?\.b?f\w+|mov\.[bf]\d+) #0, %0")
+
+_Path = list[Operation]
+
+
+def is_fusable(value: SSAValue) -> bool:
+    op = value.owner
+    return type(op) is ptx.InstOp and _PRODUCT.fullmatch(ptx.template_of(op).text) is not None
+
+
+def fix_fusion(function: ptx.FuncOp) -> None:
+    others = editing.ops_among(editing.blocks_of(function.body), {ptx.InstOp})
+    products = [op for op in others if len(op.results) == 1 and is_fusable(*op.results)]
+    if not products:
+        return
+    stretch = _stretches(function)
+    uses = {
+        product: paths
+        for product, paths in zip(products, map(_paths, products), strict=True)
+        if all(_is_sum(path[-1]) and stretch[path[-1]] == stretch[product] for path in paths)
+    }
+    fusable = set(uses)
+    offers: dict[Operation, list[_Path]] = {}
+    for path in (path for paths in uses.values() for path in paths):
+        offers.setdefault(path[-1], []).append(path)
+
+    def preference(path: _Path) -> tuple[int, int]:
+        return len(uses[path[0]]), list(path[-1].operands).index(path[-2].results[0])
+
+    sums = [op for op in stretch if op in offers]
+    for total in sorted(sums, key=lambda op: min(map(preference, offers[op]))[0] > 1):
+        paths = sorted((path for path in offers[total] if path[0] in fusable), key=preference)
+        if paths:
+            _sink(paths[0])
+            fusable -= {path[0] for path in paths[1:]}
+    for product, paths in uses.items():
+        # What is left of it lost to another product, and must not be fused in its place.
+        text = ptx.template_of(product).text.replace("mul", "mul.rn", 1)
+        product.properties["text"] = ptx.template_attr(text)
+        for step in (step for path in paths for step in reversed(path[:-1])):
+            if step.parent is not None and step.results[0].first_use is None:
+                editing.erase(step)
+
+
+def _stretches(function: ptx.FuncOp) -> dict[Operation, int]:
+    """Numbers the ops by the basic block that ptxas will see: it joins those that only jump."""
+    cfg, numbers, count = Cfg(function.body), dict[Operation, int](), 0
+    for block in cfg.order:
+        sources = cfg.predecessors[block]
+        is_joined = len(sources) == 1 and len(cfg.successors[sources[0]]) == 1
+        count += 1
+        number = numbers[editing.terminator(sources[0])] if is_joined else count
+        for op in editing.ops_of(block):
+            if type(op) is ptx.CallOp:
+                number = count = count + 1
+            numbers[op] = number
+    return numbers
+
+
+def _paths(product: Operation) -> list[_Path]:
+    """From a product, through negations and copies, to each op that really uses it."""
+    paths: list[_Path] = []
+    pending = [[product]]
+    while pending:
+        path = pending.pop()
+        for user in dict.fromkeys(editing.users_of(path[-1].results[0])):
+            text = ptx.template_of(user).text if isinstance(user, ptx.InstructionOp) else ""
+            (pending if _TRANSPARENT.fullmatch(text) else paths).append([*path, user])
+    return paths
+
+
+def _is_sum(op: Operation) -> bool:
+    return type(op) is ptx.InstOp and _SUM.fullmatch(ptx.template_of(op).opcode) is not None
+
+
+def _sink(path: _Path) -> None:
+    """Give a sum its own copy of the product, with nothing between them."""
+    *steps, total = path
+    copies: dict[SSAValue, SSAValue] = {}
+    for step in steps:
+        editing.insert_before(total, editing.copy_op(step, copies))
+    operands, used = list(total.operands), steps[-1].results[0]
+    operands[operands.index(used)] = copies[used]
+    editing.set_operands(total, operands)

@@ -1,0 +1,102 @@
+"""Writes conditions as the steps of a launch proof."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from cucatch.analysis.ranges import safety
+from cucatch.analysis.ranges.atoms import NO_NEEDS, Atom, Needs
+from cucatch.analysis.ranges.polynomial import Poly
+from cucatch.analysis.ranges.values import Argument, Values
+from cucatch.dialects import state
+from cucatch.manifest import Step
+
+_LAUNCH_VALUES = (
+    *(f"%{name}.{axis}" for name in ("nctaid", "ntid") for axis in "xyz"),
+    "%dynamic_smem_size",
+)
+_OPERATIONS = {"div": Step.DIVIDE, "mod": Step.MODULO, "max": Step.MAXIMUM}
+_LIMB = 1 << 62
+
+
+class LaunchLeaf(NamedTuple):
+    """The key of a leaf that only the launcher knows: the offset or size of a pointer."""
+
+    step: Step
+    pointer: int
+
+
+class StepWriter:
+    def __init__(self, values: Values) -> None:
+        self._values = values
+        self.steps: dict[tuple[int, int, int], int] = {}
+        self._written: dict[Poly, int] = {}
+        self._atoms: dict[int, int] = {}
+        self._shapes: dict[Poly, Poly] = {}
+
+    def share(self, needs: Needs) -> None:
+        """Write the part of each need that others may have too, to see how long the proof gets."""
+        for need in needs.difference(self._shapes):
+            shape = self._shapes[need] = safety.shape_of(need)[0]
+            self._poly(shape)
+
+    def finish(self, proved: Mapping[int, Needs], *, complete: bool) -> state.LaunchProof:
+        """Each site is given the strongest condition of each shape that it needs, once shared."""
+        self.steps.clear()
+        self._written.clear()
+        self._atoms.clear()
+        needs = safety.strongest(NO_NEEDS.union(*proved.values()))
+        by_shape = {need.without_constant(): self._poly(need) for need in needs}
+        by_site = tuple(
+            (site, *sorted({by_shape[self._shapes[need]] for need in needs}))
+            for site, needs in proved.items()
+        )
+        return state.LaunchProof(tuple(self.steps), tuple(by_shape.values()), by_site, complete)
+
+    def _step(self, step: Step, a: int, b: int = 0) -> int:
+        return self.steps.setdefault((int(step), a, b), len(self.steps))
+
+    def _constant(self, number: int) -> int:
+        if abs(number) <= _LIMB:
+            return self._step(Step.CONSTANT, number)
+        high, low = divmod(number, _LIMB)
+        shifted = self._step(Step.MULTIPLY, self._constant(high), self._constant(_LIMB))
+        return self._step(Step.ADD, shifted, self._constant(low))
+
+    def _poly(self, poly: Poly) -> int:
+        if poly not in self._written:
+            total = None
+            for monomial, coefficient in reversed(poly.ordered()):
+                product = None if coefficient == 1 and monomial else self._constant(coefficient)
+                for index in monomial:
+                    if index not in self._atoms:
+                        self._atoms[index] = self._atom(self._values.atoms[index])
+                    factor = self._atoms[index]
+                    product = (
+                        factor if product is None else self._step(Step.MULTIPLY, product, factor)
+                    )
+                assert product is not None
+                total = product if total is None else self._step(Step.ADD, total, product)
+            self._written[poly] = self._constant(0) if total is None else total
+        return self._written[poly]
+
+    def _atom(self, atom: Atom) -> int:
+        operands, key = [self._poly(operand) for operand in atom.operands], atom.key
+        if atom.kind in _OPERATIONS:
+            return self._step(_OPERATIONS[atom.kind], *operands)
+        if atom.kind == "zero":
+            assert isinstance(key, int)
+            low_bits = self._step(Step.WRAP_UNSIGNED, operands[0], key)
+            negated = self._step(Step.MULTIPLY, low_bits, self._constant(-1))
+            one_less = self._step(Step.ADD, negated, self._constant(1))
+            return self._step(Step.MAXIMUM, one_less, self._constant(0))
+        if isinstance(key, LaunchLeaf):
+            return self._step(key.step, key.pointer)
+        if isinstance(key, Argument):
+            start = self._values.signature.offsets[key.parameter] + key.offset
+            return self._step(Step.SIGNED, start, key.bits // 8)
+        if isinstance(key, str):
+            return self._step(Step.LAUNCH, _LAUNCH_VALUES.index(key))
+        bits, signed = atom.width
+        return self._step(Step.WRAP_SIGNED if signed else Step.WRAP_UNSIGNED, operands[0], bits)

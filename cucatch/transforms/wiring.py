@@ -1,0 +1,167 @@
+"""Connects one twin's accesses and calls to the metadata of their roots."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping, Sequence
+
+from xdsl.dialects.builtin import IntAttr
+from xdsl.ir import Operation, SSAValue
+
+from cucatch.analysis.calls import ops_in
+from cucatch.analysis.escapes import Usage
+from cucatch.analysis.pointers import TAGGABLE_SPACES, FunctionPointers, needs_root, passed_value
+from cucatch.analysis.roots import Field, Root, Slot, Variable
+from cucatch.dialects import cucatch, editing, ptx, state
+from cucatch.dialects.traits import Access, accesses_of, bits_of
+from cucatch.manifest import Status
+from cucatch.transforms import twins
+from cucatch.transforms.catalog import CatalogBuilder, opcode_of, place_of
+from cucatch.transforms.metadata import MetadataPlacer
+
+
+def _site_entry(function: str, op: Operation, access: Access, instruction: int) -> state.SiteEntry:
+    space = access.space.removesuffix("::cluster")
+    what = (function, access.action, space, opcode_of(op), place_of(op), instruction)
+    return state.SiteEntry(*what, unchecked=access.unchecked)
+
+
+def count_unchecked(function: ptx.FuncOp, catalog: CatalogBuilder, reason: str) -> None:
+    name = function.signature.data.name
+    for op in ops_in(function):
+        for access in accesses_of(op):
+            entry = _site_entry(name, op, access, catalog.next_instruction())
+            catalog.site(entry._replace(unchecked=reason))
+
+
+class Wiring:
+    def __init__(
+        self,
+        pointers: FunctionPointers,
+        functions: Mapping[str, FunctionPointers],
+        passed: Mapping[str, Sequence[Field]],
+        catalog: CatalogBuilder,
+        whole_words: Container[Operation],
+    ) -> None:
+        self.pointers, self.catalog = pointers, catalog
+        self._functions, self._passed, self._whole_words = functions, passed, whole_words
+        name = pointers.signature.name
+        self.original = name.removesuffix(twins.SUFFIX)
+        self.placer = MetadataPlacer(pointers, passed[name], catalog, self.original)
+        # A kernel's pointer that is only ever an address loses its tag as it is loaded.
+        self._stripped = [
+            field
+            for field in pointers.fields
+            if pointers.signature.kernel
+            and field in pointers.roots.declared
+            and pointers.usage(field) is Usage.ADDRESS
+        ]
+        # Asked before the IR changes: to `usage`, the ops added here would look like escapes.
+        stack: list[Root] = [r for r in pointers.definitions if isinstance(r, Slot)]
+        stack += [r for r in pointers.roots.declared if not isinstance(r, Field)]
+        self._escaping = {root for root in stack if pointers.usage(root) is Usage.ESCAPES}
+
+    def run(self) -> None:
+        for op, accesses in self.pointers.accesses:
+            instruction = self.catalog.next_instruction()
+            operands = list(op.operands)
+            for access in accesses:
+                operands[access.operand] = self._pointer(op, access, instruction)
+            editing.set_operands(op, operands)
+        for call in self.pointers.calls:
+            self._call(call)
+        tags = [(v, self.placer.of(v, "generic", _definition(v))) for v in self._generic_locals()]
+        self.placer.finish()
+        for value, metadata in tags:
+            _interpose(cucatch.TagOp, value, metadata)
+        for field in self._stripped:
+            for value in self.pointers.definitions[field]:
+                _interpose(cucatch.StripOp, value)
+
+    def _generic_locals(self) -> list[SSAValue]:
+        """Those that may point to an escaping object, and so must be in the table and tagged."""
+        return [
+            value
+            for value in self.pointers.generic_locals
+            if any(map(self._may_escape, self.pointers.roots.candidates(value).added))
+        ]
+
+    def _may_escape(self, root: Root) -> bool:
+        if isinstance(root, Variable) and root.name.startswith("__local_depot"):
+            return False
+        return root in self._escaping if isinstance(root, Variable | Slot) else True
+
+    def _may_be_tagged(self, address: SSAValue, space: str) -> bool:
+        if space not in TAGGABLE_SPACES or bits_of(address) != 64:
+            return False
+        added, subtracted = self.pointers.roots.candidates(address)
+        if len(added) != 1 or subtracted:
+            return True
+        if isinstance(added[0], Variable | Slot):
+            variable = self.pointers.variable(added[0][0])
+            return variable is not None and variable.space == "local" and self._may_escape(added[0])
+        return added[0] not in self._stripped
+
+    def _pointer(self, op: Operation, access: Access, instruction: int) -> SSAValue:
+        address = op.operands[access.operand]
+        entry = _site_entry(self.original, op, access, instruction)
+        if not needs_root(access, op):
+            self.catalog.site(entry)
+            return address
+        obstacle = access.unchecked or self.placer.obstacle(address)
+        added = self.pointers.roots.candidates(address).added
+        if self.pointers.signature.kernel and len(added) == 1 and isinstance(added[0], Field):
+            entry = entry._replace(argument=added[0].parameter)
+        coarse = "" if obstacle else self.placer.coarseness(address)
+        check = cucatch.Check(
+            self.catalog.site(entry._replace(coarse=coarse, unchecked=obstacle)),
+            Status.UNCHECKED,
+            obstacle,
+            tagged=self._may_be_tagged(address, access.space),
+            whole_word=op in self._whole_words,
+        )
+        if obstacle:
+            metadata = self.placer.missing()
+        else:
+            metadata = self.placer.of(address, access.space, op, access.offset)
+        kind = cucatch.POINTERS.get(access.space, cucatch.POINTERS["generic"])
+        pointer = editing.make(
+            cucatch.PointerOp, [address, metadata], [kind], {"info": cucatch.CheckAttr(check)}
+        )
+        return editing.insert_before(op, pointer).results[0]
+
+    def _call(self, call: ptx.CallOp) -> None:
+        callee = call.call.data.callee
+        unchecked = ""
+        if callee not in self._passed and callee not in twins.SYSTEM_CALLS:
+            unchecked = "code in another module, unless that was built with checks"
+        entry = state.SiteEntry(
+            self.original, "call", "", callee, place_of(call), unchecked=unchecked
+        )
+        call.attributes[state.CALL_SITE] = IntAttr(self.catalog.site(entry))
+        bounds = []
+        for field in self._passed.get(callee, ()):
+            value = passed_value(call, field)
+            if value is None:  # the pointer is passed in pieces, or is a literal
+                self.placer.lookup_spaces.add("generic")
+                bounds.append(self.placer.missing())
+            else:
+                doubtful = self._functions[callee].may_be_an_offset(field)
+                bounds.append(self.placer.of_argument(value, call, may_be_an_offset=doubtful))
+        editing.set_operands(call, [*call.operands, *bounds])
+
+
+def _definition(value: SSAValue) -> Operation:
+    assert isinstance(value.owner, Operation)
+    return value.owner
+
+
+def _interpose(kind: type[Operation], value: SSAValue, *others: SSAValue) -> None:
+    """Make all that uses a value use the result of a new op on it."""
+    anchor = editing.after(value)
+    while any(other.owner is anchor for other in others) or isinstance(anchor, cucatch.MetadataOp):
+        anchor = editing.after(anchor.results[0])
+    users = editing.users_of(value)
+    new = editing.insert_before(anchor, editing.make(kind, [value, *others], [value.type], {}))
+    for user in dict.fromkeys(users):
+        if not isinstance(user, cucatch.MetadataOp):
+            editing.set_operands(user, [new.results[0] if v is value else v for v in user.operands])
