@@ -1,0 +1,1 @@
+"""The detection suite's cases, and the ways to run them."""

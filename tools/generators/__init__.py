@@ -1,0 +1,1 @@
+"""Seeded generators of CUDA kernels, for the differential and the property tests."""

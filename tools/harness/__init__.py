@@ -1,0 +1,1 @@
+"""What the benchmark, the detection suite and the generated tests share."""
