@@ -1,0 +1,73 @@
+"""Runs a Python program under `cucatch run`, and reads what it reported."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from cucatch.runtime.report_json import from_json
+
+ROOT = Path(__file__).resolve().parent.parent
+TIME_LIMIT_SECONDS = 240
+
+
+def shared_cache(tmp_path_factory):
+    """One cache for the session, also across xdist's workers."""
+    base = tmp_path_factory.getbasetemp()
+    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cucatch-cache"
+
+
+@dataclass
+class Outcome:
+    status: int
+    log: str
+    violations: list
+    summary: dict
+
+    def __str__(self):
+        return f"exit status {self.status}, summary {json.dumps(self.summary)}\n{self.log[-6000:]}"
+
+    def assert_fully_checked(self):
+        assert self.summary["launches_checked"] > 0, str(self)
+        assert "runs unchecked" not in self.log and "cannot check" not in self.log, str(self)
+        assert "cache is off" not in self.log, str(self)
+
+    def assert_clean(self):
+        assert (self.status, self.violations) == (0, []), str(self)
+        self.assert_fully_checked()
+
+
+class Program:
+    """Starts at once, so that several can run side by side."""
+
+    def __init__(self, arguments, folder, cache, *, checked=True, **variables):
+        folder.mkdir(exist_ok=True)
+        self._log, self._report = folder / "log.txt", folder / "report.json"
+        command = [sys.executable, *map(str, arguments)]
+        if checked:
+            command[:0] = [sys.executable, "-m", "cucatch", "run", "--json", self._report, "--"]
+        environment = {
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")])),
+            "PYTHONFAULTHANDLER": "1",
+            "CUCATCH_CACHE_DIR": str(cache),
+            "OMP_NUM_THREADS": "1",
+            "TORCHINDUCTOR_COMPILE_THREADS": "1",
+            **variables,
+        }
+        with open(self._log, "wb") as log:
+            self._process = subprocess.Popen(
+                command, cwd=folder, env=environment, stdout=log, stderr=log
+            )
+
+    def finish(self):
+        try:
+            self._process.wait(TIME_LIMIT_SECONDS)
+        except (subprocess.TimeoutExpired, KeyboardInterrupt):
+            print(self._log.read_text(errors="replace")[-6000:], file=sys.__stderr__)
+            self._process.terminate()
+            raise
+        found = from_json(self._report.read_text()) if self._report.exists() else ([], {})
+        return Outcome(self._process.returncode, self._log.read_text(errors="replace"), *found)

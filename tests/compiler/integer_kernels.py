@@ -1,0 +1,295 @@
+"""Random integer PTX, in forms that nvcc would fold away, and launches at its buffer's edge.
+
+Each kernel has a probe: the same code, which notes the offsets instead of using them and gives
+up on endless loops. It only aims the launches; the unoptimised checks say which are safe.
+"""
+
+import contextlib
+from random import Random
+
+import numpy as np
+from generators.checking import Runner
+from harness.launches import Buffer, Launch
+from harness.memory import signature
+
+SETTINGS = ("unoptimised", "optimised", "default")
+HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
+REGISTERS = {1: "%p", 16: "%h", 32: "%r", 64: "%d"}
+NEAR = 1 << 12
+FUEL = 60
+SMALL = [0, 1, 1, 2, 2, 3, 4, 5, 7, 8, 15, 16, 31, -1, -2, -4]
+EXTREMES = [2**15, 2**16, 2**31, 2**31, 2**32, 2**56, 2**62, 2**63]
+RELATIONS = ["lt", "lt", "le", "gt", "ge", "eq", "ne"]
+
+
+def kernel(name, body):
+    """`body` finds its buffer in %data, 32-bit arguments in %r0-2 and 64-bit ones in %d0-1."""
+    return f"""
+.visible .entry {name}(.param .u64 data, .param .u32 a, .param .u32 b, .param .u32 c,
+                       .param .u64 e, .param .u64 f)
+{{
+.reg .pred %p<200>, %q;
+.reg .b16 %h<200>;
+.reg .b32 %r<200>, %fuel;
+.reg .b64 %d<200>, %data, %at;
+ld.param.u64 %data, [data]; cvta.to.global.u64 %data, %data;
+ld.param.u32 %r0, [a]; ld.param.u32 %r1, [b]; ld.param.u32 %r2, [c];
+ld.param.u64 %d0, [e]; ld.param.u64 %d1, [f];
+{body}
+ret;
+}}
+"""
+
+
+def launch_of(data, scalars, grid=1, block=1):
+    a, b, c, e, f = (*scalars, 0, 0, 0, 0, 0)[:5]
+    narrow = (np.uint32(number % 2**32) for number in (a, b, c))
+    return Launch((grid,), (block,), (data, *narrow, np.uint64(e % 2**64), np.uint64(f % 2**64)))
+
+
+def bytes_of(count):
+    return Buffer(np.zeros(count, np.uint8), output=True)
+
+
+def disagreements(runner, name, launch):
+    """The unoptimised reports, and the settings that give other reports or another output."""
+    truth, *others = (runner.run(how, name, launch) for how in SETTINGS)
+    return truth.violations, [
+        how
+        for how, outcome in zip(SETTINGS[1:], others, strict=True)
+        if (signature(outcome.violations), outcome.outputs)
+        != (signature(truth.violations), truth.outputs)
+    ]
+
+
+class Program:
+    def __init__(self, seed):
+        self.random, self.name = Random(seed), f"k{seed}"
+        self.lines, self.probe = [], ["mov.u32 %fuel, 0;"]
+        self.counts = {1: 0, 16: 0, 32: 3, 64: 2, "label": 0}
+        self.live = {16: [], 32: ["%r0", "%r1", "%r2"], 64: ["%d0", "%d1"]}
+        self.width = self.random.choice([1, 1, 2, 4])
+        self.bits = self.random.choice([16, 32, 32, 32, 32, 64])
+        self.signed = self.random.choice("ssu")
+        for special in self.random.sample(["%tid.x", "%tid.x", "%ctaid.x", "%ntid.x"], 2):
+            self.live[32].append(self.compute(32, "mov.u32", special))
+        if self.bits != 32:
+            for source in self.live[32][1:]:
+                self.live[self.bits].append(self.convert(source, 32, self.bits))
+        self.body(self.random.randint(1, 3), accesses=True)
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def emit(self, line, probe=None):
+        self.lines.append(line)
+        self.probe.append(line if probe is None else probe)
+
+    def new(self, kind):
+        self.counts[kind] += 1
+        return f"{REGISTERS.get(kind, 'L')}{self.counts[kind] - 1}"
+
+    def compute(self, bits, opcode, *inputs):
+        result = self.new(bits)
+        self.emit(f"{opcode} {', '.join(map(str, (result, *inputs)))};")
+        return result
+
+    def type(self, bits):
+        return f"{self.signed if self.chance(0.8) else self.random.choice('su')}{bits}"
+
+    def convert(self, source, bits, to):
+        sign = self.type("")
+        return self.compute(to, f"cvt.{sign}{to}.{sign}{bits}", source)
+
+    def value(self):
+        live = self.live[self.bits]
+        return self.random.choice(live[-3:] if self.chance(0.6) else live)
+
+    def operand(self):
+        return self.random.choice(SMALL) if self.chance(0.45) else self.value()
+
+    def test(self, left=None, relations=RELATIONS):
+        bits, sides = self.bits, [left or self.value(), self.operand()]
+        if bits < 64 and self.chance(0.15):
+            wide = [self.convert(side, bits, 2 * bits) for side in (sides[0], self.value())]
+            bits, sides = 2 * bits, [wide[0], self.random.choice([wide[1], *self.live[2 * bits]])]
+        result = self.compute(1, f"setp.{self.random.choice(relations)}.{self.type(bits)}", *sides)
+        if self.chance(0.15):
+            result = self.compute(
+                1, self.random.choice(["and.pred", "or.pred"]), result, self.test()
+            )
+        if self.chance(0.1):
+            flag = self.compute(32, "selp.b32", *self.random.sample([0, 1, "%r2"], 2), result)
+            result = self.compute(1, f"setp.{self.random.choice(['eq', 'ne'])}.s32", flag, 0)
+        return result
+
+    def arithmetic(self):
+        bits, choice, a = self.bits, self.random.choice, self.value()
+        typed = self.type(bits)
+        match choice(["ring"] * 4 + ["number"] * 3 + ["bits", "shift", "select", "other"] * 2):
+            case "ring":
+                opcode, inputs = choice(["add", "add", "sub", "mul.lo"]) + f".{typed}", ()
+            case "number":
+                opcode, inputs = choice(["div", "rem", "min", "max"]) + f".{typed}", ()
+            case "bits":
+                opcode, inputs = choice(["and", "and", "or", "xor"]) + f".b{bits}", ()
+            case "shift":
+                amount = choice([1, 1, 2, 3, bits - 1, bits, self.live[32][-1]])
+                opcode, inputs = choice([f"shl.b{bits}", f"shr.{typed}"]), (a, amount)
+            case "select":
+                opcode, inputs = f"selp.b{bits}", (a, self.operand(), self.test(choice([a, None])))
+            case _:
+                return self.unusual(a, typed)
+        return self.compute(bits, opcode, *(inputs or (a, self.operand())))
+
+    def unusual(self, a, typed):
+        bits, choice = self.bits, self.random.choice
+        other = choice([size for size in (16, 32, 64) if size != bits])
+        forms = [
+            (f"neg.s{bits}", a),
+            (f"not.b{bits}", a),
+            (f"mad.lo.{typed}", a, self.operand(), self.operand()),
+            (f"mul.hi.{typed}", a, choice([(1 << bits) // n + 1 for n in (3, 5, 7)])),
+            (f"add.{typed}", a, choice([1, -1]) * ((1 << bits - 1) - choice([1, 3]))),
+            (f"cvt.{typed}.{typed[0]}8", a),
+            (f"cvt.{typed[0]}8.{typed}", a),
+            *[(f"bfe.{typed}", a, choice([0, 1, 2]), choice([0, 2, 3, bits]))] * (bits > 16),
+        ]
+        if self.chance(0.15):
+            return self.convert(self.convert(a, bits, other), other, bits)
+        if self.chance(0.15):
+            by = self.operand()
+            whole = self.compute(
+                bits, f"mul.lo.{typed}", self.compute(bits, f"div.{typed}", a, by), by
+            )
+            return whole if self.chance(0.5) else self.compute(bits, f"sub.{typed}", a, whole)
+        return self.compute(bits, *choice(forms))
+
+    def body(self, depth, *, accesses):
+        for _ in range(self.random.choice([0, 1, 1, 2, 3])):
+            self.live[self.bits].append(self.arithmetic())
+        if depth:
+            inside = accesses and self.chance(0.7)
+            self.random.choice([self.loop, self.loop, self.branch])(depth - 1, inside)
+            if accesses and not inside:
+                self.body(depth - 1, accesses=True)
+        elif accesses:
+            self.access()
+
+    def branch(self, depth, accesses):
+        merged, end = (
+            self.compute(self.bits, f"mov.b{self.bits}", self.operand()),
+            self.new("label"),
+        )
+        before = list(self.live[self.bits])
+        self.emit(f"@{self.random.choice(['', '!'])}{self.test()} bra {end};")
+        self.body(depth, accesses=accesses)
+        self.emit(f"mov.b{self.bits} {merged}, {self.value()};\n{end}:")
+        self.live[self.bits] = [*before, merged]
+
+    def loop(self, depth, accesses):
+        bits, choice = self.bits, self.random.choice
+        top, end, middle = (self.new("label") for _ in range(3))
+        steps = [("add", 1), ("add", 1), ("add", 2), ("add", self.operand()), ("sub", 1)]
+        steps += [("sub", self.operand()), ("shr", 1), ("shl", 1), ("div", 3), ("xor", 5)]
+        carried = {
+            self.compute(bits, f"mov.b{bits}", self.operand()): choice(steps)
+            for _ in range(self.random.randint(1, 2))
+        }
+        counter, (first_step, _) = next(iter(carried.items()))
+        relations = ["lt", "le", "ne"] if first_step in ("add", "shl") else ["gt", "ge", "ne"]
+        before, tested_first = list(self.live[bits]), self.chance(0.4)
+        self.live[bits] = [*before]
+        if self.chance(0.4):
+            self.emit(f"@!{self.test(counter, relations)} bra {end};")
+        if self.chance(0.08):  # a second way in makes the loop irreducible
+            self.emit(f"@{self.test()} bra {middle};")
+        self.emit(f"{top}:")
+        if tested_first:
+            self.emit(f"@!{self.test(counter, relations)} bra {end};")
+        self.live[bits] += reversed(carried)
+        self.body(depth, accesses=accesses)
+        if self.chance(0.15):
+            self.emit(f"@{self.test()} bra {choice([end, middle])};")
+        self.emit(f"{middle}:", f"{middle}: add.u32 %fuel, %fuel, 1; {_GIVE_UP}")
+        self.live[bits] = [*before]
+        for register, (step, by) in carried.items():
+            typed = f"b{bits}" if step in ("shl", "xor") else self.type(bits)
+            self.emit(f"{step}.{typed} {register}, {register}, {by};")
+        again = "" if tested_first else f"@{self.test(counter, relations)} "
+        self.emit(f"{again}bra {top};\n{end}:")
+        self.live[bits] += carried
+
+    def access(self):
+        index = self.value()
+        mask = f"@{self.test(index)} " if self.chance(0.3) else ""
+        wide = index if self.bits == 64 else self.convert(index, self.bits, 64)
+        offset = self.compute(64, "mul.lo.s64", wide, self.width if self.chance(0.95) else 1)
+        if self.chance(0.1):
+            offset = self.compute(64, "add.s64", offset, "%d1")
+        space, base = "global", "%data"
+        if self.chance(0.2):  # a fixed size, which may need no check at all
+            size = self.random.choice([1, 4, 7, 8, 15, 16, 31, 32, 255]) * self.width
+            self.lines.insert(0, f".shared .align 4 .b8 tile[{size}];")
+            space, base = "shared", self.new(64)
+            self.emit(f"mov.u64 {base}, tile;", "")
+        self.emit(f"add.s64 %at, {base}, {offset};", "")
+        for step in [0, *self.random.sample([-1, 1, 3], self.random.choice([0, 0, 1, 2]))]:
+            past = self.new("label")
+            if step and self.chance(0.5):  # a later block, which the first access dominates
+                self.emit(f"@{self.test()} bra {past};")
+            store = f"{mask}st.{space}.u{8 * self.width} [%at+{step * self.width}], 1;"
+            self.emit(store, _note(offset, step * self.width, mask))
+            self.emit(f"{past}:")
+        if self.chance(0.15):  # asks for a guard that covers the whole block
+            self.emit("activemask.b32 %r199;")
+
+
+_GIVE_UP = f"setp.gt.u32 %q, %fuel, {FUEL}; @%q st.global.u64 [%data+16], 1; @%q ret;"
+
+
+def _note(offset, step, mask):
+    both = f"and.pred %q, %q, {mask[1:]};" if mask else ""
+    return f"""add.s64 %at, {offset}, {step + NEAR}; setp.lt.u64 %q, %at, {2 * NEAR}; {both}
+    sub.s64 %at, %at, {NEAR};
+    @%q red.global.min.s64 [%data], %at; @%q red.global.max.s64 [%data+8], %at;"""
+
+
+def _scalar(random):
+    if random.random() < 0.1:
+        return random.choice(EXTREMES) + random.choice([0, 1, -1, -2, -5])
+    return random.choice(SMALL) if random.random() < 0.7 else random.randint(0, 24)
+
+
+def launches(program, runner, count):
+    """Buffers that fit exactly, or lack one element at an end."""
+    random = Random(program.name)
+    for _ in range(count):
+        shape = [_scalar(random) for _ in range(5)], random.randint(1, 2), random.choice([1, 3, 8])
+        notes = Buffer(np.array([NEAR, -NEAR, 0], np.int64), output=True)
+        [noted] = runner.run("plain", program.name, launch_of(notes, *shape)).outputs
+        low, high, endless = map(int, np.frombuffer(noted, np.int64))
+        if endless:
+            continue
+        low, end = (low, high + program.width) if low <= high else (0, 64)
+        for start, stop in ((low, end), (low + program.width, end), (low, end - program.width)):
+            # A pointer must lie in its buffer, or at its end, to be known as that buffer's.
+            if (start, stop) == (low, end) or (start <= 0 if start != low else stop >= 0):
+                start, stop = min(start, 0) // 4 * 4, max(stop, 0)
+                yield launch_of(bytes_of(stop - start) + -start, *shape)
+
+
+def check(seeds, count):
+    """What went wrong, how many launches had violations, and how many were proved."""
+    programs = [Program(seed) for seed in seeds]
+    code = HEADER + "".join(kernel(p.name, "\n".join(p.lines)) for p in programs)
+    probes = HEADER + "".join(kernel(p.name, "\n".join(p.probe)) for p in programs)
+    problems, reported = [], 0
+    with contextlib.ExitStack() as stack:
+        runner, aim = Runner(code, "sim", SETTINGS, stack), Runner(probes, "sim", ["plain"], stack)
+        for program in programs:
+            for launch in launches(program, aim, count):
+                violations, wrong = disagreements(runner, program.name, launch)
+                reported += bool(violations)
+                problems += [(program.name, how, launch) for how in wrong]
+        return problems, reported, runner.loaded["default"][0].statistics.proved

@@ -1,0 +1,91 @@
+"""Checked code assembles within its kernels' register limits, whole or relocatable."""
+
+import subprocess
+import sys
+
+import pytest
+
+from cucatch import manifest_io
+from cucatch.errors import CucatchError
+from cucatch.integrations.register_counts import registers_in_cubin, run_ptxas
+from cucatch.lowering.registers import assemble_or_relax, limit_linked_registers, limit_registers
+
+SOURCE = r"""
+static __device__ __noinline__ int walk(int* p, int n) { return n ? walk(p + 1, n - 1) * *p + walk(p, n / 2) : 1; }
+extern "C" __global__ void LIMIT bounded(int** p, int n) {
+    int* q = (int*)malloc(n);
+    q[n] = walk(p[0], n);
+    printf("%d\n", q[1]);
+    free(q);
+}
+"""  # noqa: E501
+
+
+def instrumented(folder, limit, *flags):
+    (folder / "in.cu").write_text(SOURCE.replace("LIMIT", limit))
+    command = [sys.executable, "-m", "cucatch", "instrument", folder / "in.cu", "-o", "-", *flags]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def twin_registers(ptx, *options):
+    return registers_in_cubin(run_ptxas("ptxas", ["-arch=sm_90", *options], ptx))[
+        "bounded__cucatch"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("limit", "flags"),
+    [("__launch_bounds__(1024, 2)", []), ("__maxnreg__(32)", ["--relocatable"])],
+)
+def test_a_plain_ptxas_takes_what_instrument_writes(tmp_path, limit, flags):
+    ptx = instrumented(tmp_path, limit, *flags)
+    assert twin_registers(ptx) <= 32 and twin_registers(ptx, "-c") <= 32
+
+
+@pytest.fixture(scope="module")
+def capped(tmp_path_factory):
+    ptx = instrumented(tmp_path_factory.mktemp("capped"), "")
+    return limit_registers(ptx, manifest_io.extract(ptx, "in.ptx"), {"bounded": 20})
+
+
+@pytest.mark.parametrize("version", ["8.7", "8.8"])
+def test_caps_hold_in_relocatable_code(capped, version):
+    head, _, rest = capped.partition(".version ")
+    ptx, options = limit_linked_registers(f"{head}.version {version}{rest[3:]}", {}, ["-c"])
+    assert twin_registers(ptx, *options) <= 32
+
+
+def test_a_refused_twin_is_tried_again_with_its_checks(capped):
+    with pytest.raises(CucatchError, match="regcount"):
+        twin_registers(capped, "-c")
+    assert assemble_or_relax(capped, lambda ptx: twin_registers(ptx, "-c")) <= 32
+
+    def refuse_caps(ptx):
+        if ".maxnreg" in ptx:
+            raise CucatchError("no caps")
+        return ptx
+
+    assert "bounded__cucatch" in assemble_or_relax(capped, refuse_caps)
+    with pytest.raises(CucatchError, match="no caps"):
+        assemble_or_relax(capped + "\n.maxnreg 64\n", refuse_caps)
+
+
+SPECIALISED = r"""
+extern "C" __global__ void __launch_bounds__(384, 1) bounded(float* p, int* at) {
+    if (threadIdx.x < 128) {
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+        p[at[threadIdx.x]] = 1;
+    } else {
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
+        p[at[threadIdx.x]] = 2;
+    }
+}
+"""
+
+
+def test_setmaxnreg_stays_in_the_original_and_leaves_a_twin_that_calls(tmp_path):
+    (tmp_path / "in.cu").write_text(SPECIALISED)
+    command = [sys.executable, "-m", "cucatch", "instrument", tmp_path / "in.cu", "-o", "-"]
+    ptx = subprocess.check_output([*command, "--arch", "sm_90a"], text=True)
+    assert "setmaxnreg" not in ptx.partition(".entry bounded__cucatch(")[2].partition(".entry")[0]
+    assert registers_in_cubin(run_ptxas("ptxas", ["-arch=sm_90a"], ptx))["bounded"] == 168

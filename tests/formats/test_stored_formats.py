@@ -1,0 +1,82 @@
+"""Files that an earlier build wrote still work. docs/contributing.md says what to do if not."""
+
+import ctypes
+import json
+import re
+import struct
+
+import numpy as np
+import pytest
+from store_formats import STORED
+
+import cucatch
+from cucatch import manifest_io
+from cucatch.cli import opt
+from cucatch.integrations import plan_format, plans
+from cucatch.integrations.run.suppressions import read_suppressions
+from cucatch.runtime import report_json
+
+
+def test_report():
+    text = (STORED / "report.json").read_text()
+    [found], summary = report_json.from_json(text)
+    assert (found.kind, found.kernel) == ("out-of-bounds", "fill")
+    assert (found.file, found.line, found.source) == ("kernels.cu", 5, "out[i] = i;")
+    assert (found.offset, found.allocation.size, found.thread) == (400, 400, (4, 0, 0))
+    assert summary == {"checked": 1}
+    # Fields may be added, but readers rely on those that are there.
+    assert report_json.to_document(found).keys() >= json.loads(text)["violations"][0].keys()
+
+
+def test_suppressions():
+    [found], _ = report_json.from_json((STORED / "report.json").read_text())
+    rules = read_suppressions(str(STORED / "known.supp"))
+    assert [rule.matches(found) for rule in rules] == [True, True, False]
+
+
+@pytest.mark.parametrize("name", ["checked.ptx", "hoisted.mlir"])
+def test_checked_code_still_proves_and_catches(name, tmp_path):
+    path = STORED / name
+    if path.suffix == ".mlir":
+        path = tmp_path / "resumed.ptx"
+        assert opt.main([str(STORED / name), "--merge-checks", "-t", "ptx", "-o", str(path)]) == 0
+    with cucatch.Sanitizer(backend="sim") as s:
+        module = s.load(path)
+        fill, follow = module.get_function("fill"), module.get_function("follow")
+        out, table = s.malloc(400), s.malloc(8)
+        s.write(table, np.uint64(out))
+        fill((1,), (32,), (np.uint64(out), 100))
+        follow((1,), (1,), (np.uint64(table), 99))
+        assert s.violations() == [] and s.statistics.proved == 1
+        assert s.read(out, np.int32, 100).tolist() == [*range(99), 7]
+
+        fill((1,), (32,), (np.uint64(out), 101))
+        s.free(out)
+        follow((1,), (1,), (np.uint64(table), 0))
+        found = [(v.kind, v.line, v.offset) for v in s.violations()]
+        assert found == [("out-of-bounds", 5, 400), ("use-after-free", 10, 0)]
+
+
+def variable(ptx, name):
+    words = re.search(rf"{name}\[\d+\] = \{{(.*?)\}}", ptx, re.DOTALL)[1].split(",")
+    return b"".join(struct.pack("<Q", int(word, 16)) for word in words)
+
+
+def test_launch_plans():
+    ptx = (STORED / "checked.ptx").read_text()
+    manifest = manifest_io.extract(ptx, "checked.ptx")
+    bundle = variable(ptx, f"{plan_format.BUNDLE_PREFIX}{manifest.module:08x}")
+    header = plan_format.BundleHeader.from_buffer_copy(bundle)
+    description = plans.describe(bundle)
+    assert description.manifest == manifest
+    assert description.argument_names == {"fill": ["out", "n"]}
+    assert description.sources == {"kernels.cu": (STORED / "kernels.cu").read_text()}
+    assert [kernel.name for kernel in manifest.kernels] == ["fill", "follow"]
+    for kernel in manifest.kernels:
+        data = variable(ptx, kernel.name + plan_format.LOCATOR_SUFFIX)
+        assert len(data) == ctypes.sizeof(plan_format.Locator)
+        locator = plan_format.Locator.from_buffer_copy(data)
+        assert (locator.magic, locator.digest) == (plan_format.PLAN_MAGIC, header.digest)
+        assert locator.version == header.version == plan_format.PLAN_VERSION
+        # The shim reads plans with the layouts that encode them.
+        assert bundle[locator.offset :].startswith(plans.encode_plan(kernel))

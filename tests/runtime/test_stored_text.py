@@ -1,0 +1,115 @@
+"""Reading text, writing files, storing manifests, and compiling CUDA C++."""
+
+import os
+
+import pytest
+
+from cucatch import CucatchError, manifest_io, textio
+from cucatch.frontends.cuda import compile_source
+from cucatch.frontends.cuda_headers import standard_headers
+from cucatch.manifest import (
+    FORMAT_VERSION,
+    Frame,
+    Kernel,
+    Manifest,
+    MemoryObject,
+    Parameter,
+    Pointer,
+    Proof,
+    Site,
+    Status,
+)
+
+TEXT = "// é\nret;\n"
+NASTY = 'a\n*/ "\\ \udcff дом.cu'
+MANIFEST = Manifest(
+    7,
+    "tagged",
+    (
+        Kernel(
+            "k",
+            "k__cucatch",
+            None,
+            (Parameter("p", 0, 8, "u64"),),
+            (Pointer(0, 0, True, False, True),),
+            Proof(((0, -5, 0),), (0,), ((0, (0,)),), True),
+            True,
+            False,
+        ),
+    ),
+    (Site("k", "read", "global", "ld", (Frame(NASTY, 1, 2),), Status.LAUNCH, NASTY, 0),),
+    (MemoryObject("tile", "shared", None),),
+)
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_text_as_people_save_it(encoding, ending):
+    data = TEXT.replace("\n", ending).encode(encoding)
+    assert textio.decode(data, "f") == textio.decode(data + b"\0", "f") == TEXT
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b" \n", "empty"),
+        (b"\x7fELF\x02", "cubin"),
+        (b"P\xedU\xba", "fatbin"),
+        (b"abcdefgh\0ij", "binary"),
+    ],
+)
+def test_what_is_not_text_is_refused(data, cause):
+    with pytest.raises(CucatchError, match=f"^f.ptx.*{cause}"):
+        textio.decode(data, "f.ptx")
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    target, link = tmp_path / "out", tmp_path / "link"
+    target.touch(0o640)
+    link.symlink_to(target)
+    textio.write_atomically(link, "old")
+    monkeypatch.setattr(os, "replace", fail)
+    with pytest.raises(CucatchError, match="cannot write it: no space"):
+        textio.write_atomically(target, "new")
+    assert (target.read_text(), target.stat().st_mode & 0o777) == ("old", 0o640)
+    assert sorted(os.listdir(tmp_path)) == ["link", "out"]
+
+
+def test_a_manifest_travels_in_one_comment():
+    comment = manifest_io.embed(MANIFEST)
+    assert comment.isascii() and comment.isprintable() and "*" not in comment
+    assert manifest_io.extract(f".version 8.0\n{comment}\nret;", "f") == MANIFEST
+    assert manifest_io.extract(".version 8.0", "f") is None
+    with pytest.raises(CucatchError, match=r"^f: .*damaged"):
+        manifest_io.extract(comment[:-20], "f")
+    with pytest.raises(CucatchError, match=r"^f: .*newer cucatch"):
+        manifest_io.extract(comment.replace(f" {FORMAT_VERSION} ", " 999 "), "f")
+
+
+def test_standard_headers_and_nvcc_options():
+    includes = "".join(f"#include <{name}>\n" for name in (*standard_headers(), "cuda_runtime.h"))
+    body = """using namespace std;
+    __global__ void k(float* p, std::uint32_t n) {
+        assert(n < UINT32_MAX);
+        *p = std::min(sqrt(p[1]), FLT_MAX) + std::numeric_limits<float>::min() + M_PI * SCALE;
+        std::printf("%d", min(1, 2));
+    }"""
+    ptx = compile_source(
+        includes + body, "my kernel.cu", ["-O3", "-arch", "sm_80", "-D", "SCALE=2"]
+    )
+    assert ".target sm_80" in ptx and '"my kernel.cu"' in ptx
+
+
+def test_source_that_needs_a_newer_gpu_gets_one():
+    code = "__global__ void k(int* p) { *p = __reduce_add_sync(~0u, *p); }"
+    assert ".target sm_90" in compile_source(code, "k.cu")
+
+
+def test_a_whole_program_is_pointed_to_nvcc():
+    with pytest.raises(CucatchError, match=r"(?s)^k\.cu:2: compile error.*cucatch nvcc"):
+        compile_source("__global__ void k() {}\nint main() { cudaMalloc(0, 0); }", "k.cu")

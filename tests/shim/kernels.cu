@@ -1,0 +1,35 @@
+// Every parameter is 8 bytes, which keeps the launches in the tests short.
+extern "C" {
+
+__global__ void fill(int *out, long long count) {
+    if (threadIdx.x < count) out[threadIdx.x] = threadIdx.x + 1;
+}
+
+__global__ void poke(int *out, long long index) { out[index] = 7; }
+
+__global__ void fill_through(int **table, long long count) {
+    if (threadIdx.x < count) table[0][threadIdx.x] = threadIdx.x + 1;
+}
+
+__global__ void stage(int *out, long long index) {
+    extern __shared__ int tile[];
+    tile[index + threadIdx.x] = 5;
+    __syncthreads();
+    out[threadIdx.x] = tile[0];
+}
+
+__global__ void use_heap(int *out, long long index) {
+    volatile int *block = (int *)malloc(16);
+    block[index] = 3;
+    *out = block[0];
+    free((void *)block);
+}
+
+__device__ int variable[8];
+}
+
+static __device__ __noinline__ int descend(int *out, long depth) {
+    return depth < 0 ? 1 : out[depth] = descend(out, depth - 1) + (depth > 0);
+}
+
+extern "C" __global__ void recurse(int *out, long depth) { descend(out, depth); }

@@ -1,0 +1,207 @@
+"""Each kind of the driver's memory, and the frees, copies and fills of it."""
+
+import ctypes
+import mmap
+import struct
+import subprocess
+import sys
+from ctypes import byref, c_uint64
+
+from scenario_parts import FILLED, MIB, overflow, scenario
+
+
+@scenario("memory")
+def device_memory(cu, bug):
+    """out-of-bounds: write of 4 bytes|kernels.cu:5|just past the end of the 400-byte allocation
+    'out'|scenarios.py|in device_memory|address = cu.malloc(400)|launched"""
+    address = cu.malloc(400)
+    overflow(cu, address, bug)
+    base, size = c_uint64(), c_uint64()
+    cu.MemGetAddressRange_v2(byref(base), byref(size), address + 8)
+    assert (base.value, size.value) == (address, 400)
+
+
+@scenario("memory")
+def managed_memory(cu, bug):
+    """out-of-bounds|400-byte managed allocation"""
+    address = cu.get("MemAllocManaged", 400, 1)
+    if cu.is_real:
+        cu.StreamAttachMemAsync(0, address, 400, 1)
+    overflow(cu, address, bug)
+
+
+@scenario("memory")
+def pinned_memory(cu, bug):
+    """out-of-bounds|400-byte pinned host allocation"""
+    address = cu.get("MemAllocHost_v2", 400)
+    overflow(cu, address, bug)
+    cu.MemFreeHost(address)
+
+
+@scenario("memory", "gpu")
+def registered_memory(cu, bug):
+    """out-of-bounds|range of registered host memory"""
+    page = mmap.mmap(-1, 4096)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(page))
+    cu.MemHostRegister_v2(address, 400, 2)
+    cu.launch("fill", 128, cu.get("MemHostGetDevicePointer_v2", address, 0), 100 + bug)
+    cu.CtxSynchronize()
+    cu.MemHostUnregister(address)
+    assert list(struct.unpack_from("101i", page)) == [*FILLED, 0]
+
+
+@scenario("memory")
+def pitched_memory(cu, bug):
+    """out-of-bounds|just past the end"""
+    pitch = c_uint64()
+    address = cu.get("MemAllocPitch_v2", byref(pitch), 100, 3, 4)
+    cu.launch("poke", 1, address, 3 * pitch.value // 4 - 1 + bug)
+
+
+@scenario("memory")
+def stream_ordered_free(cu, bug):
+    """use-after-free|freed 400-byte stream-ordered allocation"""
+    stream = cu.stream()
+    address = cu.get("MemAllocAsync", 400, stream)
+    cu.launch("fill", 128, address, 100, stream=stream)
+    cu.MemFreeAsync(address, stream)
+    cu.launch("fill", 128, address, bug, stream=stream)
+
+
+@scenario("memory")
+def free_then_allocate(cu, bug):
+    """use-after-free|cu.MemFree_v2(stale)"""
+    stale = cu.malloc(400)
+    cu.MemFree_v2(stale)
+    fresh = cu.malloc(400)
+    cu.launch("fill", 128, stale if bug else fresh, 100)
+
+
+@scenario("memory")
+def double_free(cu, bug):
+    """double-free|by the host|in double_free"""
+    address = cu.malloc(400)
+    cu.MemFree_v2(address)
+    if bug:
+        assert cu.status("MemFree_v2", address) == 1
+
+
+@scenario("memory")
+def interior_free(cu, bug):
+    """invalid-free|16 bytes into the 400-byte allocation"""
+    assert cu.status("MemFree_v2", cu.malloc(400) + 16 * bug) == bug
+
+
+@scenario("memory")
+def copy_too_long(cu, bug):
+    """out-of-bounds: write of 401 bytes|by the host"""
+    assert cu.status("MemcpyHtoD_v2", cu.malloc(400), bytes(401), 400 + bug) == bug
+
+
+@scenario("memory")
+def copy_from_freed(cu, bug):
+    """use-after-free: read of 400 bytes"""
+    address = cu.malloc(400)
+    if bug:
+        cu.MemFree_v2(address)
+    assert cu.status("MemcpyDtoH_v2", ctypes.create_string_buffer(400), address, 400) == bug
+
+
+@scenario("memory")
+def fill_too_many_rows(cu, bug):
+    """out-of-bounds: write of 1,040 bytes"""
+    assert cu.status("MemsetD2D32_v2", cu.malloc(528), 512, 0, 4, 2 + bug) == bug
+
+
+def map_pages(cu, count):
+    properties = struct.pack("4i16x", 1, 0, 1, 0)  # pinned memory on device 0
+    address = cu.get("MemAddressReserve", 8 * MIB, 0, 0, 0)
+    for start in range(address, address + count * 2 * MIB, 2 * MIB):
+        cu.MemMap(start, 2 * MIB, 0, cu.get("MemCreate", 2 * MIB, properties, 0), 0)
+        cu.MemSetAccess(start, 2 * MIB, struct.pack("3i", 1, 0, 3), 1)
+    return address
+
+
+@scenario("memory")
+def buffer_of_several_mappings(cu, bug):
+    """out-of-bounds|4194304-byte mapping"""
+    cu.launch("poke", 1, map_pages(cu, 2), MIB - 1 + bug)
+
+
+@scenario("memory")
+def unmapped(cu, bug):
+    """use-after-free|2097152-byte mapping"""
+    address = map_pages(cu, 2)
+    cu.MemUnmap(address + 2 * MIB, 2 * MIB)
+    cu.launch("poke", 1, address + 2 * MIB * bug, 0)
+
+
+@scenario("memory")
+def pageable_host_pointer(cu, bug):
+    """wild-pointer|the argument is 'out'"""
+    host = ctypes.create_string_buffer(MIB)
+    reachable = cu.get("DeviceGetAttribute", 88, 0)
+    cu.launch("poke", 1, ctypes.addressof(host) if bug or reachable else cu.malloc(4), 0)
+    if bug and reachable:
+        cu.launch("poke", 1, 0, 0)
+    cu.CtxSynchronize()
+
+
+@scenario("memory")
+def variable_and_null(cu, bug):
+    """wild-pointer|null pointer"""
+    variable = cu.get("ModuleGetGlobal_v2", None, cu.module, b"variable")
+    cu.launch("poke", 1, variable, 7)
+    assert cu.read(variable, 8)[7] == 7
+    cu.launch("fill", 32, 0, bug)
+
+
+@scenario("memory")
+def end_and_one_based_pointers(cu, bug):
+    """out-of-bounds|just past the end"""
+    first, second = cu.malloc(512), cu.malloc(512)
+    cu.launch("poke", 1, first + 512, -1 + bug)
+    cu.launch("poke", 1, second - 4, 1)
+    assert cu.read(second, 1) == [7]
+
+
+@scenario("memory")
+def device_heap(cu, bug):
+    """out-of-bounds|16-byte device-heap block"""
+    cu.launch("use_heap", 1, cu.malloc(4), 3 + bug)
+
+
+@scenario("memory", "stand-in")
+def nearly_out_of_memory(cu, bug):
+    """out-of-bounds"""
+    overflow(cu, cu.malloc(400), False)
+    cu.MemFree_v2(cu.malloc(MIB))
+    cu.stand_in.memory_limit = sum(cu.stand_in.sizes.values())
+    available = cu.get("MemGetInfo_v2", None)
+    try:
+        assert available >= MIB
+        cu.launch("poke", 1, cu.malloc(available), available // 4 - 1 + bug)
+    finally:
+        cu.stand_in.memory_limit = 1 << 40
+
+
+IPC_CHILD = """
+import ctypes, sys, driver_api
+class Handle(ctypes.Structure): _fields_ = [("data", ctypes.c_ubyte * 64)]
+cu = driver_api.connect()
+address = cu.get("IpcOpenMemHandle_v2", Handle.from_buffer_copy(bytes.fromhex(sys.argv[1])), 1)
+cu.launch("fill", 128, address, 100)
+cu.launch("poke", 1, address, int(sys.argv[2]))
+cu.CtxSynchronize()
+cu.IpcCloseMemHandle(address)
+"""
+
+
+@scenario("ipc", "gpu")
+def memory_of_another_process(cu, bug):
+    """out-of-bounds|allocation of another process"""
+    address, handle = cu.malloc(4 * MIB), ctypes.create_string_buffer(64)
+    cu.IpcGetMemHandle(handle, address)
+    index = str(4 * MIB if bug else 100)
+    subprocess.run([sys.executable, "-c", IPC_CHILD, handle.raw.hex(), index], check=True)
+    assert cu.read(address, 100) == FILLED

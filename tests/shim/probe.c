@@ -1,0 +1,73 @@
+// The shim's tables and proofs on their own, with host memory for a device.
+#include "allocations.c"
+#include "bounds.c"
+#include "map.c"
+#include "plans.c"
+#include "pools.c"
+#include "proof.c"
+#include "ranges.c"
+#include "shadow.c"
+
+Driver driver;
+Journal *journal;
+Options options;
+bool tracing;
+atomic_int captures_under_way;
+static DeviceContext device;
+
+bool session_active(void) { return true; }
+void session_warn(const char *format, ...) { abort(); }
+void session_report(HostError error) { abort(); }
+void trace_line(const char *format, ...) {}
+uint32_t text_add(const void *data, size_t size) { return 0; }
+uint32_t stack_capture(void) { return 0; }
+uint32_t stack_capture_python(void) { return 0; }
+int capture_relax(void) { return 0; }
+void capture_restore(int *mode) {}
+
+static CUresult allocate(CUdeviceptr *address, size_t size) {
+    return !(*address = (uintptr_t)calloc(size, 1));
+}
+
+static CUresult copy(CUdeviceptr target, const void *source, size_t size, CUstream stream) {
+    return !memcpy((void *)target, source, size);
+}
+
+static CUresult set_words(CUdeviceptr target, unsigned word, size_t count, CUstream stream) {
+    while (count--) ((uint32_t *)target)[count] = word;
+    return 0;
+}
+
+static CUresult record_event(CUevent event, CUstream stream) { return 0; }
+
+EXPORT uint64_t probe_start(void) {
+    driver = (Driver){.cuMemAlloc_v2 = allocate,
+                      .cuMemcpyHtoDAsync_v2 = copy,
+                      .cuMemsetD32Async = set_words,
+                      .cuEventRecord = record_event};
+    journal = calloc(sizeof *journal, 1);
+    journal->allocations_used = UNCHECKED_ENTRY + 1;
+    allocate(&device.arena, ARENA_BYTES);
+    return device.arena;
+}
+
+// Stands for a launch: brings the tables up to date, and returns its stamp.
+EXPORT uint64_t probe_launch(void) {
+    return shadow_update(&device) ? ++launch_number << KERNEL_ID_BITS : 0;
+}
+
+EXPORT void probe_bounds(uint64_t pointer, Bounds *bounds) {
+    *bounds = bounds_of(pointer, true, false);
+}
+
+EXPORT uint32_t probe_entries_used(void) { return journal->allocations_used; }
+
+EXPORT Plan *probe_plan(const uint8_t *data, size_t size) {
+    Plan *plan = zeroed(sizeof *plan);
+    return plan_parse(data, size, plan) ? plan : NULL;
+}
+
+EXPORT bool probe_proof(Plan *plan, const uint8_t *parameters, const Shape *shape,
+                        const Bounds *bounds) {
+    return proof_holds(plan, parameters, shape, bounds);
+}

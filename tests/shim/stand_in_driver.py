@@ -1,0 +1,450 @@
+"""What the stand-in libcuda does: the driver API over the simulator.
+
+Like a GPU, it queues kernels until something waits, reuses freed memory at once, and spoils a
+capture on an unsafe call. Work on a high-priority stream (the shim's) overtakes the queue.
+"""
+
+import atexit
+import ctypes
+import itertools
+import mmap
+import os
+import re
+import threading
+import traceback
+from ctypes import c_int, c_uint64, c_void_p
+from dataclasses import dataclass, field
+
+from driver_api import KernelNode, LaunchConfig, Shape
+
+INVALID_VALUE, OUT_OF_MEMORY, INVALID_HANDLE, NOT_FOUND, NOT_READY = 1, 2, 400, 500, 600
+ILLEGAL_ADDRESS, OUT_OF_RESOURCES, CAPTURE_UNSUPPORTED, UNKNOWN = 700, 701, 900, 999
+CONTEXT, URGENT_STREAM, RELAXED, MAX_DYNAMIC_SHARED, STACK_LIMIT = 1, 3, 2, 8, 0
+UNSAFE_IN_CAPTURE = ("cuMemAlloc_v2", "cuMemFree_v2", "cuStreamSynchronize", "cuEventQuery")
+VARIANTS = ("cuLaunchKernel_ptsz", "cuStreamSynchronize_ptsz")
+DOES_NOTHING = (
+    *("cuInit", "cuEventCreate"),
+    *("cuEventRecord", "cuEventQuery", "cuStreamWaitEvent", "cuDevicePrimaryCtxRelease_v2"),
+    *("cuModuleUnload", "cuGraphExecDestroy", "cuMemCreate", "cuMemSetAccess", "cuMemMap"),
+    "cuMemUnmap",
+)
+_LIBC = ctypes.CDLL(None)
+
+
+class DriverError(Exception):
+    pass
+
+
+@dataclass
+class Function:
+    module: int
+    name: bytes
+    sizes: list
+    attributes: dict = field(default_factory=lambda: {0: 1024, MAX_DYNAMIC_SHARED: 48 << 10})
+
+
+@dataclass
+class Node:
+    function: int
+    shape: Shape
+    arguments: list
+    enabled: bool = True
+
+
+def put(address, value, kind=c_uint64):
+    if address:
+        kind.from_address(address).value = value
+
+
+def word(address):
+    return c_uint64.from_address(address).value
+
+
+def low(value):
+    """A 32-bit argument: the rest of its register holds anything."""
+    return value & 0xFFFFFFFF
+
+
+def parameter_size(declaration):
+    bits, count = re.search(r"\.[busf](\d+)\b[^[]*(?:\[(\d+)\])?", declaration).groups()
+    return int(bits) // 8 * int(count or 1)
+
+
+def entry_points():
+    return [*(name for name in vars(Driver) if name.startswith("cu")), *VARIANTS, *DOES_NOTHING]
+
+
+def attach(library):
+    driver = Driver()
+    kind = ctypes.CFUNCTYPE(c_int, ctypes.c_char_p, ctypes.POINTER(c_uint64))
+    driver.callback = kind(driver.dispatch)
+    c_void_p.in_dll(library, "stand_in_dispatch").value = ctypes.cast(
+        driver.callback, c_void_p
+    ).value
+    atexit.register(setattr, c_int.in_dll(library, "stand_in_finished"), "value", 1)
+    return driver
+
+
+class Driver:
+    def __init__(self):
+        from cucatch.runtime.sim import SimDevice
+
+        self.device = SimDevice()
+        self.lock = threading.RLock()
+        self.handles = itertools.count(0x1000, 16)
+        self.objects, self.functions, self.mapped, self.sizes = {}, {}, {}, {}
+        self.queue, self.captures = [], {}
+        self.owners, self.stack_limit = {}, 1024
+        self.modes = threading.local()
+        self.generation, self.error = 1, 0
+        self.memory_limit, self.refused_suffix = 1 << 40, None
+
+    def dispatch(self, name, arguments):
+        name = name.decode().removesuffix("_ptsz")
+        with self.lock:
+            try:
+                relaxed = getattr(self.modes, "mode", 0) == RELAXED
+                if self.captures and name in UNSAFE_IN_CAPTURE and not relaxed:
+                    self.captures = dict.fromkeys(self.captures)
+                    return CAPTURE_UNSUPPORTED
+                if name not in DOES_NOTHING:
+                    method = getattr(self, name)
+                    method(*arguments[: method.__code__.co_argcount - 1])
+                return 0
+            except DriverError as error:
+                return error.args[0]
+            except Exception:
+                traceback.print_exc()
+                return UNKNOWN
+
+    def new(self, out, value):
+        handle = next(self.handles)
+        self.objects[handle] = value
+        put(out, handle)
+        return handle
+
+    # Contexts and streams.
+
+    @property
+    def contexts(self):
+        """This thread's stack of them. A device's context is its number plus one."""
+        return vars(self.modes).setdefault("contexts", [CONTEXT])
+
+    def cuCtxGetCurrent(self, out):
+        put(out, self.contexts[-1])
+
+    def cuCtxSetCurrent(self, context):
+        self.contexts[-1] = context
+
+    def cuCtxPushCurrent_v2(self, context):
+        self.contexts.append(context)
+
+    def cuCtxPopCurrent_v2(self, out):
+        put(out, self.contexts.pop())
+
+    def cuCtxGetDevice(self, out):
+        put(out, self.contexts[-1] - CONTEXT, c_int)
+
+    def cuDevicePrimaryCtxRetain(self, out, device):
+        put(out, CONTEXT + low(device))
+
+    def cuCtxGetId(self, context, out):
+        put(out, self.generation << 8 | context)
+
+    def cuCtxGetLimit(self, out, limit):
+        put(out, self.stack_limit if low(limit) == STACK_LIMIT else self.device.heap_size())
+
+    def cuCtxSetLimit(self, limit, value):
+        assert low(limit) == STACK_LIMIT
+        self.stack_limit = value
+
+    def require_own(self, address):
+        """No device has access to a peer's memory."""
+        found = self.device.address_range(address)
+        if found and self.owners.get(found[0], self.contexts[-1]) != self.contexts[-1]:
+            raise DriverError(INVALID_VALUE)
+
+    def cuDeviceGetAttribute(self, out):
+        put(out, 0, c_int)
+
+    def cuDevicePrimaryCtxGetState(self, device, flags, active):
+        put(active, 1, c_int)
+
+    def cuDevicePrimaryCtxReset_v2(self):
+        self.generation += 1
+        for address in list(self.sizes):
+            self.cuMemFreeAsync(address)
+
+    def cuGetErrorName(self, error, out):
+        put(out, ctypes.cast(b"CUDA_ERROR_ILLEGAL_ADDRESS", c_void_p).value)
+
+    def cuStreamCreate(self, out):
+        self.new(out, "stream")
+
+    def cuStreamCreateWithPriority(self, out):
+        put(out, URGENT_STREAM)
+
+    def cuCtxSynchronize(self):
+        from cucatch.runtime.device import DeviceFault
+
+        while self.queue and not self.error:
+            node = self.queue.pop(0)
+            function, shape = self.objects[node.function], node.shape
+            sizes = (tuple(shape.grid), tuple(shape.block), shape.shared)
+            try:
+                self.objects[function.module][1].launch(
+                    function.name.decode(), *sizes, node.arguments
+                )
+            except DeviceFault:
+                self.error = ILLEGAL_ADDRESS
+        if self.error:
+            raise DriverError(self.error)
+
+    def cuStreamSynchronize(self, stream):
+        if stream != URGENT_STREAM:
+            self.cuCtxSynchronize()
+
+    # Memory.
+
+    def cuMemAlloc_v2(self, out, size):
+        if sum(self.sizes.values()) + size > self.memory_limit:
+            raise DriverError(OUT_OF_MEMORY)
+        address = self.device.allocate(size)
+        self.sizes[address], self.owners[address] = size, self.contexts[-1]
+        put(out, address)
+
+    cuMemAllocManaged = cuMemAllocHost_v2 = cuMemAllocAsync = cuMemAlloc_v2
+    cuMemAddressReserve = cuMemAlloc_v2
+
+    def cuMemAllocPitch_v2(self, out, pitch, width, height):
+        put(pitch, -(-width // 512) * 512)
+        self.cuMemAlloc_v2(out, word(pitch) * height)
+
+    def cuMemFreeAsync(self, address):
+        if self.sizes.pop(address, None) is None:
+            raise DriverError(INVALID_VALUE)
+        self.device.release(address)
+
+    def cuMemFree_v2(self, address):
+        self.cuCtxSynchronize()
+        self.cuMemFreeAsync(address)
+
+    cuMemFreeHost = cuMemFree_v2
+
+    def cuMemGetInfo_v2(self, available, total):
+        put(available, self.memory_limit - sum(self.sizes.values()))
+
+    def cuMemGetAddressRange_v2(self, base, size, address):
+        if not (found := self.device.address_range(address)):
+            raise DriverError(NOT_FOUND)
+        put(base, found[0])
+        put(size, found[1])
+
+    def cuPointerGetAttributes(self, count, attributes, results, address):
+        start, end = self.device.open_range()
+        known = self.device.address_range(address) or start <= address < end
+        put(word(results), 2 if known else 0, c_int)
+
+    def map_for_device(self, size):
+        address, view = self.device.allocate_mapped(size + mmap.PAGESIZE)
+        host = ctypes.addressof(ctypes.c_char.from_buffer(view))
+        return host + -host % mmap.PAGESIZE, address + -host % mmap.PAGESIZE
+
+    def cuMemHostAlloc(self, out, size):
+        host, self.mapped[host] = self.map_for_device(size)
+        put(out, host)
+
+    def cuMemHostRegister_v2(self, host, size):
+        if os.environ.get("STAND_IN_REFUSES_FILES"):
+            raise DriverError(INVALID_VALUE)
+        target, self.mapped[host] = self.map_for_device(size)
+        # With an old size of 0, this maps the same shared pages a second time.
+        _LIBC.mremap(c_void_p(host), c_uint64(0), c_uint64(size), 3, c_void_p(target))
+
+    def cuMemHostGetDevicePointer_v2(self, out, host):
+        put(out, self.mapped[host])
+
+    def cuMemcpyHtoDAsync_v2(self, target, source, size, stream):
+        self.cuStreamSynchronize(stream)
+        self.require_own(target)
+        self.device.write(target, ctypes.string_at(source, size))
+
+    def cuMemcpyDtoHAsync_v2(self, target, source, size, stream):
+        self.cuStreamSynchronize(stream)
+        self.require_own(source)
+        ctypes.memmove(target, self.device.read(source, size), size)
+
+    def cuMemcpyHtoD_v2(self, target, source, size):
+        self.cuMemcpyHtoDAsync_v2(target, source, size, 0)
+
+    def cuMemcpyDtoH_v2(self, target, source, size):
+        self.cuMemcpyDtoHAsync_v2(target, source, size, 0)
+
+    def cuMemsetD32Async(self, target, value, count, stream):
+        self.cuStreamSynchronize(stream)
+        self.require_own(target)
+        self.device.fill(target, low(value), count)
+
+    def cuMemsetD32_v2(self, target, value, count):
+        self.cuMemsetD32Async(target, value, count, 0)
+
+    def cuMemsetD2D32_v2(self, target, pitch, value, count, rows):
+        for row in range(rows):
+            self.cuMemsetD32_v2(target + row * pitch, value, count)
+
+    # Modules and launches.
+
+    def cuModuleLoadData(self, out, image):
+        ptx = ctypes.string_at(image).decode()
+        self.new(out, (ptx, self.device.load(ptx, "module.ptx")))
+
+    cuLibraryLoadData = cuModuleLoadData
+
+    def cuModuleGetFunction(self, out, module, name):
+        name = ctypes.string_at(name)
+        if (module, name) not in self.functions:
+            pattern = rf"\.entry {name.decode()}\s*\(([^)]*)\)"
+            if not (found := re.search(pattern, self.objects[module][0])):
+                raise DriverError(NOT_FOUND)
+            sizes = [parameter_size(parameter) for parameter in found[1].split(",")]
+            self.functions[module, name] = self.new(0, Function(module, name, sizes))
+        put(out, self.functions[module, name])
+
+    def cuLibraryGetKernel(self, out, library, name):
+        self.cuModuleGetFunction(out, library, name)
+        self.new(out, word(out))
+
+    def cuKernelGetFunction(self, out, kernel):
+        if not isinstance(self.objects[kernel], int):
+            raise DriverError(INVALID_HANDLE)
+        put(out, self.objects[kernel])
+
+    def cuModuleGetGlobal_v2(self, out, size, module, name):
+        from cucatch.runtime.sim.memory import WINDOWS
+
+        program, key = self.objects[module][1]._program, ("", ctypes.string_at(name).decode())
+        if key not in program.variables:
+            raise DriverError(NOT_FOUND)
+        put(out, program.address(key) + WINDOWS[program.variables[key].space])
+        put(size, program.variables[key].size)
+
+    def cuFuncGetName(self, out, function):
+        put(out, ctypes.cast(self.objects[function].name, c_void_p).value)
+
+    def cuFuncGetModule(self, out, function):
+        put(out, self.objects[function].module)
+
+    def cuFuncGetAttribute(self, out, attribute, function):
+        put(out, self.objects[function].attributes.get(low(attribute), 0), c_int)
+
+    def cuFuncSetAttribute(self, function, attribute, value):
+        self.objects[function].attributes[low(attribute)] = low(value)
+
+    def node(self, handle, shape, parameters, extra):
+        handle = self.objects[handle] if isinstance(self.objects[handle], int) else handle
+        function = self.objects[handle]
+        if shape.shared > function.attributes[MAX_DYNAMIC_SHARED]:
+            raise DriverError(INVALID_VALUE)
+        if self.refused_suffix and self.refused_suffix in function.name:
+            raise DriverError(OUT_OF_RESOURCES)
+        places = [
+            word(parameters + 8 * i) if parameters else word(extra + 8) + 8 * i
+            for i in range(len(function.sizes))
+        ]
+        arguments = list(map(ctypes.string_at, places, function.sizes))
+        if b"__cucatch" in function.name:
+            self.require_own(word(places[-1]))  # its tables
+        return Node(handle, Shape.from_buffer_copy(shape), arguments)
+
+    def submit(self, node, stream):
+        if stream in self.captures:
+            self.captures[stream].append(self.new(0, node))
+        else:
+            self.queue.append(node)
+
+    def cuLaunchKernel(self, function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra):
+        shape = Shape((gx, gy, gz), (bx, by, bz), shared)
+        self.submit(self.node(function, shape, parameters, extra), stream)
+
+    cuLaunchCooperativeKernel = cuLaunchKernel
+
+    def cuLaunchKernelEx(self, config, function, parameters, extra):
+        config = LaunchConfig.from_address(config)
+        self.submit(self.node(function, config.shape, parameters, extra), config.stream)
+
+    # Graphs. A graph is a list of node handles, and an instantiated one a dict by those handles.
+
+    def cuThreadExchangeStreamCaptureMode(self, mode):
+        old, self.modes.mode = getattr(self.modes, "mode", 0), c_int.from_address(mode).value
+        put(mode, old, c_int)
+
+    def cuStreamBeginCapture_v2(self, stream):
+        self.captures[stream] = []
+
+    def cuStreamIsCapturing(self, stream, out):
+        put(out, stream in self.captures, c_int)
+
+    def cuStreamEndCapture(self, stream, out):
+        if (nodes := self.captures.pop(stream)) is None:
+            raise DriverError(CAPTURE_UNSUPPORTED)
+        self.new(out, nodes)
+
+    def cuGraphCreate(self, out):
+        self.new(out, [])
+
+    def cuGraphClone(self, out, graph):
+        self.new(out, [self.new(0, self.objects[node]) for node in self.objects[graph]])
+
+    def described(self, description):
+        given = KernelNode.from_address(description)
+        return self.node(given.function or given.kernel, given.shape, given.parameters, given.extra)
+
+    def cuGraphAddKernelNode_v2(self, out, graph, after, count, description):
+        self.objects[graph].append(self.new(out, self.described(description)))
+
+    def cuGraphAddChildGraphNode(self, out, graph, after, count, child):
+        self.cuGraphClone(out, child)
+        self.objects[graph].append(self.new(out, word(out)))
+
+    def cuGraphChildGraphNodeGetGraph(self, node, out):
+        put(out, self.objects[node])
+
+    def cuGraphGetNodes(self, graph, nodes, count):
+        put(count, len(self.objects[graph]))
+        for index, node in enumerate(self.objects[graph] if nodes else ()):
+            put(nodes + 8 * index, node)
+
+    def cuGraphNodeGetType(self, node, out):
+        put(out, 0 if isinstance(self.objects[node], Node) else 4, c_int)
+
+    def cuGraphKernelNodeGetParams_v2(self, handle, out):
+        node = self.objects[handle]
+        node.places = (ctypes.c_char_p * len(node.arguments))(*node.arguments)
+        described = KernelNode(node.function, node.shape, ctypes.addressof(node.places))
+        ctypes.memmove(out, ctypes.byref(described), ctypes.sizeof(described))
+
+    def cuGraphKernelNodeSetParams_v2(self, node, description):
+        self.objects[node] = self.described(description)
+
+    def flatten(self, graph):
+        nodes = {}
+        for handle in self.objects[graph]:
+            node = self.objects[handle]
+            nodes |= {handle: node} if isinstance(node, Node) else self.flatten(node)
+        return nodes
+
+    def cuGraphInstantiateWithFlags(self, out, graph):
+        self.new(out, self.flatten(graph))
+
+    def cuGraphExecUpdate_v2(self, graph_exec, graph):
+        pairs = zip(self.objects[graph_exec], self.flatten(graph).values(), strict=True)
+        self.objects[graph_exec] = dict(pairs)
+
+    def cuGraphExecKernelNodeSetParams_v2(self, graph_exec, node, description):
+        self.objects[graph_exec][node] = self.described(description)
+
+    def cuGraphNodeSetEnabled(self, graph_exec, node, enabled):
+        self.objects[graph_exec][node].enabled = low(enabled)
+
+    def cuGraphLaunch(self, graph_exec):
+        self.queue += [node for node in self.objects[graph_exec].values() if node.enabled]

@@ -1,0 +1,91 @@
+"""The reference is current, the manual's examples run, and filecheck leaves nothing out."""
+
+import ast
+import doctest
+import importlib.metadata
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import reference
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from cucatch.cli import main, opt
+from cucatch.cli.opt_arguments import ALL_PASSES, flag_of
+from cucatch.dialects.ptx import PTX
+from cucatch.dialects.state import CUCATCH
+
+ROOT = Path(__file__).parents[2]
+PAGES = ("walkthrough.md", "embedding.md", "mlir.md")
+FILECHECK = "\n".join(
+    path.read_text()
+    for path in sorted((ROOT / "tests" / "filecheck").glob("*/*"))
+    if path.is_file()
+)
+
+
+def xdsl_opt(arguments):
+    if not importlib.metadata.entry_points(group="xdsl.universe", name="cucatch"):
+        pytest.skip("xdsl-opt finds cucatch only once it is installed")
+    xDSLOptMain(args=arguments).run()
+
+
+COMMANDS = {"cucatch": main.main, "cucatch-opt": opt.main, "xdsl-opt": xdsl_opt}
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S
+    )
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    commands = [
+        c for block in blocks(page, "console") for c in re.split(r"^\$ ", block, flags=re.M)[1:]
+    ]
+    programs = blocks(page, "python")
+    assert commands or programs
+    for command in commands:
+        line, _, shown = command.replace("\\\n", "").partition("\n")
+        program, *arguments = shlex.split(line)
+        status = COMMANDS[program](arguments)
+        out, err = capsys.readouterr()
+        assert status != main.BAD_USE, err
+        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert doctest.OutputChecker().check_output(shown, err + out, flags), f"{line}\n{err}{out}"
+    namespace = {"__name__": "__main__"}
+    for program in programs:
+        exec(compile(program, page, "exec", dont_inherit=True), namespace)
+    for quoted in blocks(page, "cuda") + blocks(page, "py"):
+        assert any(quoted in path.read_text() for path in (ROOT / "examples").glob("*.*"))
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.page(), (
+        f"run {sys.executable} tools/reference.py"
+    )
+
+
+def test_every_op_and_pass_has_a_filecheck_test():
+    checked = set(re.findall(r"[\w.]+", "\n".join(re.findall(r"// CHECK.*", FILECHECK))))
+    assert {op.name for op in (*PTX.operations, *CUCATCH.operations)} <= checked
+    run = set(re.findall(r"--[\w-]+", "\n".join(re.findall(r"// RUN:.*", FILECHECK))))
+    assert {flag_of(item) for item in ALL_PASSES} <= run
+
+
+def test_every_verifier_error_has_a_filecheck_test():
+    expected = re.findall(r"expected-error.*?\{\{(.*)\}\}", FILECHECK)
+    patterns = []
+    for path in (ROOT / "cucatch" / "dialects").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "VerifyException":
+                parts = getattr(node.args[0], "values", node.args)
+                fixed = (re.escape(p.value) for p in parts if isinstance(p, ast.Constant))
+                patterns.append(".*".join(fixed))
+    assert patterns
+    assert [p for p in patterns if not any(re.search(p, text) for text in expected)] == []
