@@ -84,8 +84,14 @@ def _link(op: Operation, operands: Sequence[SSAValue]) -> None:
 
 
 def _unlink(op: Operation) -> None:
-    for value, use in zip(op._operands, op._operand_uses, strict=True):
-        value.remove_use(use)
+    for value, use in zip(op._operands, op._operand_uses):  # noqa: B905  (`strict` is slow)
+        previous, following = use._prev_use, use._next_use
+        if previous is None:
+            value.first_use = following
+        else:
+            previous._next_use = following
+        if following is not None:
+            following._prev_use = previous
     op._operands, op._operand_uses = _NOTHING, ()
 
 
@@ -96,6 +102,15 @@ def operands_of(op: Operation) -> tuple[SSAValue, ...]:
 def set_operands(op: Operation, operands: Sequence[SSAValue]) -> None:
     _unlink(op)
     _link(op, operands)
+
+
+def add_operands(op: Operation, operands: Sequence[SSAValue]) -> None:
+    """Append to an op's operands, leaving the uses of those that it has."""
+    values, uses = op._operands, op._operand_uses
+    _link(op, operands)
+    for use in op._operand_uses:
+        use._index += len(uses)
+    op._operands, op._operand_uses = SSAValues(values + op._operands), uses + op._operand_uses
 
 
 def set_operand(op: Operation, index: int, value: SSAValue) -> None:
@@ -282,15 +297,10 @@ def new_block(types: Iterable[Attribute] = ()) -> Block:
     block = _new(QuickBlock)
     block._first_op = block._last_op = block._next_block = block._prev_block = None
     block.parent = block.first_use = None
-    block._args = tuple([_argument(block, index, kind) for index, kind in enumerate(types)])
+    block._args = ()
+    for kind in types:
+        add_argument(block, kind)
     return block
-
-
-def _argument(block: Block, index: int, kind: Attribute) -> BlockArgument:
-    argument = _new(QuickArgument)
-    argument._type, argument.block, argument.index = kind, block, index
-    argument.first_use, argument.location = None, UNKNOWN_LOC
-    return argument
 
 
 def new_block_after(block: Block, types: Iterable[Attribute] = ()) -> Block:
@@ -324,13 +334,22 @@ def copy_op(op: OpT, values: dict[SSAValue, SSAValue]) -> OpT:
     """A copy that uses the mapped operands, and whose results are added to the map."""
     if op.regions:
         return op.clone(values)
-    operands, results = op._operands, op.results
-    mapped = tuple(map(values.get, operands, operands))
-    new = make(type(op), mapped, map(_type_of, results), op.properties.copy())
+    new = _new(type(op))
+    new.properties = op.properties.copy()
+    new.attributes = op.attributes.copy()
     new.location = op.location
-    if op.attributes:
-        new.attributes = op.attributes.copy()
-    values.update(zip(results, new.results, strict=True))
+    new.parent = new._next_op = new._prev_op = None
+    operands: list[SSAValue] = []
+    results: list[OpResult] = []
+    for value in op._operands:
+        operands.append(values.get(value, value))
+    for old in op.results:
+        result = values[old] = _new(QuickResult)
+        result._type, result.op, result.index = old._type, new, old.index
+        result.first_use = None
+        results.append(result)
+    new.results = SSAValues(results) if results else _NOTHING
+    _link(new, operands)
     return new
 
 
@@ -341,7 +360,8 @@ def copy_blocks(blocks: Sequence[Block], values: dict[SSAValue, SSAValue]) -> di
     """
     copies = {block: new_block(map(_type_of, block._args)) for block in blocks}
     for block, copy in copies.items():
-        values.update(zip(block._args, copy._args, strict=True))
+        if block._args:
+            values.update(zip(block._args, copy._args, strict=True))
         for op in ops_of(block):
             if type(op) is not ptx.LabelOp:
                 new = append(copy, copy_op(op, values))
@@ -351,8 +371,11 @@ def copy_blocks(blocks: Sequence[Block], values: dict[SSAValue, SSAValue]) -> di
 
 
 def add_argument(block: Block, kind: Attribute) -> BlockArgument:
-    block._args += (_argument(block, len(block._args), kind),)
-    return block._args[-1]
+    argument = _new(QuickArgument)
+    argument._type, argument.block, argument.index = kind, block, len(block._args)
+    argument.first_use, argument.location = None, UNKNOWN_LOC
+    block._args += (argument,)
+    return argument
 
 
 def extend_edges(
@@ -371,13 +394,12 @@ def extend_edges(
 
 def single(kind: type[OpT], bits: int, opcode: str, items: Sequence[SSAValue | int | str]) -> OpT:
     """An instruction with one result, from its inputs: values, literals or names."""
-    values: list[SSAValue] = []
-    fields = []
+    values: list[Any] = []
+    text = f"{opcode} #0"
     for item in items:
-        if isinstance(item, (int, str)):
-            fields.append(str(item))
+        if type(item) is not QuickResult and isinstance(item, (int, str)):
+            text = f"{text}, {item}"
         else:
-            fields.append(f"%{len(values)}")
+            text = f"{text}, %{len(values)}"
             values.append(item)
-    text = ptx.template_attr(f"{opcode} #0, {', '.join(fields)}")
-    return make(kind, values, (ptx.INTEGERS[bits],), {"text": text})
+    return make(kind, values, (ptx.INTEGERS[bits],), {"text": ptx.template_attr(text)})

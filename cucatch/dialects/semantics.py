@@ -2,28 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 from xdsl.ir import Operation
 
 from cucatch.dialects import instructions, memory_instructions
 from cucatch.dialects.memory_instructions import Touch
-from cucatch.dialects.templates import CACHED_TEMPLATES, Template, integer, operand_index
+from cucatch.dialects.templates import CACHED_TEMPLATES, Template, integer, operand_index, picker
 from cucatch.dialects.traits import Access, Arithmetic, Condition, Effect, bits_of
+
+_Unbound = tuple[str, Callable[[Any], Any], tuple[int, ...], bool, int, str]
+_new_tuple = tuple.__new__  # twice as quick as a named tuple's own constructor
 
 formula = lru_cache(CACHED_TEMPLATES)(instructions.formula)
 touches = lru_cache(CACHED_TEMPLATES)(memory_instructions.touches)
 
 
 def arithmetic(text: Template, op: Operation) -> Arithmetic | None:
+    found = _unbound(text)
+    if found is None:
+        return None
+    kind, pick, literals, signed, source_bits, detail = found
+    return _new_tuple(
+        Arithmetic, (kind, pick(literals + op._operands), signed, source_bits, detail)
+    )
+
+
+@lru_cache(CACHED_TEMPLATES)
+def _unbound(text: Template) -> _Unbound | None:
+    """A formula whose inputs can be picked from its literals followed by an op's operands."""
     found = formula(text)
     if found is None or text.guard is not None:
         return None
-    kind, inputs, signed, source_bits, detail, _ = found
-    operands, bound = tuple(op._operands), []
-    for is_operand, item in inputs:
-        bound.append(operands[item] if is_operand else item)
-    return Arithmetic(kind, tuple(bound), signed, source_bits, detail)
+    literals = tuple(item for is_operand, item in found.inputs if not is_operand)
+    pick = picker(
+        len(literals) + item if is_operand else literals.index(item)
+        for is_operand, item in found.inputs
+    )
+    return found.kind, pick, literals, found.signed, found.source_bits, found.detail
 
 
 @lru_cache(CACHED_TEMPLATES)

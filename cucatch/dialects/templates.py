@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 _PLACEHOLDER = re.compile(r"([%#](?:(?<![\w$].)\d+|(?<=%)=))")
 _HEAD = re.compile(r"(?:@(!?)%(\d+) )?(\S+) ?(.*)", re.DOTALL)
@@ -75,10 +77,16 @@ def _picker(
         operands + results if name == UNIQUE else int(name[1:]) + operands * (name[0] == "#")
         for name in placeholders
     ]
+    return (operands, results), picker(slots)
+
+
+def picker(indices: Iterable[int]) -> Callable[[Sequence[T]], Sequence[T]]:
+    """Like `itemgetter`, but it gives a sequence however few the indices are."""
+    slots = list(indices)
     if len(slots) > 1:
-        return (operands, results), itemgetter(*slots)
-    start = sum(slots)  # of one item, `itemgetter` gives no sequence unless it is given a slice
-    return (operands, results), itemgetter(slice(start, start + len(slots)))
+        return itemgetter(*slots)
+    start = sum(slots)
+    return itemgetter(slice(start, start + len(slots)))
 
 
 def operand_index(field: str) -> int | None:

@@ -64,7 +64,7 @@ def _holds(snippet: Snippet, condition: Condition, *, inverted: bool = False) ->
 
 def _verdict(check: Checked, metadata: Metadata, frame: Frame, tests: IndexTests) -> SSAValue:
     """True where the access may go ahead, or does not happen."""
-    access, info = check.access, check.op.info.data
+    access, info = check.access, checks.info_of(check.op)
     if info.freeable:
         metadata = bounds.refreshed(check.user, metadata, frame)
     start = access.offset + access.skipped
@@ -105,7 +105,7 @@ def _ask(
     frame: Frame,
 ) -> None:
     """The slow path has the last word: it knows of unbounded roots and ambiguous ones."""
-    info = check.op.info.data
+    info = checks.info_of(check.op)
     base = metadata.base_in(snippet, "generic")
     if span.space in bounds.WIDE_SPACES:
         address: Item = check.address

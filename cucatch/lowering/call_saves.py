@@ -7,9 +7,10 @@ them by hand around the call leaves it nothing to spill.
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -93,18 +94,23 @@ def _save(op: Operation, calls: tuple[int, int], live: _Live) -> int:
     wide, narrow = ([value for value in live if live[value] == bits] for bits in (64, 32))
     if not _FEWEST <= 2 * len(wide) + len(narrow) <= _MOST:
         return 0
-    operands, stores, loads, offset = list(op._operands), [], [], 0
-    places = {value: index for index, value in enumerate(operands)}
-    for value in wide + narrow:
-        if value not in places:
-            places[value] = len(operands)
-            operands.append(value)
-        name, bits = f"%{places[value]}", live[value]
-        stores.append(f"st.local.b{bits} [{_AREA}+{offset}], {name};\n\t")
-        loads.append(f"\n\tld.local.b{bits} {name}, [{_AREA}+{offset}];")
-        offset += bits // 8
+    saved, present = wide + narrow, set(op._operands)
+    editing.add_operands(op, [value for value in saved if value not in present])
+    places = dict(zip(op._operands, itertools.count()))
+    stores, loads, size = _transfers(tuple(map(places.__getitem__, saved)), len(wide))
     text, (start, end) = ptx.template_of(op).text, calls
-    text = "".join([text[:start], *stores, text[start:end], *loads, text[end:]])
+    text = "".join([text[:start], stores, text[start:end], loads, text[end:]])
     op.properties["text"] = ptx.template_attr(text)
-    editing.set_operands(op, operands)
-    return offset
+    return size
+
+
+@lru_cache(maxsize=1024)
+def _transfers(operands: tuple[int, ...], wide: int) -> tuple[str, str, int]:
+    """The stores, loads and bytes for these operands, of which the first `wide` have 64 bits."""
+    stores, loads, offset = [], [], 0
+    for place, operand in enumerate(operands):
+        bits = 64 if place < wide else 32
+        stores.append(f"st.local.b{bits} [{_AREA}+{offset}], %{operand};\n\t")
+        loads.append(f"\n\tld.local.b{bits} %{operand}, [{_AREA}+{offset}];")
+        offset += bits // 8
+    return "".join(stores), "".join(loads), offset

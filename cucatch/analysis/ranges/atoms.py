@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from math import gcd
 from typing import NamedTuple
 
@@ -68,6 +69,7 @@ class Atom:
         return (self.high - self.low).bit_length(), self.low < 0
 
 
+@cache
 def integer_range(bits: int, *, signed: bool) -> tuple[int, int]:
     return (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
 

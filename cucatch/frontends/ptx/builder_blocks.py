@@ -8,6 +8,8 @@ from cucatch.frontends.ptx import syntax
 from cucatch.frontends.ptx.builder_calls import FoldedCall, Statement, UnsupportedCall
 from cucatch.frontends.ptx.syntax import Instruction, Label, Register, Symbol
 
+_TRANSFERS = ("bra", "brx", "ret", "exit", "call")
+
 
 @dataclass(eq=False)
 class RawBlock:
@@ -22,7 +24,7 @@ def cut_blocks(function: syntax.Function, statements: list[Statement]) -> list[R
     labelled = {
         name: RawBlock()
         for statement in statements
-        if isinstance(statement, Instruction)
+        if type(statement) is Instruction and statement.opcode.startswith("br")
         for name in _target_names(function, statement)
     }
     blocks = [RawBlock()]
@@ -39,11 +41,14 @@ def cut_blocks(function: syntax.Function, statements: list[Statement]) -> list[R
         return rest
 
     for statement in statements:
+        if type(statement) is Instruction and not statement.opcode.startswith(_TRANSFERS):
+            blocks[-1].statements.append(statement)
+            continue
         inner = statement.instruction if isinstance(statement, FoldedCall) else statement
         if isinstance(inner, Label) and inner.name in labelled:
             fall_into(labelled[inner.name])
         name = inner.opcode.partition(".")[0] if isinstance(inner, Instruction) else ""
-        if not isinstance(inner, Instruction) or name not in ("bra", "brx", "ret", "exit", "call"):
+        if not isinstance(inner, Instruction) or name not in _TRANSFERS:
             blocks[-1].statements.append(statement)
             continue
         targets = [labelled[label] for label in _target_names(function, inner)]

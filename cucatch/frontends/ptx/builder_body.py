@@ -35,11 +35,9 @@ def build_body(
 
 
 def _destinations(statement: Statement) -> list[Register]:
-    if isinstance(statement, FoldedCall):
-        return statement.writes
-    if not isinstance(statement, Instruction) or not statement.operands:
-        return []
-    if not instructions.opcode(statement.opcode).has_destination:
+    if type(statement) is not Instruction:
+        return statement.writes if isinstance(statement, FoldedCall) else []
+    if not statement.operands or not instructions.opcode(statement.opcode).has_destination:
         return []
     if type(first := statement.operands[0]) is Register:
         return [first]
@@ -255,8 +253,8 @@ class _Body:
             op = self._emit(text, inputs, widths, kind)
         if self.used_bytes and opcode.name == "ld":
             op.properties["used_bytes"], self.used_bytes = IntAttr(self.used_bytes), 0
-        for register, value in zip(written, op.results, strict=True):
-            self._write(register, value)
+        for value in op.results:
+            self._write(written[value.index], value)
 
     @staticmethod
     def _selects(text: str, widths: list[int]) -> bool:
