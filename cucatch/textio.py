@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import os
+import re
 import stat
 import unicodedata
 from pathlib import Path
@@ -22,6 +23,10 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (codecs.BOM_UTF8, "utf-8"),
 )
+_SAMPLE_BYTES = 256
+# In Shift-JIS, GBK and Big5 a character's second byte can be that of a backslash, which at the end
+# of a comment would make the next line part of it.
+_FALSE_CONTINUATION = re.compile(r"^((?>[^\r\n]*?//)[^\r\n]*[^\0-\x7f])\\(?=\r?$)", re.MULTILINE)
 _GET_PTX = "cucatch needs source or PTX (from `nvcc -ptx`, or `cuobjdump -ptx`)"
 _BINARY_FORMATS = (
     (b"\x7fELF", f"this is a cubin or another ELF binary; {_GET_PTX}"),
@@ -43,7 +48,11 @@ def decode(data: bytes, name: str, *, allow_empty: bool = False) -> str:
     encoding = _encoding(data)
     if encoding != "utf-8" and len(data) % 2:
         data = data.removesuffix(b"\0")  # a one-byte terminator after wide text
-    return normalise(data.decode(encoding, errors="replace"), name, allow_empty=allow_empty)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = _FALSE_CONTINUATION.sub(r"\1", data.decode(encoding, errors="replace"))
+    return normalise(text, name, allow_empty=allow_empty)
 
 
 def normalise(text: str, name: str, *, allow_empty: bool = False) -> str:
@@ -63,11 +72,13 @@ def _encoding(data: bytes) -> str:
     for mark, encoding in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return encoding
-    # Without a mark, UTF-16 shows as a zero in every other byte of mostly ASCII text.
-    sample = data[:4096].rstrip(b"\0")
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if max(even, odd) * 4 > len(sample) and min(even, odd) * 16 < len(sample):
-        return "utf-16-le" if odd > even else "utf-16-be"
+    # Without a mark, UTF-16 shows as a zero in every other byte of mostly ASCII text. The start
+    # may be a long comment in another script, so the end is tried too.
+    data = data.rstrip(b"\0")
+    for sample in (data[:_SAMPLE_BYTES], data[max(len(data) - _SAMPLE_BYTES, 0) // 2 * 2 :]):
+        even, odd = sample[::2].count(0), sample[1::2].count(0)
+        if max(even, odd) * 4 > len(sample) and min(even, odd) * 16 < len(sample):
+            return "utf-16-le" if odd > even else "utf-16-be"
     return "utf-8"
 
 

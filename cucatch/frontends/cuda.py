@@ -128,7 +128,7 @@ def _compile(nvrtc: Any, text: str, name: str, flags: list[str]) -> str:
         text.encode(errors="replace"),
         os.fsencode(name),
         len(headers),
-        [header.encode() for header in headers.values()],
+        [header.encode(errors="surrogateescape") for header in headers.values()],
         [header_name.encode() for header_name in headers],
     )
     if status:

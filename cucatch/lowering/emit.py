@@ -31,5 +31,5 @@ def _escaped(name: str) -> str:
     """ptxas takes only printable ASCII, and no quote even when it is escaped."""
     return "".join(
         chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\' else f"\\{byte:03o}"
-        for byte in name.encode("utf-8", "replace")
+        for byte in name.encode(errors="surrogateescape")
     )

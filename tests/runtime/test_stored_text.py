@@ -2,9 +2,10 @@
 
 import os
 
+import numpy as np
 import pytest
 
-from cucatch import CucatchError, manifest_io, textio
+from cucatch import CucatchError, Sanitizer, manifest_io, textio
 from cucatch.frontends.cuda import compile_source
 from cucatch.frontends.cuda_headers import standard_headers
 from cucatch.manifest import (
@@ -49,6 +50,22 @@ MANIFEST = Manifest(
 def test_text_as_people_save_it(encoding, ending):
     data = TEXT.replace("\n", ending).encode(encoding)
     assert textio.decode(data, "f") == textio.decode(data + b"\0", "f") == TEXT
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("padding", ["", " "])
+def test_utf16_without_a_mark_may_start_in_another_script(encoding, padding):
+    text = "// 境界を確かめるカーネル\n" * 500 + "mov.u32 %r1, %tid.x;\n" * 8 + padding
+    assert textio.decode(text.encode(encoding), "f") == text
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("shift_jis", "一覧表"), ("big5", "成功")])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_characters_second_byte_is_no_backslash(encoding, word, ending):
+    assert word.encode(encoding).endswith(b"\\")
+    lines = [f"int a; // {word}", f"#define B /* {word}. */ \\", f"1 // {word}. \\", ""]
+    found = textio.decode(ending.join(lines).encode(encoding), "f").split("\n")
+    assert [line.endswith("\\") for line in found] == [False, True, True, False]
 
 
 @pytest.mark.parametrize(
@@ -103,6 +120,23 @@ def test_standard_headers_and_nvcc_options():
         includes + body, "my kernel.cu", ["-O3", "-arch", "sm_80", "-D", "SCALE=2"]
     )
     assert ".target sm_80" in ptx and '"my kernel.cu"' in ptx
+
+
+def test_a_folder_whose_name_is_not_utf8_keeps_its_source_lines(tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    (folder / "put.cu").write_text("__device__ void put(int* p, int i) {\np[i] = 1;\n}", "utf-16")
+    (folder / "k.cu").write_text(
+        '#include "put.cu"\n__global__ void k(int* p, int i) { put(p, i); }'
+    )
+    with Sanitizer(backend="sim") as sanitizer:
+        kernel = sanitizer.load(folder / "k.cu").get_function("k")
+        kernel((1,), (1,), (np.zeros(4, np.int32), np.int32(3)))
+        assert sanitizer.violations() == []
+        kernel((1,), (1,), (np.zeros(4, np.int32), np.int32(4)))
+        [found] = sanitizer.violations()
+    assert (found.file, found.line) == (str(folder / "put.cu"), 2)
+    assert "p[i] = 1;" in str(found)
 
 
 def test_source_that_needs_a_newer_gpu_gets_one():

@@ -119,7 +119,8 @@ def _unescape(literal: str) -> str:
         code = match[1]
         return bytes([int(code, 8)]) if len(code) == 3 else _ESCAPED.get(code, code)
 
-    return _ESCAPE.sub(byte, literal[1:-1].encode(errors="replace")).decode(errors="replace")
+    path = _ESCAPE.sub(byte, literal[1:-1].encode(errors="replace"))
+    return path.decode(errors="surrogateescape")  # as `open` takes a name that is not UTF-8
 
 
 @dataclass
