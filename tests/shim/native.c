@@ -97,6 +97,7 @@ int main(int count, char **steps) {
         if (!strcmp(step, "descriptors")) take_descriptors();
         if (!strcmp(step, "symbols")) look_up_symbols();
         if (!strcmp(step, "say")) puts("said");
+        if (!strcmp(step, "linger")) sleep(4);
         if (!strcmp(step, "wait")) sleep(60);
         if (!strcmp(step, "fail")) return 7;
     }

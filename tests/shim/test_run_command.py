@@ -44,6 +44,20 @@ def test_children_end_in_one_summary(stand_in, native):
     assert done.summary["processes"] == 2 and done.stderr.count("double-free:") == 1
 
 
+def test_more_processes_than_the_limit_on_open_files(stand_in, native):
+    script = 'ulimit -Sn; for i in $(seq 24); do "$0" free-twice linger & done; wait'
+    command = stand_in.command("--", "sh", "-c", script, native)
+    done = subprocess.run(
+        ["sh", "-c", 'ulimit -Sn 32; exec "$@"', "sh", *command],
+        env=stand_in.environment,
+        capture_output=True,
+        text=True,
+        timeout=SECONDS,
+    )
+    assert (done.returncode, done.stdout) == (1, "32\n"), done.stderr
+    assert "24 processes" in done.stderr and "could not be read" not in done.stderr
+
+
 def test_programs_own_failure_wins_and_print_limit(stand_in, native, tmp_path):
     flags = ["--print-limit", "1", "--log-file", tmp_path / "%q{RANK}-%p.log"]
     done = stand_in.run(native, "free-twice", "fill", "fail", flags=flags, RANK="3")

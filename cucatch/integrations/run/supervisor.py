@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import resource
 import signal
 import socket
 import subprocess
@@ -47,6 +48,7 @@ def supervise(command: Sequence[str], config: Config, output: Output) -> Result:
         environment = _environment(Path(name), config)
         with contextlib.closing(Server(Path(name), config, findings)) as server:
             child = _start(command, environment)
+            _allow_many_files()  # only now, so that the program keeps the limit that it was given
             with _forwarding_signals(child, server):
                 while child.poll() is None and not server.must_halt:
                     server.serve(_POLL_SECONDS)
@@ -103,6 +105,13 @@ def _start(command: Sequence[str], environment: dict[str, str]) -> Child:
         return subprocess.Popen(command, env=environment, close_fds=False)
     except OSError as error:
         raise CucatchError(f"cannot run {command[0]}: {textio.describe_error(error)}") from None
+
+
+def _allow_many_files() -> None:
+    """Each checked process takes two of our descriptors."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 @contextlib.contextmanager
