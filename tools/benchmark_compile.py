@@ -4,6 +4,7 @@
 
 The input is the benchmark's CUDA kernels, repeated: as many kernels, and as one function that runs
 all their bodies in turn. Each figure is for a whole process, start-up included, with a cold cache.
+Python's bytecode is compiled beforehand, as it is in an installed package.
 """
 
 from __future__ import annotations
@@ -77,7 +78,7 @@ def one_function(kernels: list[Kernel]) -> str:
     )
 
 
-def measure(ptx: str) -> tuple[float, float]:
+def measure(ptx: str, bytecode: str) -> tuple[float, float]:
     """CPU seconds and peak megabytes."""
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "input.ptx")
@@ -92,6 +93,7 @@ def measure(ptx: str) -> tuple[float, float]:
             f"{folder}/out.ptx",
         ]
         environment = {**os.environ, "CUCATCH_CACHE_DIR": f"{folder}/cache"}
+        environment |= {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
@@ -112,15 +114,18 @@ def main() -> int:
     )
     options = parser.parse_args()
     header, samples = sample_kernels()
+    bytecode = tempfile.TemporaryDirectory()
+    measure(header + many_functions(repeat(samples, 1)), bytecode.name)
     print("| Input | Instructions | CPU seconds | Instructions a second | Peak MB |")
     print("|---|---:|---:|---:|---:|")
     for shape, size in itertools.product((many_functions, one_function), options.sizes):
         ptx = header + shape(repeat(samples, size))
         count = len(INSTRUCTION.findall(ptx))
-        seconds, megabytes = measure(ptx)
+        seconds, megabytes = measure(ptx, bytecode.name)
         title = shape.__name__.replace("_", " ")
         figures = f"{count:,} | {seconds:.1f} | {count / seconds:,.0f} | {megabytes:.0f}"
         print(f"| {title} | {figures} |", flush=True)
+    bytecode.cleanup()
     print(f"\nTargets: {LEAST_RATE:,} a second, and {MOST_MEGABYTES} MB for 100,000 instructions.")
     return 0
 
