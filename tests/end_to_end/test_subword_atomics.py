@@ -1,0 +1,49 @@
+"""The word around a byte or short may stick out of its buffer. No other word may."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness.launches import zeros
+from harness.memory import SETTINGS, run_once
+from idiom_launches import launch
+
+from cucatch import Sanitizer
+from cucatch.frontends.cuda import compile_source
+
+SOURCE = Path(__file__).with_name("subword_atomics.cu")
+FORMS = re.findall(r"defined\((\w+)\)", SOURCE.read_text())
+ELEMENTS = {"byte": np.uint8, "short": np.uint16}
+VARIANTS = [("-O3", "default"), ("-O3", "tagged"), ("-G", "default")]
+
+
+def outcomes(backend, form, build, settings, *launches):
+    code = compile_source(SOURCE.read_text(), SOURCE.name, [build, f"-D{form}"])
+    with Sanitizer(backend, **SETTINGS[settings]) as s:
+        kernel = s.load(code=code).get_function("k")
+        return [run_once(s, kernel, one, tagged=True) for one in launches]
+
+
+def kinds(outcome):
+    return {str(violation.kind) for violation in outcome.violations}
+
+
+@pytest.mark.parametrize(("build", "settings"), VARIANTS)
+@pytest.mark.parametrize("form", [form for form in FORMS if not form.startswith("word")])
+def test_the_last_element_is_updated_and_the_next_word_reported(backend, form, build, settings):
+    element = ELEMENTS[form.partition("_")[0]]
+    launches = [launch(zeros(5, element), first, threads=5) for first in (0, 4)]
+    clean, beyond = outcomes(backend, form, build, settings, *launches)
+    assert clean.violations == []
+    assert clean.outputs == [np.ones(5, element).tobytes()]
+    assert kinds(beyond) == {"out-of-bounds"}
+
+
+@pytest.mark.parametrize(("build", "settings"), VARIANTS)
+@pytest.mark.parametrize("form", [form for form in FORMS if form.startswith("word")])
+def test_a_whole_word_that_lacks_one_byte_is_reported(backend, form, build, settings):
+    launches = [launch(zeros(size, np.uint8), 0, threads=3) for size in (12, 11)]
+    clean, short = outcomes(backend, form, build, settings, *launches)
+    assert clean.violations == []
+    assert kinds(short) == {"out-of-bounds"}
