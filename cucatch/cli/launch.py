@@ -99,10 +99,16 @@ def _launch(
     """Returns each buffer's device pointer, by its position."""
     module = sanitizer.load(flags.file, options=options.compile_options_from(flags))
     function = module.get_function(flags.kernel)
+    sizes = [parameter.size for parameter in function.kernel.parameters]
     pointers = {}
     for index, argument in enumerate(arguments):
         if isinstance(argument, np.ndarray):
             name = flags.arguments[index].partition("=")[0]
+            if len(sizes) == len(arguments) and sizes[index] != 8:
+                raise CucatchError(
+                    f"argument {index} of kernel {flags.kernel} takes a value of "
+                    f"{report_text.plural(sizes[index], 'byte')}, but was given the buffer {name}"
+                )
             pointers[index] = sanitizer.malloc(argument.nbytes, name=name)
             sanitizer.write(pointers[index], argument)
     passed = [np.uint64(pointers[i]) if i in pointers else a for i, a in enumerate(arguments)]

@@ -138,7 +138,7 @@ class Packer:
                 return value.to_bytes(size, "little", signed=value < 0)
         except (KeyError, OverflowError):
             pass
-        raise self._wrong(index, f"the Python {type(value).__name__} {value}")
+        raise self._wrong(index, f"the number {value}")
 
     def _device_array(self, index: int, value: Any) -> tuple[int, Block | None]:
         if self._cupy_memory is not None and hasattr(value, "untyped_storage") and value.is_cuda:

@@ -93,7 +93,7 @@ def describe_place(record: abi.Record, manifest: Manifest) -> str:
 
 def explain_runaway(record: abi.Record, manifest: Manifest, kernel: str) -> str:
     return (
-        f"cucatch stopped {demangle(kernel)}: thread {tuple(record.thread)} of block "
+        f"stopped {demangle(kernel)}: thread {tuple(record.thread)} of block "
         f"{tuple(record.block)} kept failing at {describe_place(record, manifest)}, as happens "
         "when a loop's end depends on a bad load, which gives zero"
     )

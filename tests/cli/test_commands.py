@@ -55,6 +55,15 @@ def test_launch_reports_a_bug_and_passes_its_fix(cucatch, backend, tmp_path):
     assert (status, [v["kind"] for v in json.loads(out)["violations"]]) == (1, ["wild-pointer"])
 
 
+def test_ptx_that_lost_its_file_names_is_reported_at_its_own_line(cucatch, ptx, tmp_path):
+    lines = [line for line in ptx.splitlines() if not line.lstrip().startswith(".file")]
+    path = tmp_path / "blur.ptx"
+    path.write_text("\n".join(lines))
+    arguments = ("f32[10]", "f32[10]", "10", "--backend=sim", "--json", *SHAPE)
+    (violation,) = json.loads(cucatch("launch", path, "blur", *arguments)[1])["violations"]
+    assert violation["file"] == str(path) and "ld.global" in lines[violation["line"] - 1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -63,6 +72,8 @@ def test_launch_reports_a_bug_and_passes_its_fix(cucatch, backend, tmp_path):
         (["launch", BLUR, "blurr", "--backend=sim"], "did you mean 'blur'"),
         (["launch", BLUR, "blur", "f32[4]", "--backend=sim"], "takes 3 arguments"),
         (["launch", BLUR, "blur", "null", "null", "i64=1", "--backend=sim"], "takes 4 bytes"),
+        (["launch", BLUR, "blur", "null", "null", "i32[1]", "--backend=sim"], "buffer i32[1]"),
+        (["launch", BLUR, "blur", "null", "null", "1e99", "--backend=sim"], "the number 1e+99"),
         (["launch", BLUR, "blur", "f33[4]"], "bad kernel argument 'f33[4]'"),
         (["launch", BLUR, "blur", "u8=300"], "bad kernel argument"),
         (["launch", BLUR, "blur", "f16=1e9"], "out of bounds for float16"),

@@ -115,7 +115,7 @@ def test_wrong_launches_get_one_message(bench):
     for grid, block, arguments, message in [
         ((1,), (1,), (p, p), "takes 3 arguments .*given 2"),
         ((1,), (1,), (p, p, np.int32(0)), r"argument 2 of kernel peek takes 8 bytes.*int32 \(4"),
-        ((1,), (1,), (p, p, 1 << 64), "argument 2 .*Python int"),
+        ((1,), (1,), (p, p, 1 << 64), "argument 2 .*the number 18446744073709551616"),
         ((1,), (1,), (p, [1], 0), "argument 1 .*a list"),
         ((1,), (1,), p, "must be a tuple"),
         ((0,), (1,), (p, p, 0), "grid"),

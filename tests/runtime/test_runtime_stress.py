@@ -175,7 +175,7 @@ def test_a_runaway_thread_is_stopped_and_explained(open_bench):
     limit = session.arena + abi.Context.failure_limit.offset
     session.device.write(limit, (50).to_bytes(8, "little"))
     bench.run("find_marker", bench.upload([1, 2], np.int32), bench.malloc(4))
-    with pytest.warns(RuntimeWarning, match="kept failing at .*runtime_kernels.cu"):
+    with pytest.warns(RuntimeWarning, match="^cucatch: stopped .* at .*runtime_kernels.cu"):
         assert bench.only("out-of-bounds").line == bench.line_of("find_marker")
     bench.run("find_marker", bench.upload([1, 42], np.int32), bench.malloc(4))
     bench.quiet()

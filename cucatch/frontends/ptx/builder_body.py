@@ -166,7 +166,8 @@ class _Body:
 
     def _locate(self, statement: Instruction, *, always: bool) -> None:
         position = statement.position
-        if position is None:
+        # Without its `.file`, a `.loc` gives a line of no known file. The PTX's own line is better.
+        if position is None or position.file not in self.files:
             self.at = ptx.PositionAttr(Position(0, statement.line, 0)) if always else None
             return
         self.at = self.positions.get(position)
@@ -175,11 +176,11 @@ class _Body:
 
     def _renumbered(self, position: Position) -> Position:
         chain: list[Position] = [position]
-        while chain[-1].inlined_at is not None:
-            chain.append(chain[-1].inlined_at)
+        while (caller := chain[-1].inlined_at) is not None and caller.file in self.files:
+            chain.append(caller)
         result = None
         for frame in reversed(chain):
-            result = Position(self.files.get(frame.file, 0), frame.line, frame.column, result)
+            result = Position(self.files[frame.file], frame.line, frame.column, result)
         assert result is not None
         return result
 
