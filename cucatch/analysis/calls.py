@@ -42,6 +42,16 @@ class CallGraph:
 
         return [name, *sorted(networkx.descendants(self._graph, name))]
 
+    def leading_to(self, names: Iterable[str]) -> set[str]:
+        """These functions and all that may call them."""
+        found = set(names)
+        if self._graph is not None:
+            import networkx
+
+            sources = [name for name in found if name in self._graph]
+            found.update(*networkx.bfs_layers(self._graph.reverse(copy=False), sources))
+        return found
+
     def callers_of(self, name: str) -> list[str]:
         if self._graph is None or name not in self._graph:
             return []

@@ -33,7 +33,7 @@ _MOST_STEPS = 64
 _UNCHANGED = ("copy", "convert", "to_generic", "from_generic")
 _FULL_MASK = 1 << 24  # a mask with a gap below this picks a slot of a table, and does not round
 
-_Helpers = Mapping[str, FunctionPointers]  # called functions that lead to an atomic, by name
+_Helpers = Mapping[str, FunctionPointers]  # the functions that lead to an atomic, by name
 
 
 class _Address(NamedTuple):
@@ -59,11 +59,10 @@ def whole_word_accesses(functions: Sequence[FunctionPointers], graph: CallGraph)
             for access in accesses:
                 if access.action == "atomic" and access.size in _WORDS:
                     users.setdefault(access.size, set()).add(function.signature.name)
-    called = {call.call.data.callee for function in functions for call in function.calls}
-    callees = {f.signature.name: f for f in functions if f.signature.name in called}
+    named = {function.signature.name: function for function in functions}
     found: set[Operation] = set()
     for size, names in users.items():
-        helpers = {n: f for n, f in callees.items() if names.intersection(graph.reachable_from(n))}
+        helpers = {name: named[name] for name in graph.leading_to(names)}
         found.update(_whole_words(functions, size, helpers))
     return found
 
