@@ -6,13 +6,15 @@ address is rounded down from a position inside the word, and the loads that go w
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from cucatch.analysis.calls import CallGraph, ops_in
 from cucatch.analysis.pointers import FunctionPointers, passed_value
+from cucatch.analysis.roots import Field, Root
 from cucatch.dialects import ptx
 from cucatch.dialects.traits import (
     Access,
@@ -31,89 +33,118 @@ from cucatch.dialects.traits import (
 _WORDS = (2, 4, 8)
 _MOST_STEPS = 64
 _UNCHANGED = ("copy", "convert", "to_generic", "from_generic")
-_FULL_MASK = 1 << 24  # a mask with a gap below this picks a slot of a table, and does not round
+_FLOAT = re.compile(r"\.b?f\d")
 
-_Helpers = Mapping[str, FunctionPointers]  # the functions that lead to an atomic, by name
+_Functions = Mapping[str, FunctionPointers]
+_Terms = frozenset[tuple[SSAValue, int]]  # each with the bytes that one step of it is worth
+_Site = tuple[FunctionPointers, Operation, Access]
 
 
 class _Address(NamedTuple):
     """What an address is added up from, along any path, for a word of some size."""
 
-    terms: frozenset[tuple[SSAValue, int]]  # each with the bytes that one step of it is worth
+    terms: _Terms
+    roots: tuple[Root, ...]
     masked: bool  # a position in bytes lost its low bits
     stepped: bool  # an index was rounded, or a part of a word was added
-
-    @property
-    def rounded(self) -> bool:
-        return self.masked or self.stepped
 
     @property
     def is_returned(self) -> bool:
         return any(scale == 1 and isinstance(v.owner, ptx.CallOp) for v, scale in self.terms)
 
 
-def whole_word_accesses(functions: Sequence[FunctionPointers], graph: CallGraph) -> set[Operation]:
-    users: dict[int, set[str]] = {}  # the functions with atomics of each size
-    for function in functions:
-        for _, accesses in function.accesses:
+class _Family(NamedTuple):
+    """Atomics that may be used in the same way."""
+
+    size: int
+    # Integer updates serve for bytes and shorts. Elsewhere, `pairs[i / 2]` means the whole pair.
+    by_index: bool
+    loads: bool
+
+    def rounds(self, address: _Address) -> bool:
+        return address.masked or (self.by_index and address.stepped)
+
+
+def whole_word_accesses(functions: _Functions, graph: CallGraph) -> set[Operation]:
+    families: dict[_Family, list[_Site]] = {}
+    for function in functions.values():
+        for op, accesses in function.accesses:
             for access in accesses:
-                if access.action == "atomic" and access.size in _WORDS:
-                    users.setdefault(access.size, set()).add(function.signature.name)
-    named = {function.signature.name: function for function in functions}
+                if family := _family_of(op, access):
+                    families.setdefault(family, []).append((function, op, access))
     found: set[Operation] = set()
-    for size, names in users.items():
-        helpers = {name: named[name] for name in graph.leading_to(names)}
-        found.update(_whole_words(functions, size, helpers))
+    for family, sites in families.items():
+        callers = graph.leading_to(function.signature.name for function, _, _ in sites)
+        found.update(_whole_words(functions, family, sites, {n: functions[n] for n in callers}))
     return found
 
 
+def _family_of(op: Operation, access: Access) -> _Family | None:
+    if access.size not in _WORDS:
+        return None
+    if access.action == "atomic":
+        is_float = isinstance(op, ptx.InstructionOp) and _FLOAT.search(ptx.template_of(op).opcode)
+        return _Family(access.size, by_index=access.size < 8 and not is_float, loads=False)
+    if access.action == "read" and effect_of(op) is Effect.ORDERS:
+        return _Family(access.size, by_index=False, loads=True)
+    return None
+
+
 def _whole_words(
-    functions: Sequence[FunctionPointers], size: int, helpers: _Helpers
+    functions: _Functions, family: _Family, sites: list[_Site], helpers: _Functions
 ) -> Iterator[Operation]:
     """Without inlining, as under -G, one function works a word out and a helper updates it."""
-    given = [(f, address) for f in functions for address in _given_to(helpers, f, size)]
-    atomics = [(f, op, address) for f in functions for op, address in _accesses(f, "atomic", size)]
-    updated = [*given, *((function, address) for function, _, address in atomics)]
-    from_afar = [a for f, a in updated if not f.signature.kernel or a.is_returned]
-    words = {address.terms for _, address in updated if address.rounded}
+    size = family.size
+    given = [(f, a) for f in helpers.values() for _, _, a in _given_to(helpers, f, size)]
+    atomics = [(f, op, _accessed(f, op, access)) for f, op, access in sites]
+    used = [*given, *((function, address) for function, _, address in atomics)]
+    from_afar = [a for f, a in used if not f.signature.kernel or a.is_returned]
+    words = {address.terms for _, address in used if family.rounds(address)}
     if from_afar and (
-        any(address.rounded for _, address in given)
-        or any(_hands_on_a_word(function, size) for function in functions)
+        any(family.rounds(address) for _, address in given)
+        or any(_hands_on_a_word(function, size) for function in functions.values())
     ):
         words.update(address.terms for address in from_afar)
-        # An atomic load has a helper of its own.
-        loads = (
-            op for f in functions if not f.signature.kernel for op, _ in _sites(f, "read", size)
-        )
-        yield from (op for op in loads if effect_of(op) is Effect.ORDERS)
     yield from (op for _, op, address in atomics if address.terms in words)
-    for function in dict.fromkeys(f for f, address in updated if address.terms in words):
-        for op, address in _accesses(function, "read", size):
-            if address.rounded or address.terms in words:
-                yield op
+    if not family.loads:
+        yield from _first_loads(functions, family, [(f, a) for f, a in used if a.terms in words])
 
 
-def _accesses(
-    function: FunctionPointers, action: str, size: int
-) -> Iterator[tuple[Operation, _Address]]:
-    for op, access in _sites(function, action, size):
-        yield op, _address(function, op.operands[access.operand], size, access.offset)
+def _first_loads(
+    functions: _Functions, family: _Family, updated: list[tuple[FunctionPointers, _Address]]
+) -> Iterator[Operation]:
+    """The plain loads of words that are updated, also where a callee does the loading."""
+    words = {address.terms for _, address in updated}
+    roots = {(function, root) for function, address in updated for root in address.roots}
+    pending = dict.fromkeys(function for function, _ in updated)
+    while pending:
+        function, _ = pending.popitem()
+        for op, accesses in function.accesses:
+            for access in accesses:
+                if access.action == "read" and access.size == family.size:
+                    address = _accessed(function, op, access)
+                    is_same_buffer = any((function, root) in roots for root in address.roots)
+                    if address.terms in words or (is_same_buffer and family.rounds(address)):
+                        yield op
+        for callee, field, address in _given_to(functions, function, family.size):
+            received = {frozenset([(value, 1)]) for value in callee.definitions[field]}
+            if address.terms in words and not received <= words:
+                words |= received
+                pending[callee] = None
 
 
-def _sites(function: FunctionPointers, action: str, size: int) -> list[tuple[Operation, Access]]:
-    return [
-        (op, access)
-        for op, accesses in function.accesses
-        for access in accesses
-        if access.action == action and access.size == size
-    ]
+def _accessed(function: FunctionPointers, op: Operation, access: Access) -> _Address:
+    return _address(function, op.operands[access.operand], access.size, access.offset)
 
 
-def _given_to(helpers: _Helpers, function: FunctionPointers, size: int) -> Iterator[_Address]:
+def _given_to(
+    callees: _Functions, function: FunctionPointers, size: int
+) -> Iterator[tuple[FunctionPointers, Field, _Address]]:
     for call in function.calls:
-        if helper := helpers.get(call.call.data.callee):
-            pointers = (passed_value(call, field) for field in helper.fields)
-            yield from (_address(function, value, size) for value in pointers if value is not None)
+        if callee := callees.get(call.call.data.callee):
+            for field in callee.fields:
+                if (value := passed_value(call, field)) is not None:
+                    yield callee, field, _address(function, value, size)
 
 
 def _hands_on_a_word(function: FunctionPointers, size: int) -> bool:
@@ -151,7 +182,7 @@ def _address(function: FunctionPointers, start: SSAValue, size: int, offset: int
             if unit := _unit_rounded(op, bits_of(value), scale, size):
                 masked |= unit == 1
                 stepped |= unit > 1
-    return _Address(frozenset(terms), masked, stepped)
+    return _Address(frozenset(terms), function.roots.candidates(start).added, masked, stepped)
 
 
 def _parts(op: Arithmetic) -> list[tuple[Input, int]] | None:
@@ -183,9 +214,13 @@ def _unit_rounded(op: Arithmetic, bits: int, scale: int, size: int) -> int:
     if op.kind in ("shr", "div"):
         divisor = number if op.kind == "div" else 1 << number % 64
         return size // divisor if step == size and 1 < divisor <= size else 0
-    if op.kind == "and" and not 0 <= number < _FULL_MASK:
-        dropped = ~number % _FULL_MASK & ~_known_zeros(op.inputs[0])
-    elif op.kind == "or" or (scale < 0 and op.kind == "and"):
+    if op.kind == "and" and not 0 <= number < size:
+        kept, zeros = number | size - 1, _known_zeros(op.inputs[0])
+        dropped = ~number & size - 1 & ~zeros
+        is_one_run = kept & kept + 1 == 0
+        # A compiler writes `words[i / 2]` as `2 * i & ~3`, which still rounds an index.
+        return step * (zeros + 1) if is_one_run and 0 < dropped * step < size else 0
+    if op.kind == "or" or (scale < 0 and op.kind == "and"):
         dropped = number
     elif scale < 0 and op.kind in ("rem", "extract"):
         dropped = number - 1 if op.kind == "rem" else (1 << number % 64) - 1
@@ -194,8 +229,15 @@ def _unit_rounded(op: Arithmetic, bits: int, scale: int, size: int) -> int:
     return step if 0 < dropped * step < size else 0
 
 
-def _known_zeros(value: Input) -> int:
+def _known_zeros(value: Input, depth: int = 5) -> int:
     """The low bits that scaling has cleared, which a mask has no need to keep."""
-    op = arithmetic_of(without_copies(value))
-    factor = _factor(op) if op is not None and op.kind != "mad" else None
-    return (factor & -factor) - 1 if factor else 0
+    if isinstance(value, int):
+        return _low_zeros(value)
+    op = arithmetic_of(value) if depth else None
+    parts = _parts(op) if op is not None else None
+    multiples = ((_known_zeros(item, depth - 1) + 1) * factor for item, factor in parts or ())
+    return min(map(_low_zeros, multiples), default=0)
+
+
+def _low_zeros(number: int) -> int:
+    return ~number & number - 1 & max(_WORDS) - 1

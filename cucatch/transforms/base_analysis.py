@@ -50,7 +50,7 @@ class BaseAnalysis(CucatchPass):
         graph = CallGraph(pointers.function for pointers in functions.values())
         _want_bounds_for_calls(functions, graph)
         passed = {name: self._passed_fields(p, module) for name, p in functions.items()}
-        words = whole_word_accesses(list(functions.values()), graph)
+        words = whole_word_accesses(functions, graph)
         wirings = {
             name: Wiring(pointers, functions, passed, catalog, words)
             for name, pointers in functions.items()

@@ -65,6 +65,21 @@ EACH(u16, (cuda::atomic_ref<u16, cuda::thread_scope_device>(*p).fetch_add(1)))
 #elif defined(byte_from_library)
 #include <cuda/atomic>
 EACH(u8, (cuda::atomic_ref<u8, cuda::thread_scope_device>(*p).fetch_add(1)))
+#elif defined(byte_loaded_by_library)
+#include <cuda/atomic>
+EACH(u8, *p = (cuda::atomic_ref<u8, cuda::thread_scope_device>(*p).load()) + 1)
+#elif defined(byte_swapped_by_library)
+#include <cuda/atomic>
+using Ref = cuda::atomic_ref<u8, cuda::thread_scope_device>;
+EACH(u8, u8 old = Ref(*p).load(); while (!Ref(*p).compare_exchange_weak(old, old + 1) && !old))
+#elif defined(byte_stored_by_library)
+#include <cuda/atomic>
+EACH(u8, (cuda::atomic_ref<u8, cuda::thread_scope_device>(*p).store(1)))
+#elif defined(byte_by_narrow_index)
+EACH(u8, add_at((unsigned*)a + u8(i) / 4, i & 3))
+#elif defined(byte_loaded_by_callee)
+EACH(u8, auto word = (unsigned*)(at & ~size_t(3));
+     atomicAdd(word, unsigned(__ldcg(word) != ~0u) << (at & 3) * 8))
 #elif defined(byte_remainder)
 EACH(u8, add_at((unsigned*)(p - at % 4), at % 4))
 #elif defined(byte_negated)
@@ -97,6 +112,11 @@ EACH(unsigned, if (at % 4 == 0) atomicAdd(p, 1u))
 #elif defined(word_with_odd_amount)
 __device__ __noinline__ void add(unsigned* word, size_t amount) { atomicAdd(word, amount); }
 EACH(unsigned, add(p, size_t(i) + 1))
+#elif defined(word_of_floats_by_halved_index)
+EACH(float, atomicAdd(a + (2 * i + first * first + 1) / 2, 1.0f))
+#elif defined(word_read_beside_a_rounded_atomic)
+__device__ unsigned sums[4];
+EACH(unsigned, atomicAdd(sums + i / 2, a[(i + 2) / 2]))
 #elif defined(word_only_read)
 EACH(unsigned, if (*(unsigned*)(at & ~size_t(3)) == 77) a[0] = 0)
 #elif defined(word_stored)
