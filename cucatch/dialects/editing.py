@@ -84,14 +84,8 @@ def _link(op: Operation, operands: Sequence[SSAValue]) -> None:
 
 
 def _unlink(op: Operation) -> None:
-    for value, use in zip(op._operands, op._operand_uses):  # noqa: B905  (`strict` is slow)
-        previous, following = use._prev_use, use._next_use
-        if previous is None:
-            value.first_use = following
-        else:
-            previous._next_use = following
-        if following is not None:
-            following._prev_use = previous
+    for value, use in zip(op._operands, op._operand_uses, strict=True):
+        value.remove_use(use)
     op._operands, op._operand_uses = _NOTHING, ()
 
 
@@ -297,10 +291,15 @@ def new_block(types: Iterable[Attribute] = ()) -> Block:
     block = _new(QuickBlock)
     block._first_op = block._last_op = block._next_block = block._prev_block = None
     block.parent = block.first_use = None
-    block._args = ()
-    for kind in types:
-        add_argument(block, kind)
+    block._args = tuple([_argument(block, index, kind) for index, kind in enumerate(types)])
     return block
+
+
+def _argument(block: Block, index: int, kind: Attribute) -> BlockArgument:
+    argument = _new(QuickArgument)
+    argument._type, argument.block, argument.index = kind, block, index
+    argument.first_use, argument.location = None, UNKNOWN_LOC
+    return argument
 
 
 def new_block_after(block: Block, types: Iterable[Attribute] = ()) -> Block:
@@ -334,22 +333,13 @@ def copy_op(op: OpT, values: dict[SSAValue, SSAValue]) -> OpT:
     """A copy that uses the mapped operands, and whose results are added to the map."""
     if op.regions:
         return op.clone(values)
-    new = _new(type(op))
-    new.properties = op.properties.copy()
-    new.attributes = op.attributes.copy()
+    operands, results = op._operands, op.results
+    mapped = tuple(map(values.get, operands, operands))
+    new = make(type(op), mapped, map(_type_of, results), op.properties.copy())
     new.location = op.location
-    new.parent = new._next_op = new._prev_op = None
-    operands: list[SSAValue] = []
-    results: list[OpResult] = []
-    for value in op._operands:
-        operands.append(values.get(value, value))
-    for old in op.results:
-        result = values[old] = _new(QuickResult)
-        result._type, result.op, result.index = old._type, new, old.index
-        result.first_use = None
-        results.append(result)
-    new.results = SSAValues(results) if results else _NOTHING
-    _link(new, operands)
+    if op.attributes:
+        new.attributes = op.attributes.copy()
+    values.update(zip(results, new.results, strict=True))
     return new
 
 
@@ -371,11 +361,8 @@ def copy_blocks(blocks: Sequence[Block], values: dict[SSAValue, SSAValue]) -> di
 
 
 def add_argument(block: Block, kind: Attribute) -> BlockArgument:
-    argument = _new(QuickArgument)
-    argument._type, argument.block, argument.index = kind, block, len(block._args)
-    argument.first_use, argument.location = None, UNKNOWN_LOC
-    block._args += (argument,)
-    return argument
+    block._args += (_argument(block, len(block._args), kind),)
+    return block._args[-1]
 
 
 def extend_edges(

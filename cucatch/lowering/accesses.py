@@ -220,7 +220,7 @@ def _zero_fill(
     fields = ", ".join([*text.fields[:3], f"%{len(op.operands)}", *hint])
     guard = "" if text.guard is None else text.text.partition(" ")[0] + " "
     op.properties["text"] = ptx.template_attr(f"{guard}{text.opcode} {fields}")
-    editing.set_operands(op, [*op.operands, size])
+    editing.add_operands(op, [size])
     return [verdict for verdict in verdicts if verdict is not source]
 
 

@@ -147,7 +147,7 @@ class Wiring:
             else:
                 doubtful = self._functions[callee].may_be_an_offset(field)
                 bounds.append(self.placer.of_argument(value, call, may_be_an_offset=doubtful))
-        editing.set_operands(call, [*call.operands, *bounds])
+        editing.add_operands(call, bounds)
 
 
 def _definition(value: SSAValue) -> Operation:
