@@ -19,10 +19,14 @@ VARIANTS = [("-O3", "default"), ("-O3", "tagged"), ("-G", "default")]
 
 
 def outcomes(backend, form, build, settings, *launches):
+    """The first launch is clean, and must give the plain kernel's output."""
     code = compile_source(SOURCE.read_text(), SOURCE.name, [build, f"-D{form}"])
     with Sanitizer(backend, **SETTINGS[settings]) as s:
         kernel = s.load(code=code).get_function("k")
-        return [run_once(s, kernel, one, tagged=True) for one in launches]
+        found = [run_once(s, kernel, one, tagged=True) for one in launches]
+        plain = s.load(code=code, checked=False).get_function("k")
+        assert found[0].outputs == run_once(s, plain, launches[0], tagged=False).outputs
+    return found
 
 
 def kinds(outcome):
