@@ -26,7 +26,7 @@ from cucatch.analysis.rounding import (
     producer,
     unconverted,
 )
-from cucatch.analysis.whole_use import means_every_byte
+from cucatch.analysis.whole_use import is_of_a_split_vector, means_every_byte
 from cucatch.dialects import editing, ptx
 from cucatch.dialects.memory_instructions import BULK_ALIGN
 from cucatch.dialects.templates import operand_index
@@ -121,7 +121,7 @@ class WholeWords:
                 return Block(1 << min(max(steps), _LARGEST_STEP))
             if _is_atomic(op, access):
                 return Block(unrounded=self._unrounded(cfg, address, access.size))
-        if (size := _split_block(cfg, address, found, access)) or steps:
+        if (size := _split_block(cfg, op, found, access)) or steps:
             return Block(size)
         is_nudged = self._nudges and _may_be_nudged(op, access) and self._is_nudged(op, access)
         return Block() if is_nudged or _is_shifted_into_place(op, access) else None
@@ -195,26 +195,30 @@ def _is_element_index(rounded: Collection[Rounding], op: Operation) -> bool:
     return all(r.unit > 0 or (r.unit < 0 and is_vector) for r in rounded)
 
 
-def _split_block(cfg: Cfg, address: SSAValue, found: Collection[Rounding], access: Access) -> int:
+def _split_block(cfg: Cfg, op: Operation, found: Collection[Rounding], access: Access) -> int:
     """A compiler may split a block's load into words at constant offsets, or keep only some.
 
     Of a store it keeps all.
     """
     if access.action == "atomic" or access.length is not None or access.is_bulk or access.align < 4:
         return 0
+    address = op.operands[access.operand]
     for rounding in sorted(found, key=lambda rounding: -rounding.block_step):
         size = 1 << rounding.block_step
         if (
-            rounding.way is Way.DOWN
-            and not rounding.unit
-            and access.align < size <= _LARGEST_VECTOR
-            and (access.action == "read" or _stored_at(address) == set(range(size)))
+            rounding.way is not Way.DOWN
+            or not access.align < size <= _LARGEST_VECTOR
+            or (access.action != "read" and _stored_at(address) != set(range(size)))
         ):
+            continue
+        if not rounding.unit:
             if rounding._replace(on_step=False) not in found:
                 return size
             less = less_remainder(cfg, address)
             if less is not None and less.stride % size == 0:
                 return size
+        if 0 <= access.offset < size and is_of_a_split_vector(op, access):
+            return size
     return 0
 
 

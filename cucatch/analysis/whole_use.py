@@ -6,7 +6,8 @@ What becomes of the data tells the two apart.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
@@ -19,21 +20,51 @@ _CHOOSES = ("selp", "slct", "set")
 _MERGES = ("and", "or", "xor", "lop3", "bfi", "prmt")
 _MOST_VALUES = 64
 _MOST_DEPTH = 8
+_MOST_BLOCKS = 16
 
 
 def means_every_byte(cfg: Cfg, op: Operation, access: Access) -> bool:
     if _name(op) == "ld":
-        return _is_used_whole(op)
+        return _is_used_whole(op.results)
     if _name(op) != "st":
         return False
     address = op.operands[access.operand]
-    # A part is changed by loading the block, and storing the rest back as it was.
-    for load in (*editing.users_of(address), *editing.block_of(op).ops):
-        is_of_block = _name(load) == "ld" and any(_is_same(v, address) for v in load.operands)
-        if is_of_block and not _is_used_whole(load):
-            return False
+    if not all(_is_used_whole(load.results) for load in _loads_of_block(op, address)):
+        return False
     values = [value for value in op.operands if value is not address and bits_of(value) > 1]
     return len(values) != 1 or not _is_merged(cfg, values[0])
+
+
+def is_of_a_split_vector(op: Operation, access: Access) -> bool:
+    """Whether it is one word of a vector from which the program takes or changes only a part."""
+    if _name(op) == "st":
+        loads = _loads_of_block(op, op.operands[access.operand])
+        return any(is_of_a_split_vector(load, read) for load in loads for read in accesses_of(load))
+    if _name(op) != "ld":
+        return False
+    users = editing.users_of(op.operands[access.operand])
+    pieces = [u for u in users if _name(u) == "ld" and u.parent is op.parent and accesses_of(u)]
+    pieces.sort(key=lambda load: accesses_of(load)[0].offset)
+    words = [word for load in pieces for word in load.results]
+    is_part = len(pieces) > 1 and all(map(_is_kept_or_chosen, op.results))
+    return is_part and not _is_used_whole(words)
+
+
+def _is_kept_or_chosen(word: SSAValue) -> bool:
+    """Neighbours that the source loads one by one are compared or computed with instead."""
+    for user in editing.users_of(word):
+        base = arithmetic_of(user.operands[0]) if _name(user) == "st" else None
+        is_kept = base is not None and (base.kind, base.detail) == ("to_generic", "local")
+        if not is_kept and _name(user) != "selp":
+            return False
+    return True
+
+
+def _loads_of_block(store: Operation, address: SSAValue) -> Iterator[Operation]:
+    """A part is changed by loading the block, and storing the rest back as it was."""
+    for load in (*editing.users_of(address), *editing.block_of(store).ops):
+        if _name(load) == "ld" and any(_is_same(value, address) for value in load.operands):
+            yield load
 
 
 def _name(op: Operation | Block) -> str:
@@ -52,24 +83,36 @@ def _is_same(one: SSAValue, other: SSAValue, depth: int = _MOST_DEPTH) -> bool:
     )
 
 
-def _is_used_whole(load: Operation) -> bool:
-    """Its last element goes to global memory or is mixed with its first, with no condition."""
-    if not load.results:
+def _is_used_whole(elements: Sequence[SSAValue]) -> bool:
+    """The last goes to global memory or is mixed with the first, with no condition."""
+    if not elements:
         return False
-    first, last = _mixed_into(load.results[0]), _mixed_into(load.results[-1])
+    first, last = _mixed_into(elements[0]), _mixed_into(elements[-1])
     users = [(user, value) for value in last for user in _users_beside(value)]
     if any(_name(user) in _CHOOSES for user, _ in users):
         return False
-    is_mixed = len(load.results) > 1 and not set(first).isdisjoint(last)
+    is_mixed = len(elements) > 1 and not set(first).isdisjoint(last)
     return is_mixed or any(_stores_globally(user, value) for user, value in users)
 
 
 def _users_beside(value: SSAValue) -> Iterator[Operation]:
     """Those that run whenever the value is made."""
+    owner = value.owner
+    blocks = list(_straight_on(owner if isinstance(owner, Block) else editing.block_of(owner)))
     for user in editing.users_of(value):
-        is_beside = isinstance(user, ptx.InstructionOp) and user.parent is value.owner.parent
+        is_beside = isinstance(user, ptx.InstructionOp) and user.parent in blocks
         if is_beside and ptx.template_of(user).guard is None:
             yield user
+
+
+def _straight_on(block: Block) -> Iterator[Block]:
+    """A block and those that only continue it, as a debug build has a label for each scope."""
+    for _ in range(_MOST_BLOCKS):
+        yield block
+        targets = list(block.last_op.successors) if block.last_op else []
+        if len(targets) != 1 or len(targets[0].predecessors()) != 1:
+            return
+        block = targets[0]
 
 
 def _mixed_into(start: SSAValue) -> list[SSAValue]:
@@ -87,11 +130,13 @@ def _reloaded(store: Operation, value: SSAValue) -> Iterator[SSAValue]:
     """A debug build keeps a vector on the stack, and loads its elements one by one."""
     if not accesses_of(store) or value not in store.operands[1:]:
         return
-    size, base, op = bits_of(value) // 8, store.operands[0], store
+    size, base = bits_of(value) // 8, store.operands[0]
     start = accesses_of(store)[0].offset + size * store.operands[1:].index(value)
-    while (following := op.next_op) is not None and not isinstance(following, ptx.CallOp):
-        op = following
-        for access in accesses_of(op):
+    ops = (op for block in _straight_on(editing.block_of(store)) for op in block.ops)
+    for op in dropwhile(lambda op: op is not store, ops):
+        if isinstance(op, ptx.CallOp):
+            return
+        for access in accesses_of(op) if op is not store else ():
             is_beside = op.operands[access.operand] is base
             if access.action == "read":
                 if is_beside and (access.offset, access.size) == (start, size):

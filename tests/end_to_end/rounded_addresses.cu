@@ -155,6 +155,28 @@ EACH(part_changed, int, for (int k = 0; k < n && i == 0; k++) {
 EACH(part_counted, unsigned long long, for (int k = 0; k < n && i == 0; k++)
      a[k / 2] = a[k / 2] + (1ull << k % 2 * 32))
 
+// A debug build splits a pair into words.
+EACH(part_of_a_pair_picked, int, if (i < n) { int2 v = ((int2*)a)[i / 2]; out[i] = i % 2 ? v.y : v.x; })
+EACH(part_of_a_pair_indexed, float,
+     if (i < n) { float2 v = ((float2*)a)[i / 2]; out[i] = 1e7f * ((float*)&v)[i % 2]; })
+EACH(part_of_a_pair_changed, int, for (int k = 0; k < n && i == 0; k++) {
+     int2 v = ((int2*)a)[k / 2]; ((int*)&v)[k % 2] = k; ((int2*)a)[k / 2] = v; })
+EACH(part_masked, int, int4 v = ((int4*)a)[(n - 1) / 4]; int left = (n - 1) % 4;
+     out[i] = v.x ^ (left > 0 ? v.y : 0) ^ (left > 1 ? v.z : 0) ^ (left > 2 ? v.w : 0))
+EACH(part_at_either_end, int,
+     if (i < n) { int4 v = ((int4*)a)[i / 4]; out[i] = i % 4 < 3 ? v.x : v.w; })
+EACH(part_of_a_half, int, if (i < n) { int4 v = ((int4*)a)[i / 4]; out[i] = i % 4 ? v.y : v.x; })
+EACH(tail_of_a_pair_summed, float, float2 v = ((float2*)a)[(n - 1) / 2]; out[i] = v.x + v.y)
+EACH(tail_of_a_pair_copied, int, if (i == 0) *(int2*)out = ((int2*)a)[(n - 1) / 2])
+EACH(tail_of_a_pair_stored, int, if (i == 0) ((int2*)a)[(n - 1) / 2] = int2{})
+EACH(tail_of_a_pair_of_words, int, int k = (n - 1) / 2 * 2; out[i] = a[k] * a[k + 1])
+EACH(tail_of_a_pair_compared, int, int k = (n - 1) / 2 * 2; out[i] = a[k] < a[k + 1])
+EACH(tail_of_a_pair_sorted, int, int k = (n - 1) / 2 * 2; int x = a[k]; int y = a[k + 1];
+     if (i == 0 && x >= y) { a[k] = y; a[k + 1] = x; })
+EACH(tail_of_a_pair_rotated, float, int k = (n - 1) / 2 * 2; float x = a[k]; float y = a[k + 1];
+     out[i] = i % 2 ? x - y : x + y)
+EACH(tail_of_a_partner, int, if (i == 0) out[i] = a[(n - 1) / 2 * 2 + 1])
+
 // A debug build splits this store into words.
 EACH(part_cleared, int, *(int4*)((size_t)(a + n - 1) & ~size_t(15)) = make_int4(0, 0, 0, 0))
 #endif
