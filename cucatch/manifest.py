@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
+from cucatch.signatures import Declared
+
 FORMAT_VERSION = 2
 LATE_CALL = "a call that was added after base analysis"  # a `Site.reason`
 
@@ -133,6 +135,7 @@ class Kernel:
     # Why the accesses that it can reach are unchecked, each reason once. With any, a launch may
     # still run `name` itself, but it is not proved safe.
     unchecked: tuple[str, ...] = ()
+    declared: tuple[Declared, ...] = ()  # one for each parameter, if its front end stated them
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Hashable
 from typing import Any, Generic, TypeVar
 
+from cucatch import signatures
 from cucatch.errors import InputError
 from cucatch.manifest import (
     FORMAT_VERSION,
@@ -159,6 +160,7 @@ def _read_kernel(document: dict[str, Any]) -> Kernel:
         "pointers": tuple(Pointer(*row) for row in document["pointers"]),
         "proof": document["proof"] and _read_proof(document["proof"]),
         "unchecked": tuple(document["unchecked"]),
+        "declared": signatures.from_rows(document["declared"]),
     }
     return Kernel(**{**document, **nested})
 

@@ -6,6 +6,7 @@ import zlib
 
 from xdsl.dialects.builtin import ModuleOp
 
+from cucatch import signatures
 from cucatch.analysis.calls import CallGraph
 from cucatch.dialects import checks, cucatch, editing, ptx, state
 from cucatch.frontends.ptx.syntax import Position
@@ -113,6 +114,8 @@ def _kernels(module: ModuleOp, sites: list[Site]) -> tuple[Kernel, ...]:
         (twin.original, twin.partial): (f.signature.data.name, twin)
         for f, twin in state.twins(module)
     }
+    texts = (op.text.data for op in module.ops if isinstance(op, ptx.DirectiveOp))
+    stated = signatures.comments_in("\n".join(texts), state.header_of(module).source)
     kernels = []
     for function in state.functions(module):
         signature = function.signature.data
@@ -124,7 +127,10 @@ def _kernels(module: ModuleOp, sites: list[Site]) -> tuple[Kernel, ...]:
         described = (_parameters(signature), twin.pointers, _proof(twin.proof))
         needs = (twin.needs_shadow, twin.uses_heap)
         gaps = tuple(unchecked.get(signature.name, ()))
-        kernels.append(Kernel(signature.name, name, partial, *described, *needs, reason, gaps))
+        declared = signatures.fitting(stated, signature.name, [p.size for p in described[0]])
+        kernels.append(
+            Kernel(signature.name, name, partial, *described, *needs, reason, gaps, declared)
+        )
     return tuple(kernels)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cucatch import manifest_io, textio
+from cucatch import manifest_io, signatures, textio
 from cucatch.errors import CucatchError, InputError
 from cucatch.frontends.ptx import dumps
 from cucatch.manifest import Kernel, Manifest, Parameter
@@ -157,7 +157,7 @@ def _describe(ptx: str, name: str) -> Built:
     """PTX as it is, with a manifest that only lists its kernels' parameters."""
     from cucatch.frontends.ptx import reader, syntax
 
-    kernels = []
+    kernels, stated = [], signatures.comments_in(ptx, name)
     for item in reader.read_module(ptx, name).items:
         if isinstance(item, syntax.Function) and item.is_kernel and item.body is not None:
             parameters, end = [], 0
@@ -165,5 +165,7 @@ def _describe(ptx: str, name: str) -> Built:
                 offset = end + -end % variable.align
                 end = offset + (variable.size or 0)
                 parameters.append(Parameter(variable.name, offset, end - offset, variable.type))
-            kernels.append(Kernel(item.name, None, None, tuple(parameters), (), None, False, False))
+            kernel = Kernel(item.name, None, None, tuple(parameters), (), None, False, False)
+            declared = signatures.fitting(stated, item.name, [p.size for p in parameters])
+            kernels.append(replace(kernel, declared=declared))
     return Built(ptx, Manifest(0, "", tuple(kernels), (), ()), None)

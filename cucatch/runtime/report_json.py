@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cucatch.errors import InputError
-from cucatch.runtime.violation import Allocation, Kind, Location, Stack, Violation
+from cucatch.runtime.violation import Allocation, Element, Kind, Location, Stack, Violation
 
 REPORT_FORMAT = "cucatch-report"
 REPORT_VERSION = 1
@@ -54,6 +54,7 @@ def to_document(violation: Violation) -> dict[str, Any]:
         "host_stack": _stack_document(violation.host_stack),
         "allocation": allocation and _allocation_document(allocation),
         "reached": violation.reached and _allocation_document(violation.reached),
+        "element": violation.element and dict(vars(violation.element)),
     }
 
 
@@ -68,6 +69,7 @@ def from_document(document: Mapping[str, Any]) -> Violation:
         "allocation": document["allocation"] and _read_allocation(document["allocation"]),
         "reached": _read_allocation(document["reached"]) if document.get("reached") else None,
         "suppression": document.get("suppression", ""),
+        "element": _read_element(document["element"]) if document.get("element") else None,
     }
     return Violation(
         **{name: document[name] for name in Violation.__dataclass_fields__.keys() - converted},
@@ -93,6 +95,12 @@ def _read_allocation(document: Mapping[str, Any]) -> Allocation:
         document["freed"],
         _read_stack(document["allocated_at"]),
         _read_stack(document["freed_at"]),
+    )
+
+
+def _read_element(document: Mapping[str, Any]) -> Element:
+    return Element(
+        document["name"], document["type"], tuple(document["indices"]), tuple(document["shape"])
     )
 
 

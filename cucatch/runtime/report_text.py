@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from cucatch.runtime.violation import Allocation, Kind, Location, Stack, Violation
+from cucatch.runtime.violation import Allocation, Element, Kind, Location, Stack, Violation
 from cucatch.textio import printable
 
 _ERROR, _BOLD, _PLACE, _FAINT = "1;31", "1", "36", "2"
@@ -67,6 +67,8 @@ class _Writer:
             yield from self._device_frames(violation)
         if violation.thread is not None:
             yield self._row("thread", f"{violation.thread} of block {violation.block}")
+        if violation.element is not None:
+            yield from self._element(violation.element)
         yield self._row("address", _position(violation))
         allocation = violation.allocation
         if violation.argument is not None:
@@ -88,6 +90,17 @@ class _Writer:
         if violation.suppression:
             yield self._row("if meant", "this line in a --suppressions file lets it go ahead:")
             yield self._row("", violation.suppression)
+
+    def _element(self, element: Element) -> Iterator[str]:
+        text = f"{element.name}[{', '.join(map(str, element.indices))}]"
+        if element.shape:
+            text += f" of {' x '.join(map(str, element.shape))}"
+        yield self._row("element", f"{text}, of type {element.type}" if element.type else text)
+        for dimension in element.outside:
+            index, extent = element.indices[dimension], element.shape[dimension]
+            yield self._row(
+                "", f"index {index} is outside dimension {dimension}, whose extent is {extent}"
+            )
 
     def _device_frames(self, violation: Violation) -> Iterator[str]:
         frames = violation.frames
@@ -165,6 +178,8 @@ def _position(violation: Violation) -> str:
     if violation.kind is Kind.MISALIGNED:
         address += " is not aligned for this access, and"
     if allocation is None:
+        if violation.element is not None and violation.element.outside:
+            return address  # the index is at fault, wherever it leads
         if violation.address < _NULL_PAGE:
             plus = f" plus {violation.address:,}" if violation.address else ""
             return f"{address} is a null pointer{plus}"

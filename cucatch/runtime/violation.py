@@ -45,6 +45,22 @@ class Allocation:
 
 
 @dataclass(frozen=True)
+class Element:
+    """The array element that an access was for, in the source's terms."""
+
+    name: str  # of the array or the pointer; empty if it is not known
+    type: str  # the element type's name
+    indices: tuple[int, ...]
+    shape: tuple[int, ...] = ()  # one extent for each index; empty if it is not known
+
+    @property
+    def outside(self) -> list[int]:
+        """The dimensions, from 0, whose index is outside their extent."""
+        pairs = enumerate(zip(self.indices, self.shape, strict=False))
+        return [dimension for dimension, (index, extent) in pairs if not 0 <= index < extent]
+
+
+@dataclass(frozen=True)
 class Violation:
     """One bug. Its details are those of the first occurrence, and `count` counts them all."""
 
@@ -67,6 +83,7 @@ class Violation:
     note: str = ""
     reached: Allocation | None = None  # another live allocation, in which the access landed
     suppression: str = ""  # the line that would allow that access, which may be meant
+    element: Element | None = None
 
     @property
     def offset(self) -> int | None:

@@ -8,6 +8,7 @@ import zlib
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
+from cucatch import signatures
 from cucatch.dialects import editing, ptx
 from cucatch.errors import InputError
 from cucatch.frontends.ptx import dumps, syntax
@@ -26,7 +27,10 @@ def parse_ptx(text: str, name: str) -> ModuleOp:
     with editing.collector_paused():
         is_dump = dumps.is_dump(text)
         module = link(dumps.choose(text, name), name) if is_dump else read_module(text, name)
-        return build_module(module, zlib.crc32(text.encode(errors="replace")))
+        built = build_module(module, zlib.crc32(text.encode(errors="replace")))
+        for kernel, parameters in signatures.comments_in(text, name).items():
+            built.body.block.add_op(_directive(signatures.comment(kernel, parameters).rstrip()))
+        return built
 
 
 def build_module(module: syntax.Module, digest: int) -> ModuleOp:
@@ -44,7 +48,7 @@ def build_module(module: syntax.Module, digest: int) -> ModuleOp:
                 raise InputError(message, module.name, item.line)
             ops.append(_variable(item, item.name))
         elif isinstance(item, syntax.Directive):
-            ops.append(ptx.DirectiveOp.create(properties={"text": StringAttr(item.text)}))
+            ops.append(_directive(item.text))
         else:
             # A function and its checked copy must share these, so they move to module scope.
             moved = {v.name: v for v in item.variables if v.space not in _IN_FRAME}
@@ -59,6 +63,10 @@ def build_module(module: syntax.Module, digest: int) -> ModuleOp:
     names = tuple(module.files[number] for number in files)
     header = ptx.Header(module.version, module.target, module.name, names, digest)
     return ModuleOp(ops, {ptx.HeaderAttr.name: ptx.HeaderAttr(header)})
+
+
+def _directive(text: str) -> ptx.DirectiveOp:
+    return ptx.DirectiveOp.create(properties={"text": StringAttr(text)})
 
 
 def _unused(name: str, taken: set[str]) -> str:
