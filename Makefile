@@ -8,6 +8,8 @@ CUDA ?= $(if $(shell nvidia-smi 2>/dev/null | grep 'CUDA Version: 12'),cu12,cu13
 WORKERS ?= 2
 
 BIN := $(VENV)/bin
+# The example plugin is installed here, where only its own tests find it.
+PLUGIN := $(VENV)/example-plugin
 # Tests use nvcc and ptxas from NVIDIA's wheels, so that they are the same on every machine.
 WITH_TOOLS = bin="$$(cd $(BIN) && pwd)"; \
 	site="$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"; \
@@ -18,8 +20,9 @@ WITH_TOOLS = bin="$$(cd $(BIN) && pwd)"; \
 demo: $(VENV)/installed-demo
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/installed-test
+test: $(VENV)/installed-test $(PLUGIN)
 	@$(WITH_TOOLS) $(BIN)/lit --succinct --verbose --workers $(WORKERS) tests/filecheck
+	@$(WITH_TOOLS) PYTHONPATH="$$(cd $(PLUGIN) && pwd)" $(BIN)/lit --succinct --verbose examples/plugin/tests
 	@$(WITH_TOOLS) $(BIN)/python -m pytest -q -rsfE -n $(WORKERS) --dist worksteal $(PYTEST_FLAGS)
 
 lint: $(VENV)/installed-dev
@@ -50,3 +53,9 @@ $(VENV)/installed-test: pyproject.toml | $(BIN)/python
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$(CUDA),dev]'
 	@touch $(VENV)/installed-demo $(VENV)/installed-test $@
+
+# Built from a copy, as pip leaves its build files beside the source.
+$(PLUGIN): examples/plugin/pyproject.toml examples/plugin/skip_reads.py | $(BIN)/python
+	rm -rf $@ $@-source
+	cp -R examples/plugin $@-source
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ $@-source/

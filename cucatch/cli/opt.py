@@ -15,20 +15,20 @@ from contextlib import contextmanager
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.printer import Printer
-from xdsl.universe import Universe
 
 from cucatch import textio
 from cucatch.analysis.verifier import verify
 from cucatch.cli.expectations import mismatches
 from cucatch.cli.main import BAD_USE, CLEAN, guarded
-from cucatch.cli.opt_arguments import PROGRAM, build_pipeline, parse_arguments
+from cucatch.cli.opt_arguments import ALL_PASSES, PROGRAM, build_pipeline, parse_arguments
+from cucatch.cli.opt_plugins import Plugins, cause_of
 from cucatch.compiler import to_ptx
 from cucatch.dialects import cucatch, editing, ptx, state
 from cucatch.errors import CucatchError, InputError
 from cucatch.frontends.cuda import compile_source
 from cucatch.frontends.mlir import ConvertGpu, parse_module, standard_context
 from cucatch.frontends.ptx.builder import parse_ptx
-from cucatch.transforms import CucatchPass
+from cucatch.transforms.base import CucatchPass, Pass
 from cucatch.transforms.lower_checks import LowerChecks
 
 _UNEXPECTED_DIAGNOSTICS = 1
@@ -39,20 +39,27 @@ _EXTENSIONS = {".ptx": "ptx", ".cu": "cu", ".cuh": "cu", ".mlir": "mlir"}
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
-    return guarded(lambda: _Driver(parse_arguments(arguments)).run(), PROGRAM)
+    return guarded(lambda: _run(arguments), PROGRAM)
+
+
+def _run(arguments: Sequence[str]) -> int:
+    plugins = Plugins(_warn, traceback="--traceback" in arguments)
+    return _Driver(parse_arguments(arguments, plugins), plugins).run()
+
+
+def _warn(message: str) -> None:
+    print(f"{PROGRAM}: warning: {textio.printable(message)}", file=sys.stderr)
 
 
 class _Driver:
-    def __init__(self, options: argparse.Namespace) -> None:
+    def __init__(self, options: argparse.Namespace, plugins: Plugins) -> None:
         self.options = options
         self.name = _STDIN if options.input == "-" else options.input
         self.seconds: dict[str, float] = {}
-        plugins = Universe.get_multiverse()
         self.context = standard_context()
         self.context.allow_unregistered = options.allow_unregistered_dialect
-        for name in plugins.all_dialects.keys() - set(self.context.registered_dialect_names):
-            self.context.register_dialect(name, plugins.all_dialects[name])
-        self.pipeline = build_pipeline(options.pipeline or (), plugins.all_passes)
+        plugins.register_dialects(self.context)
+        self.pipeline = build_pipeline(options, plugins)
 
     def run(self) -> int:
         piped = self.options.input == "-"
@@ -99,7 +106,7 @@ class _Driver:
                 text = compile_source(text, self.name, self.options.nvrtc)
             if language == "mlir":
                 converts = self.options.target == "ptx" or any(
-                    isinstance(step, ConvertGpu | CucatchPass) for step in self.pipeline
+                    isinstance(step, ConvertGpu | Pass) for step in self.pipeline
                 )
                 module = parse_module(self.context, text, self.name, skip_host=converts)
             else:
@@ -119,9 +126,9 @@ class _Driver:
         """
         if isinstance(step, ConvertGpu) and ptx.HeaderAttr.name in module.attributes:
             return
-        if isinstance(step, CucatchPass):
-            if step.has_run(module):
-                return
+        if isinstance(step, CucatchPass) and step.has_run(module):
+            return
+        if isinstance(step, Pass):
             needed = step.prerequisite or ConvertGpu
             listed = (other for other in self.pipeline if type(other) is needed)
             self._apply(next(listed, needed()), module)
@@ -129,7 +136,10 @@ class _Driver:
             self._dump(f"Before {step.name}", module)
         with self._step(step.name):
             step.apply(self.context, module)
-        self._verify(module)
+        try:
+            self._verify(module)
+        except CucatchError as error:
+            raise error if type(step) in ALL_PASSES else _blaming(step, error) from None
         if self.options.print_ir_after_all:
             self._dump(f"After {step.name}", module)
         if self.options.statistics:
@@ -150,10 +160,7 @@ class _Driver:
         except Exception as error:  # hand-edited IR can verify and still make no sense to a pass
             if self.options.traceback:
                 raise
-            cause = f"{type(error).__name__}: {error}".partition("\n")[0]
-            raise InputError(
-                f"{name} failed ({cause}); --traceback says where", self.name
-            ) from None
+            raise InputError(f"{name} failed {cause_of(error)}", self.name) from None
         finally:
             self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
 
@@ -176,6 +183,13 @@ class _Driver:
         print("Execution time report", file=sys.stderr)
         for name, seconds in [*self.seconds.items(), ("total", total)]:
             print(f"  {seconds:8.4f} s {seconds / total:7.1%}  {name}", file=sys.stderr)
+
+
+def _blaming(step: ModulePass, error: CucatchError) -> CucatchError:
+    prefix = f"{step.name} left invalid IR: "
+    if isinstance(error, InputError):
+        return InputError(prefix + error.message, error.file, error.line)
+    return CucatchError(f"{prefix}{error}")
 
 
 def _language(name: str, text: str) -> str:

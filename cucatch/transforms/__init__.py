@@ -22,4 +22,15 @@ PASSES: tuple[type[CucatchPass], ...] = (
     LowerChecks,
 )
 
-__all__ = ["PASSES", "CucatchPass"]
+__all__ = [
+    "PASSES",
+    "BaseAnalysis",
+    "CucatchPass",
+    "EliminateChecks",
+    "HoistChecks",
+    "InsertChecks",
+    "LowerChecks",
+    "MergeChecks",
+    "ProveLaunches",
+    "RemoveDominatedChecks",
+]

@@ -1,4 +1,4 @@
-"""What every cucatch pass does before and after its own work."""
+"""What every pass over the `ptx` dialect does before and after its own work."""
 
 from __future__ import annotations
 
@@ -19,13 +19,39 @@ LOWERED = "cucatch-lower-checks"
 
 
 @dataclass(frozen=True)
-class CucatchPass(ModulePass):
-    """Runs a missing prerequisite first, and does nothing if it has already run.
+class Pass(ModulePass):
+    """A pass over the `ptx` dialect, which runs a missing prerequisite first."""
+
+    prerequisite: ClassVar[type[CucatchPass] | None] = None
+
+    def __init_subclass__(cls) -> None:
+        """Any other prerequisite would run again each time that something needs it."""
+        super().__init_subclass__()
+        if cls.prerequisite is not None and not issubclass(cls.prerequisite, CucatchPass):
+            raise TypeError(f"{cls.__name__}'s prerequisite must be from cucatch.transforms")
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        state.header_of(op)
+        if self.prerequisite is not None:
+            if self.prerequisite.name != LOWERED:
+                self._require_checks_as_ops(op)
+            self.prerequisite().apply(ctx, op)
+        self.run(op)
+
+    def _require_checks_as_ops(self, module: ModuleOp) -> None:
+        if LOWERED in state.progress_of(module).passes:
+            raise CucatchError(f"{self.name} cannot run after {LOWERED}")
+
+    @abstractmethod
+    def run(self, module: ModuleOp) -> None: ...
+
+
+@dataclass(frozen=True)
+class CucatchPass(Pass):
+    """A stage of cucatch's own pipeline. It does nothing if it has already run.
 
     That is an error if it is given an option which it did not have then.
     """
-
-    prerequisite: ClassVar[type[CucatchPass] | None] = None
 
     def __new__(cls, *values: Any, **options: Any) -> Self:
         """Notes which options were given, as a default that was spelt out counts too."""
@@ -44,8 +70,7 @@ class CucatchPass(ModulePass):
         state.header_of(op)
         if self.has_run(op):
             return
-        if LOWERED in state.progress_of(op).passes:
-            raise CucatchError(f"{self.name} cannot run after {LOWERED}")
+        self._require_checks_as_ops(op)
         if self.prerequisite is not None:
             self.prerequisite().apply(ctx, op)
         with editing.collector_paused():
@@ -77,6 +102,3 @@ class CucatchPass(ModulePass):
         self.run(module)
         progress = state.progress_of(module)
         state.record(module, progress._replace(passes=(*progress.passes, self.name)))
-
-    @abstractmethod
-    def run(self, module: ModuleOp) -> None: ...
