@@ -40,6 +40,7 @@ checkout, installed = Path(sys.argv[1], "cucatch"), Path(cucatch.__file__).paren
 assert installed != checkout
 missing = files_in(checkout) - files_in(installed)
 assert not missing, f"not installed: {sorted(map(str, missing))}"
+assert (installed / "py.typed").is_file()
 
 Path("fill.ptx").write_text(KERNEL)
 with cucatch.Sanitizer(backend="sim") as sanitizer:

@@ -10,15 +10,19 @@ from pathlib import Path
 
 import pytest
 import reference
+from plugin_helpers import install_example
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from cucatch import passes
 from cucatch.cli import main, opt
 from cucatch.cli.opt_arguments import ALL_PASSES, flag_of
 from cucatch.dialects.ptx import PTX
 from cucatch.dialects.state import CUCATCH
+from cucatch.transforms import PASSES
 
 ROOT = Path(__file__).parents[2]
-PAGES = ("walkthrough.md", "embedding.md", "mlir.md")
+PAGES = ("walkthrough.md", "embedding.md", "mlir.md", "passes.md")
+QUOTED = {"cuda": ".cu", "py": ".py", "toml": ".toml"}
 FILECHECK = "\n".join(
     path.read_text()
     for path in sorted((ROOT / "tests" / "filecheck").glob("*/*"))
@@ -45,6 +49,8 @@ def blocks(page, language):
 def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
+    if page == "passes.md":
+        install_example(tmp_path, monkeypatch)
     commands = [
         c for block in blocks(page, "console") for c in re.split(r"^\$ ", block, flags=re.M)[1:]
     ]
@@ -53,7 +59,10 @@ def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, c
     for command in commands:
         line, _, shown = command.replace("\\\n", "").partition("\n")
         program, *arguments = shlex.split(line)
-        status = COMMANDS[program](arguments)
+        try:
+            status = COMMANDS[program](arguments)
+        except SystemExit as stop:  # as after --help
+            status = stop.code
         out, err = capsys.readouterr()
         assert status != main.BAD_USE, err
         flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
@@ -61,8 +70,18 @@ def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, c
     namespace = {"__name__": "__main__"}
     for program in programs:
         exec(compile(program, page, "exec", dont_inherit=True), namespace)
-    for quoted in blocks(page, "cuda") + blocks(page, "py"):
-        assert any(quoted in path.read_text() for path in (ROOT / "examples").glob("*.*"))
+    if page == "passes.md":
+        assert capsys.readouterr().err == "".join(blocks(page, "text"))
+    examples = [path for path in (ROOT / "examples").rglob("*") if path.suffix in QUOTED.values()]
+    for quoted in (block for language in QUOTED for block in blocks(page, language)):
+        assert any(quoted in path.read_text() for path in examples)
+
+
+def test_the_pass_authors_page_names_every_op_status_and_helper():
+    named = set(re.findall(r"`([\w.]+)", (ROOT / "docs" / "passes.md").read_text()))
+    ops = [name for op in (*PTX.operations, *CUCATCH.operations) for name in (op.name, op.__name__)]
+    stages = [item.__name__ for item in PASSES]
+    assert {*ops, *stages, *passes.Status.__members__, *passes.__all__} - named == set()
 
 
 def test_the_reference_is_current():
