@@ -19,6 +19,7 @@ _INT64 = 1 << 63
 _HALF = 1 << 61
 # About how many machine instructions these take, where it is not one or two.
 _COSTS = {"div.s32": 20, "div.s64": 80, "mul.lo.s64": 3}
+_KEEPS_FIRST = {"max": "ge", "min": "le"}
 
 
 class Anchor(NamedTuple):
@@ -131,6 +132,11 @@ class GuardWriter:
         bits = 32 if narrow_inputs and low >= -_INT32 and high < _INT32 else 64
         if name == "mul.lo" and narrow_inputs and bits == 64:
             value = self._emit(64, "mul.wide.s32", self._sized(a, 32), self._sized(b, 32))
+        elif name in _KEEPS_FIRST:
+            # ptxas merges a chain of min or max into VIMNMX3, and can then lose a negation.
+            pair = self._sized(a, bits), self._sized(b, bits)
+            first = self._emit(1, f"setp.{_KEEPS_FIRST[name]}.s{bits}", *pair)
+            value = self._emit(bits, f"selp.b{bits}", *pair, first)
         else:
             value = self._emit(bits, f"{name}.s{bits}", self._sized(a, bits), self._sized(b, bits))
         return _Number(value, low, high)

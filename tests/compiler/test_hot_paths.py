@@ -148,3 +148,14 @@ def test_saving_around_the_slow_path_spares_a_capped_twin_spills(monkeypatch, tm
     with_saves = spilled_bytes()
     monkeypatch.setattr("cucatch.lowering.module.save_around_calls", lambda *_: None)
     assert with_saves < spilled_bytes()
+
+
+def test_a_guard_has_no_maximum_for_ptxas_to_merge_wrongly():
+    source = """
+    extern "C" __global__ void k(const char* a, int n, int* out) {
+    #pragma unroll 8
+      for (size_t k = 0; k < (n + 3) / 4 * 16; k += 4) *out += *(const volatile int*)(a + k);
+    }
+    """
+    twin = instrument(compile_source(source, "k.cu")).ptx.partition(".entry k__cucatch(")[2]
+    assert "selp.b32" in twin and not re.search(r"\b(max|min)\.s32", twin)

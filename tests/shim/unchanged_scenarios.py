@@ -26,7 +26,7 @@ def questions_about_a_pointer(cu, bug):
     assert attribute(cu, RANGE_SIZE, address + 8) == 400
     types = [attribute(cu, MEMORY_TYPE, at) for at in (address + 399, address + 400, freed)]
     assert types == [DEVICE, 0, 0]
-    assert cu.status("MemGetAddressRange_v2", None, None, address + 512) != 0
+    assert cu.status("MemGetAddressRange_v2", None, byref(c_uint64()), address + 512) != 0
     overflow(cu, address, bug)
 
 
