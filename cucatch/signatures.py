@@ -12,9 +12,10 @@ no `.pragma`, as ptxas refuses those that it does not know.
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from cucatch.errors import InputError
@@ -27,6 +28,7 @@ NUMBER_BYTES = {
     **{f"{kind}{8 * size}": size for kind in "iu" for size in (1, 2, 4, 8)},
     **{f"f{8 * size}": size for size in (2, 4, 8)},
 }
+CUDA_NUMBERS = {"__half": "f16", "__nv_bfloat16": "bf16"}  # structs around a number's bits
 
 _MARKER = "// cucatch-signature "
 _COMMENT = re.compile(rf"^{_MARKER}[^\r\n]*", re.MULTILINE)
@@ -41,7 +43,11 @@ class Type(NamedTuple):
     # The extents of the row-major array that a pointer leads to. A C pointer has none. It is None
     # for another layout, in which an offset does not tell the indices.
     shape: tuple[int, ...] | None = ()
-    members: tuple[Declared, ...] = ()  # of a struct or an array that is passed by value
+    members: tuple[Declared, ...] = ()  # of a struct. An array has `shape`, and one for its items.
+
+    @property
+    def is_array(self) -> bool:
+        return bool(self.members and self.shape)
 
 
 class Declared(NamedTuple):
@@ -60,6 +66,22 @@ def number(kind: str, name: str = "") -> Type:
 
 def pointer_to(target: Type, name: str = "", shape: tuple[int, ...] | None = ()) -> Type:
     return Type(name or (target.name and f"{target.name}*"), POINTER_BYTES, "", target, shape)
+
+
+def leaves(declared: Declared) -> Iterator[Declared]:
+    """The numbers, pointers and opaque parts of a value, named like `grid.rows[1]`."""
+    name, whole, offset = declared
+    if whole.is_array:
+        item = whole.members[0].type
+        for position, indices in enumerate(itertools.product(*map(range, whole.shape or ()))):
+            suffix = "".join(f"[{index}]" for index in indices)
+            yield from leaves(Declared(name + suffix, item, offset + position * item.size))
+    elif whole.members:
+        for member in whole.members:
+            path = ".".join(filter(None, (name, member.name)))
+            yield from leaves(Declared(path, member.type, offset + member.offset))
+    else:
+        yield declared
 
 
 def comment(kernel: str, parameters: Sequence[Declared]) -> str:

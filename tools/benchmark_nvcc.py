@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cucatch.errors import CucatchError
-from cucatch.integrations.nvcc.toolkit import find_toolkit
+from cucatch.frontends.cuda_toolkit import find_toolkit
 
 SOURCE = Path(__file__).resolve().parent / "benchmarks" / "thrust_cub.cu"
 CUCATCH = [sys.executable, "-m", "cucatch"]

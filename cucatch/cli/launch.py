@@ -7,16 +7,18 @@ import io
 import re
 import sys
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cucatch import textio
-from cucatch.cli import options, values
+from cucatch.cli import options, passing, values
 from cucatch.cli.main import CLEAN, VIOLATIONS
+from cucatch.cli.passing import Path
 from cucatch.errors import CucatchError
-from cucatch.runtime import report_json, report_text
+from cucatch.runtime import element_types, report_json, report_text
 from cucatch.runtime.backends import BACKENDS
 from cucatch.runtime.device import DeviceFault
 from cucatch.runtime.log import Statistics
@@ -25,15 +27,16 @@ from cucatch.runtime.violation import Violation
 
 _EXAMPLE = "example:\n  cucatch launch k.cu scale --grid 4 --block 256 'f32[1000]=iota' 2.5 1000"
 _NEGATIVE = re.compile(r"-(\.?\d|inf$|nan$)")
+_PATH = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})*")
 
 
 def main(argv: list[str]) -> int:
     # argparse takes -1e-3 for a flag, but nothing that starts with a space.
     flags = _parser().parse_intermixed_args([f" {a}" if _NEGATIVE.match(a) else a for a in argv])
     arguments = [values.parse_value(text.removeprefix(" ")) for text in flags.arguments]
-    for index in (*flags.print, *(index for index, _ in flags.save)):
-        if not 0 <= index < len(arguments) or not isinstance(arguments[index], np.ndarray):
-            raise CucatchError(f"argument {index} is not a buffer (the first argument is 0)")
+    buffers = dict(passing.buffers_in(arguments))
+    printed = [inner for path in flags.print for inner in _buffers_at(path, buffers)]
+    saved = [(_one_buffer_at(path, buffers), file) for path, file in flags.save]
     settings = options.settings_from(flags)
     with (
         warnings.catch_warnings(record=True) as notices,
@@ -54,9 +57,14 @@ def main(argv: list[str]) -> int:
             raise
         _report(flags, found, sanitizer)
         try:
-            _show_buffers(sanitizer, flags, arguments, pointers)
+            contents = {
+                path: _read(sanitizer, pointers[path], buffers[path])
+                for path in (*printed, *(path for path, _ in saved))
+            }
         except DeviceFault:
             warnings.warn("cucatch: the buffers were lost with it", RuntimeWarning, stacklevel=1)
+        else:
+            _show_buffers(flags, printed, saved, contents)
     for notice in notices:
         print(textio.printable(str(notice.message)), file=sys.stderr)
     return VIOLATIONS if found else CLEAN
@@ -74,9 +82,11 @@ def _parser() -> options.Parser:
     add("--block", type=_dimensions, default=(1,), metavar="X[,Y[,Z]]", help="default: 1")
     add("--shared", type=int, default=0, metavar="BYTES", help="dynamic shared memory")
     add("--cooperative", action="store_true", help="for kernels that synchronise the grid")
+    add("--no-check-types", action="store_true", help="pass buffers of any element type")
     add("--backend", choices=BACKENDS, default="auto", help="default: a GPU if there is one")
     repeated: dict[str, Any] = {"action": "append", "default": []}
-    add("--print", type=int, metavar="N", help="show buffer argument N (from 0)", **repeated)
+    shown = "show buffer argument N (from 0); N.M is a struct's member"
+    add("--print", type=_path, metavar="N", help=shown, **repeated)
     add("--save", type=_destination, metavar="N=FILE.npy", help="save it instead", **repeated)
     add("--json", action="store_true", help="report as JSON")
     add("-o", "--output", metavar="FILE", help="write the report here, not to standard output")
@@ -91,34 +101,48 @@ def _dimensions(text: str) -> tuple[int, ...]:
     return tuple(int(size) for size in re.split("[,x]", text))
 
 
-def _destination(text: str) -> tuple[int, str]:
-    index, _, path = text.partition("=")
-    if not index.isdecimal() or not path:
+def _path(text: str) -> Path:
+    if not _PATH.fullmatch(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a position, such as 0 or 0.1")
+    return tuple(map(int, text.split(".")))
+
+
+def _dotted(path: Path) -> str:
+    return ".".join(map(str, path))
+
+
+def _destination(text: str) -> tuple[Path, str]:
+    position, _, file = text.partition("=")
+    if not _PATH.fullmatch(position) or not file:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form 0=out.npy")
-    return int(index), path
+    return _path(position), file
+
+
+def _buffers_at(path: Path, buffers: Iterable[Path]) -> list[Path]:
+    found = [inner for inner in buffers if inner[: len(path)] == path]
+    if not found:
+        raise CucatchError(f"argument {_dotted(path)} is not a buffer (the first argument is 0)")
+    return found
+
+
+def _one_buffer_at(path: Path, buffers: Iterable[Path]) -> Path:
+    found = _buffers_at(path, buffers)
+    if len(found) > 1:
+        choices = ", ".join(map(_dotted, found))
+        raise CucatchError(f"argument {_dotted(path)} holds several buffers: save one of {choices}")
+    return found[0]
 
 
 def _launch(
     sanitizer: Sanitizer, flags: argparse.Namespace, arguments: list[values.Value]
-) -> dict[int, int]:
-    """Returns each buffer's device pointer, by its position."""
+) -> dict[Path, int]:
+    """Returns each buffer's device pointer."""
     module = sanitizer.load(flags.file, options=options.compile_options_from(flags))
     function = module.get_function(flags.kernel)
-    sizes = [parameter.size for parameter in function.kernel.parameters]
-    pointers = {}
-    for index, argument in enumerate(arguments):
-        if isinstance(argument, np.ndarray):
-            name = flags.arguments[index].partition("=")[0]
-            if len(sizes) == len(arguments) and sizes[index] != 8:
-                raise CucatchError(
-                    f"argument {index} of kernel {flags.kernel} takes a value of "
-                    f"{report_text.plural(sizes[index], 'byte')}, but was given the buffer {name}"
-                )
-            pointers[index] = sanitizer.malloc(argument.nbytes, name=name)
-            sanitizer.write(pointers[index], argument)
-    passed = [np.uint64(pointers[i]) if i in pointers else a for i, a in enumerate(arguments)]
+    passer = passing.Passer(sanitizer, function.kernel, check_types=not flags.no_check_types)
+    passed = passer.arguments(arguments)
     function(flags.grid, flags.block, passed, flags.shared, cooperative=flags.cooperative)
-    return pointers
+    return passer.pointers
 
 
 def _without_host_stacks(violation: Violation) -> Violation:
@@ -160,20 +184,21 @@ def _verdict(found: list[Violation], statistics: Statistics) -> str:
     return "\n  ".join(map(textio.printable, [text, *gaps]))
 
 
-def _show_buffers(
-    sanitizer: Sanitizer,
-    flags: argparse.Namespace,
-    arguments: list[values.Value],
-    pointers: dict[int, int],
-) -> None:
-    def read(index: int) -> values.Array:
-        given = np.asarray(arguments[index])
-        return sanitizer.read(pointers[index], given.dtype, given.shape)
+def _read(sanitizer: Sanitizer, pointer: int, buffer: values.Buffer) -> values.Array:
+    array = sanitizer.read(pointer, buffer.array.dtype, buffer.array.shape)
+    return element_types.from_bfloat16(array) if buffer.number == "bf16" else array
 
+
+def _show_buffers(
+    flags: argparse.Namespace,
+    printed: list[Path],
+    saved: list[tuple[Path, str]],
+    contents: dict[Path, values.Array],
+) -> None:
     stream = sys.stderr if flags.json and flags.output is None else sys.stdout
-    for index in flags.print:
-        print(f"argument {index}: {read(index)}", file=stream)
-    for index, path in flags.save:
-        contents = io.BytesIO()
-        np.save(contents, read(index))
-        textio.write_atomically(path, contents.getvalue())
+    for path in printed:
+        print(f"argument {_dotted(path)}: {contents[path]}", file=stream)
+    for path, file in saved:
+        data = io.BytesIO()
+        np.save(data, contents[path])
+        textio.write_atomically(file, data.getvalue())

@@ -56,7 +56,7 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
         metavar="FLAG",
         action="append",
         default=[],
-        help="any other NVRTC flag, as in --option=--use_fast_math",
+        help="any other compiler flag, as in --option=--use_fast_math",
     )
 
 

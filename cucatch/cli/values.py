@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import math
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cucatch.errors import CucatchError, InputError
+from cucatch.runtime.arguments import number_bytes
+from cucatch.runtime.declarations import split_list
+from cucatch.runtime.element_types import number_in, to_bfloat16
 from cucatch.textio import describe_error
 
 SYNTAX = """\
@@ -18,11 +22,28 @@ arguments, in the kernel's order:
   data.npy         a buffer from a NumPy file
   i32=5  f64=-0.5  a scalar; a bare number takes the parameter's type
   null             a null pointer
+  '{f32[8], 8}'    a struct, as its members; a list in one is written i32[3]=(1,2,3)
+  '&{f32[8], 8}'   a pointer to such a struct, or to a table of pointers
   hex=01000000     a struct, as its bytes in memory
-types: i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 bool, and NumPy's names for them"""
+types: i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 bool, and NumPy's names for them"""
 
 Array = np.ndarray[Any, Any]
-Value = Array | np.generic | int | float | bytes | None
+
+
+@dataclass(frozen=True)
+class Buffer:
+    array: Array  # of bf16, its bits
+    number: str  # what it is made of, as in `signatures.NUMBER_BYTES`
+    name: str  # for messages
+
+
+@dataclass(frozen=True)
+class Struct:
+    members: tuple[Value, ...]
+    indirect: bool  # it lies in device memory, and its address is passed
+
+
+Value = Buffer | Struct | np.generic | int | float | bytes | None
 
 _TYPES = {
     name: np.dtype(code)
@@ -37,21 +58,28 @@ _TYPES = {
 _TYPED = re.compile(
     r"(?P<type>[a-z]\w*)(?:\[(?P<shape>[^\]]*)\])?(?:[=:](?P<fill>.*))?", re.I | re.S
 )
+_STRUCT = re.compile(r"(&?)\s*\{(.*)\}", re.S)
+_BFLOAT16 = ("bf16", "bfloat16")
 _RANDOM_INTEGERS = 100
 _TRUTHS = {"true": 1, "false": 0}
 
 
 def parse_value(text: str) -> Value:
-    """An array stands for a buffer."""
-    if text.lower().endswith(".npy"):
-        return _read_array(text)
     try:
         return _parse(text)
-    except (ValueError, OverflowError) as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         raise CucatchError(f"bad kernel argument {text!r}: {error}") from None
 
 
 def _parse(text: str) -> Value:
+    if text.lower().endswith(".npy"):
+        array = _read_array(text)
+        return Buffer(array, number_in(array.dtype), text)
+    if struct := _STRUCT.fullmatch(text):
+        members = split_list(struct[2].rstrip().removesuffix(","))
+        return Struct(tuple(map(_parse, members)), indirect=bool(struct[1]))
+    if text.startswith(("{", "&")):
+        raise ValueError("write a struct as one quoted word, such as '{f32[8], 8}'")
     if text == "null":
         return None
     match = _TYPED.fullmatch(text)
@@ -60,14 +88,27 @@ def _parse(text: str) -> Value:
     name, shape, fill = match["type"].lower(), match["shape"], match["fill"]
     if name == "hex" and shape is None:
         return bytes.fromhex(fill or "")
-    if name not in _TYPES or (shape is None and fill is None):
+    if name not in (*_TYPES, *_BFLOAT16) or (shape is None and fill is None):
         raise ValueError("write a buffer as f32[1000] and a scalar as i32=5; --help has the rest")
     if shape is None:
-        return _scalar(fill, _TYPES[name])
+        return _bfloat16(fill) if name in _BFLOAT16 else _scalar(fill, _TYPES[name])
     if not re.fullmatch(r"\d+([,x]\d+)*", shape.replace(" ", "")):
         raise ValueError("a buffer's length must be a whole number")
     sizes = [int(size) for size in re.split("[,x]", shape)]
-    return _filled(math.prod(sizes), _TYPES[name], "0" if fill is None else fill).reshape(sizes)
+    fill = "0" if fill is None else fill.removeprefix("(").removesuffix(")")
+    shown = text.partition("=")[0]
+    if name in _BFLOAT16:
+        bits = to_bfloat16(_filled(math.prod(sizes), _TYPES["f32"], fill))
+        return Buffer(bits.reshape(sizes), "bf16", shown)
+    array = _filled(math.prod(sizes), _TYPES[name], fill).reshape(sizes)
+    return Buffer(array, number_in(array.dtype), shown)
+
+
+def _bfloat16(text: str) -> bytes:
+    data = number_bytes(_number(text), "bf16", 2)
+    if data is None:
+        raise ValueError(f"{text} is out of bounds for bfloat16")
+    return data
 
 
 def _filled(count: int, dtype: np.dtype[Any], fill: str) -> Array:

@@ -119,6 +119,7 @@ class Launch(ctypes.Structure):
         ("stamp", c_uint64),
         ("stack", c_uint32),
         ("allocations", c_uint32 * LAUNCH_POINTERS),  # behind the kernel's first pointers
+        ("pointers", c_uint64 * LAUNCH_POINTERS),  # their values
     )
 
 

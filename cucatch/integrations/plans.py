@@ -13,7 +13,7 @@ import json
 import re
 import struct
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -46,20 +46,17 @@ class Description:
     """What reports need to know of one module."""
 
     manifest: Manifest | None = None
-    argument_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     sources: Mapping[str, str] = field(default_factory=dict)
 
 
 def attach_plans(
     checked: Checked,
     *,
-    argument_names: Mapping[str, Sequence[str]] | None = None,
     sources: Mapping[str, str] | None = None,
     no_end_pointers: bool = False,
 ) -> str:
     """The checked PTX with its launch plans. PTX that has them is returned as it is.
 
-    `argument_names` gives, by kernel name, a name for each PTX parameter ("" if unknown).
     `sources` gives the text of files, by the name in the line info, that will be gone at run time.
     `no_end_pointers` promises that an argument at the start of one allocation never stands for the
     end of the one before it.
@@ -80,7 +77,6 @@ def attach_plans(
     }
     text = {
         "manifest": manifest_io.embed(manifest),
-        "argument_names": {name: list(names) for name, names in (argument_names or {}).items()},
         "sources": dict(sources or {}),
     }
     return checked.ptx + _variables(manifest.module, plans, text)
@@ -150,7 +146,7 @@ def describe(bundle: bytes) -> Description:
         header = layout.BundleHeader.from_buffer_copy(bundle)
         text = json.loads(zlib.decompressobj().decompress(bundle[header.text_offset :]))
         manifest = manifest_io.extract(text.get("manifest", ""), f"module {header.module:08x}")
-        return Description(manifest, text.get("argument_names", {}), text.get("sources", {}))
+        return Description(manifest, text.get("sources", {}))
     except (ValueError, AttributeError, zlib.error) as error:
         raise CucatchError(f"a checked module's description is damaged: {error}") from error
 

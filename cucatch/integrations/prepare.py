@@ -10,7 +10,7 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from cucatch.errors import CucatchError
@@ -22,7 +22,6 @@ from cucatch.textio import printable, write_atomically
 KEEP_FAILURES_VARIABLE = "CUCATCH_KEEP_FAILURES"
 
 CountRegisters = Callable[[str], dict[str, int]]
-ArgumentNames = Mapping[str, Sequence[str]]
 
 _KERNEL = re.compile(r"^[ \t]*(?:\.\w+\s+)*\.entry\s+([\w$]+)", re.MULTILINE)
 _DIAGNOSTIC = re.compile(r"\b(error|fatal) *:")
@@ -35,7 +34,6 @@ def prepare_ptx(
     settings: Settings,
     *,
     count_registers: CountRegisters | None,
-    argument_names: ArgumentNames | None = None,
     sources: Mapping[str, str] | None = None,
     no_end_pointers: bool = False,
 ) -> str:
@@ -49,7 +47,6 @@ def prepare_ptx(
         name,
         dict(vars(settings)),
         count_registers(ptx) if count_registers else None,
-        {kernel: list(names) for kernel, names in (argument_names or {}).items()},
         dict(sources or {}),
         no_end_pointers,
     )
@@ -69,7 +66,6 @@ def assemble_checked(
     assemble: Callable[[str], bytes],
     *,
     count_registers: CountRegisters | None,
-    argument_names: ArgumentNames | None = None,
     sources: Mapping[str, str] | None = None,
     no_end_pointers: bool = False,
 ) -> bytes | None:
@@ -86,7 +82,6 @@ def assemble_checked(
             name,
             settings,
             count_registers=count_registers,
-            argument_names=argument_names,
             sources=sources,
             no_end_pointers=no_end_pointers,
         )

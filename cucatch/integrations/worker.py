@@ -41,7 +41,6 @@ class Request:
     name: str
     settings: dict[str, Any]
     registers: dict[str, int] | None
-    argument_names: dict[str, list[str]]
     sources: dict[str, str]
     no_end_pointers: bool
 
@@ -69,7 +68,6 @@ def compile_here(request: Request) -> str:
         module = instrument(request.ptx, request.name, Settings(**request.settings))
         ptx = attach_plans(
             module,
-            argument_names=request.argument_names,
             sources=request.sources,
             no_end_pointers=request.no_end_pointers,
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import struct
 import sys
@@ -14,12 +15,15 @@ from numpy.lib.array_utils import byte_bounds
 
 from cucatch.errors import CucatchError
 from cucatch.manifest import Kernel, Parameter
+from cucatch.runtime import element_types
 from cucatch.runtime.blocks import Block
+from cucatch.runtime.declarations import declared_of
 from cucatch.runtime.demangle import demangle
 from cucatch.runtime.device import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, Dim3
 from cucatch.runtime.host_stack import RawStack
 from cucatch.runtime.report_text import plural
 from cucatch.runtime.session import Session
+from cucatch.signatures import NUMBER_BYTES
 
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 _INTEGER_TYPES = tuple(np.dtype(code).type for code in "bBhHiIlLqQ")
@@ -70,9 +74,11 @@ class Packer:
         self._cupy_memory = session.backend.cupy_memory
         self._cupy_array = sys.modules["cupy"].ndarray if self._cupy_memory else None
         self._pointers = {p.parameter for p in kernel.pointers if p.certain}
+        self._declared = declared_of(kernel)
+        self._accepted: list[Any] = [None] * len(self._declared)  # each one's latest element type
         self._natural_types = [_natural_types(parameter) for parameter in kernel.parameters]
 
-    def pack(self, values: Sequence[Any]) -> Arguments:
+    def pack(self, values: Sequence[Any], check_types: bool = True) -> Arguments:
         if not isinstance(values, tuple | list):
             raise CucatchError(f"the arguments must be a tuple, not {type(values).__name__}")
         if len(values) != len(self._natural_types):
@@ -83,10 +89,10 @@ class Packer:
             if type(value) in natural:
                 data.append(value.data.tobytes())
             else:
-                data.append(self._convert(len(data), value, arguments))
+                data.append(self._convert(len(data), value, arguments, check_types))
         return arguments
 
-    def _convert(self, index: int, value: Any, arguments: Arguments) -> bytes:
+    def _convert(self, index: int, value: Any, arguments: Arguments, check_types: bool) -> bytes:
         parameter = self._kernel.parameters[index]
         if self._cupy_memory is not None and type(value) is self._cupy_array:
             address = value.data.ptr
@@ -106,8 +112,26 @@ class Packer:
             address, block = self._device_array(index, value)
         if parameter.size != 8:
             raise self._wrong(index, "an array, which is passed as an 8-byte pointer")
+        if check_types:
+            self._check_elements(index, value)
         arguments.blocks[index] = block
         return int(address).to_bytes(8, "little")
+
+    def _check_elements(self, index: int, array: Any) -> None:
+        dtype = getattr(array, "dtype", None)
+        if dtype is None:
+            dtype = np.dtype(array.__cuda_array_interface__.get("typestr", "V"))
+        if dtype is self._accepted[index]:
+            return
+        name, pointer, _ = self._declared[index]
+        problem = element_types.mismatch(element_types.number_in(dtype), pointer)
+        if not problem:
+            self._accepted[index] = dtype
+        elif 0 not in getattr(array, "shape", ()):  # an empty array holds nothing to misread
+            raise CucatchError(
+                f"{describe_argument(self._kernel, index, name)} {problem}: convert it, or launch "
+                "with check_types=False if the kernel is meant to reinterpret its bytes"
+            )
 
     def _is_by_value(self, index: int, array: Array) -> bool:
         """As in CuPy, a one-element array can stand for a scalar or a struct."""
@@ -129,16 +153,15 @@ class Packer:
         return data
 
     def _from_python(self, index: int, value: int | float) -> bytes:
-        """A Python number takes the parameter's size. A `b` type does not say which kind it is."""
+        """A Python number takes the parameter's type. In PTX a `b` type does not say its kind."""
         _, _, size, kind = self._kernel.parameters[index]
-        try:
-            if kind[0] == "f" or (kind[0] == "b" and isinstance(value, float)):
-                return struct.pack(_FLOAT_FORMATS[size], value)
-            if isinstance(value, int) and size <= 8:
-                return value.to_bytes(size, "little", signed=value < 0)
-        except (KeyError, OverflowError):
-            pass
-        raise self._wrong(index, f"the number {value}")
+        declared = self._declared[index].type.number
+        if kind[0] == "b" and NUMBER_BYTES.get(declared) == size:
+            kind = declared
+        data = number_bytes(value, kind, size)
+        if data is None:
+            raise self._wrong(index, f"the number {value}")
+        return data
 
     def _device_array(self, index: int, value: Any) -> tuple[int, Block | None]:
         if self._cupy_memory is not None and hasattr(value, "untyped_storage") and value.is_cuda:
@@ -171,8 +194,27 @@ class Packer:
     def _wrong(self, index: int, given: str, *, sized: bool = True) -> CucatchError:
         parameter = self._kernel.parameters[index]
         takes = f" takes {plural(parameter.size, 'byte')} ({_type_name(parameter)}), but" * sized
-        kernel = demangle(self._kernel.name)
-        return CucatchError(f"argument {index} of kernel {kernel}{takes} was given {given}")
+        return CucatchError(f"{describe_argument(self._kernel, index)}{takes} was given {given}")
+
+
+def describe_argument(kernel: Kernel, index: int, name: str = "") -> str:
+    return f"argument {index}{f' ({name})' * bool(name)} of kernel {demangle(kernel.name)}"
+
+
+def number_bytes(value: int | float, kind: str, size: int) -> bytes | None:
+    """A number as a PTX type or one of `NUMBER_BYTES`, if it fits."""
+    try:
+        if kind == "bf16":
+            bits = element_types.to_bfloat16(value)
+            overflows = math.isfinite(value) and np.isinf(element_types.from_bfloat16(bits))
+            return None if overflows else bits.tobytes()
+        if kind[0] == "f" or (kind[0] == "b" and isinstance(value, float)):
+            return struct.pack(_FLOAT_FORMATS[size], value)
+        if isinstance(value, int) and size <= 8:
+            return value.to_bytes(size, "little", signed=value < 0)
+    except (KeyError, OverflowError):
+        pass
+    return None
 
 
 def _natural_types(parameter: Parameter) -> frozenset[type]:

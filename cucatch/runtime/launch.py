@@ -65,13 +65,14 @@ class Function:
         shared_mem: int = 0,
         *,
         cooperative: bool = False,
+        check_types: bool = True,
     ) -> None:
         session = self._session
         shape = self._shape(grid, block, shared_mem)
         with session.lock:
             session.begin()
             try:
-                arguments = self._packer.pack(args)
+                arguments = self._packer.pack(args, check_types)
                 if arguments.host_arrays:
                     self._launch_with_copies(shape, arguments, cooperative)
                 else:
@@ -172,7 +173,7 @@ class Function:
             session.update_tables()
         if self.kernel.uses_heap and not session.heap_bytes:
             session.track_heap()
-        session.log.note_launch(stamp, host_stack.capture(), blocks)
+        session.log.note_launch(stamp, host_stack.capture(), blocks, values)
         return b"".join(parts)
 
 

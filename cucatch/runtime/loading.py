@@ -91,7 +91,7 @@ def build(
         ptx = source.text
         if dumps.is_dump(ptx):
             ptx = dumps.for_architecture(ptx, source.name, _asked_for(options) or architecture)
-        return _from_ptx(ptx, source.name, settings if checked else None)
+        return _from_ptx(_with_signatures(ptx), source.name, settings if checked else None)
     # Headers may have changed since last time, and only the compiler knows which they are.
     has_own_headers = re.search(r'#\s*include\s*"', source.text) or any(map(_adds_headers, options))
     compile_cuda = _compile.__wrapped__ if has_own_headers else _compile
@@ -102,6 +102,16 @@ def build(
         return _from_ptx(ptx, GENERATED_PTX, settings if checked else None)
     except InputError as error:
         raise InputError(str(error), source.name) from None
+
+
+@functools.lru_cache(_CACHED_MODULES)
+def _with_signatures(ptx: str) -> str:
+    """PTX from a -G build describes its kernels' parameters."""
+    if ".debug_info" not in ptx or manifest_io.MARKER in ptx or dumps.is_dump(ptx):
+        return ptx
+    from cucatch.frontends.cuda_types import signature_comments
+
+    return f"{ptx}\n{signature_comments(ptx)}"
 
 
 def _asked_for(options: Sequence[str]) -> int | None:
@@ -117,7 +127,7 @@ def _adds_headers(option: object) -> bool:
 def _compile(data: bytes, name: str, options: tuple[str, ...], architecture: int | None) -> str:
     from cucatch.frontends.cuda import compile_source
 
-    return compile_source(data, name, options, architecture=architecture)
+    return compile_source(data, name, options, architecture=architecture, with_signatures=True)
 
 
 @functools.lru_cache(_CACHED_MODULES)

@@ -17,6 +17,7 @@ from cucatch.runtime import decode, host_stack
 from cucatch.runtime.allocator import Allocator
 from cucatch.runtime.blocks import Block
 from cucatch.runtime.device import Device, DeviceFault
+from cucatch.runtime.elements import with_element
 from cucatch.runtime.host_stack import RawStack
 from cucatch.runtime.sources import Sources
 from cucatch.runtime.violation import Violation
@@ -53,6 +54,7 @@ class LoadedKernel(NamedTuple):
 class _Launch(NamedTuple):
     stack: RawStack
     blocks: Sequence[Block | None]  # for each of the kernel's pointers
+    pointers: Sequence[int]
 
 
 class _Entry(NamedTuple):
@@ -81,9 +83,11 @@ class Log:
         self._manifests[kernel.manifest.module] = kernel.manifest
         return (len(self._kernels) - 1) & abi.KERNEL_ID_MASK
 
-    def note_launch(self, stamp: int, stack: RawStack, blocks: Sequence[Block | None]) -> None:
+    def note_launch(
+        self, stamp: int, stack: RawStack, blocks: Sequence[Block | None], pointers: Sequence[int]
+    ) -> None:
         launches = self._launches
-        launches[stamp] = _Launch(stack, blocks)
+        launches[stamp] = _Launch(stack, blocks, pointers)
         if len(launches) > _REMEMBERED_LAUNCHES + _PEEK_EVERY:
             self._peek()
             for old in list(launches)[:_PEEK_EVERY]:
@@ -152,18 +156,18 @@ class Log:
 
     def _decode(self, record: abi.Record) -> Violation:
         kernel, manifest, sources = self._kernels[record.launch & abi.KERNEL_ID_MASK]
-        launch = self._launches.get(record.launch, _Launch((), ()))
+        launch = self._launches.get(record.launch, _Launch((), (), ()))
         if record.event == Event.RUNAWAY:
             record = abi.Record.from_buffer_copy(record)
             record.event = Event.WILD
-        block = argument = None
+        block = argument = position = None
         if decode.origin_of(record) is Origin.ARGUMENT:
             position = record.info & abi.INFO_INDEX_MASK
             argument = kernel.pointers[position].parameter
             block = launch.blocks[position] if launch.blocks else None
         else:
             block = self._looked_up_block(record)
-        return decode.decode_record(
+        violation = decode.decode_record(
             record,
             manifest,
             kernel.name,
@@ -172,6 +176,9 @@ class Log:
             host_stack=host_stack.resolve(launch.stack),
             sources=sources,
             manifests=self._manifests,
+        )
+        return with_element(
+            violation, record.address, launch.pointers, kernel, manifest, sources, position
         )
 
     def _looked_up_block(self, record: abi.Record) -> Block | None:

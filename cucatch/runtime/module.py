@@ -7,6 +7,7 @@ import re
 
 from cucatch.errors import CucatchError, InputError
 from cucatch.manifest import Kernel, Manifest
+from cucatch.runtime import templates
 from cucatch.runtime.demangle import demangle, plain_name
 from cucatch.runtime.device import DeviceModule
 from cucatch.runtime.launch import Function
@@ -15,6 +16,7 @@ from cucatch.runtime.session import Session
 from cucatch.runtime.sources import Sources
 
 _LISTED_KERNELS = 8
+_INTEGER_SUFFIX = re.compile(r"\b(\d+)[ul]+\b")  # `k<256>` is demangled as `k<256u>`
 
 
 class Module:
@@ -58,16 +60,32 @@ class Module:
             return self._functions[name]
 
     def _find(self, name: str) -> Kernel:
-        spellings = [(kernel, _spellings(kernel.name)) for kernel in self.manifest.kernels]
-        for exactness in zip(*(names for _, names in spellings), strict=True):
-            pairs = zip(self.manifest.kernels, exactness, strict=True)
-            matches = [kernel for kernel, spelling in pairs if spelling == name.replace(" ", "")]
+        if kernel := self._match(name):
+            return kernel
+        instance = templates.instance_for(name, self._sources.text(self.name), self.name)
+        if instance and not instance.is_example and (kernel := self._match(instance.name)):
+            return kernel  # its default arguments were left out
+        function = name.removeprefix("void ").partition("<")[0].strip()
+        siblings = (k.name for k in self.manifest.kernels if function in _spellings(k.name))
+        others = [plain for plain in map(plain_name, siblings) if "<" in plain]
+        if instance is None and "<" in name and (others or not self.manifest.kernels):
+            instance = templates.Instance(name.removeprefix("void ").partition("(")[0])
+        advice = instance.advice if instance else self._suggest(name)
+        if others:
+            advice = f"it has {', '.join(others[:_LISTED_KERNELS])}, and {advice}"
+        raise InputError(f"no kernel is named {name!r}; {advice}", self.name)
+
+    def _match(self, name: str) -> Kernel | None:
+        kernels, wanted = self.manifest.kernels, name.replace(" ", "")
+        for exactness in zip(*(_spellings(kernel.name) for kernel in kernels), strict=True):
+            pairs = zip(kernels, exactness, strict=True)
+            matches = [kernel for kernel, spelling in pairs if spelling == wanted]
             if len(matches) == 1:
                 return matches[0]
             if matches:
                 choices = "".join(f"\n  {demangle(kernel.name)}" for kernel in matches)
                 raise InputError(f"the kernel name {name!r} is ambiguous; use:{choices}", self.name)
-        raise InputError(f"no kernel is named {name!r}; {self._suggest(name)}", self.name)
+        return None
 
     def _suggest(self, name: str) -> str:
         names = list(dict.fromkeys(plain_name(kernel.name) for kernel in self.manifest.kernels))
@@ -84,7 +102,13 @@ def _spellings(mangled: str) -> tuple[str, ...]:
     full, plain = demangle(mangled), plain_name(mangled)
     bare = re.sub(r"<.*", "", plain)
     unqualified = bare.rpartition("::")[2]
-    names = (mangled, full, full.removeprefix("void "), plain, bare)
-    return tuple(
-        n.replace(" ", "") for n in (*names, unqualified + plain[len(bare) :], unqualified)
+    names = (
+        mangled,
+        full,
+        full.removeprefix("void "),
+        plain,
+        bare,
+        unqualified + plain[len(bare) :],
     )
+    unsuffixed = (_INTEGER_SUFFIX.sub(r"\1", name) for name in (plain, names[-1]))
+    return tuple(n.replace(" ", "") for n in (*names, *unsuffixed, unqualified))

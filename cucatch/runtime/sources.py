@@ -51,9 +51,12 @@ class Sources:
         self._texts = dict(texts or {})
         self._lines: dict[str, list[str]] = {}
 
+    def text(self, file: str) -> str:
+        return self._texts.get(file) or _read(file)
+
     def line(self, file: str, number: int) -> str:
         if file not in self._lines:
-            self._lines[file] = (self._texts.get(file) or _read(file)).split("\n")
+            self._lines[file] = self.text(file).split("\n")
         lines = self._lines[file]
         return lines[number - 1].strip()[:_MAX_SOURCE_COLUMNS] if 0 < number <= len(lines) else ""
 

@@ -17,9 +17,12 @@ from cucatch.frontends.cuda import compile_source
 from cucatch.integrations import plan_format, plans
 from cucatch.integrations.run.suppressions import read_suppressions
 from cucatch.runtime import report_json
+from cucatch.runtime.violation import Element
 
 
-@pytest.mark.parametrize("name", ["report.json", "report_with_reached.json"])
+@pytest.mark.parametrize(
+    "name", ["report.json", "report_with_reached.json", "report_with_element.json"]
+)
 def test_report(name):
     text = (STORED / name).read_text()
     [found], summary = report_json.from_json(text)
@@ -27,6 +30,7 @@ def test_report(name):
     assert (found.file, found.line, found.source) == ("kernels.cu", 5, "out[i] = i;")
     assert (found.offset, found.allocation.size, found.thread) == (400, 400, (4, 0, 0))
     assert summary == {"checked": 1}
+    assert found.element == (Element("out", "int", (100,)) if "element" in name else None)
     # Fields may be added, but readers rely on those that are there.
     assert report_json.to_document(found).keys() >= json.loads(text)["violations"][0].keys()
 
@@ -71,15 +75,14 @@ def variable(ptx, name):
 
 def test_launch_plans():
     source = (STORED / "kernels.cu").read_text()
-    checked = instrument(compile_source(source, "kernels.cu"), "kernels.ptx")
-    names = {"fill": ["out", "n"]}
-    ptx = plans.attach_plans(checked, argument_names=names, sources={"kernels.cu": source})
+    checked = instrument(compile_source(source, "kernels.cu", with_signatures=True), "kernels.ptx")
+    ptx = plans.attach_plans(checked, sources={"kernels.cu": source})
     manifest = manifest_io.extract(ptx, "checked.ptx")
     bundle = variable(ptx, f"{plan_format.BUNDLE_PREFIX}{manifest.module:08x}")
     header = plan_format.BundleHeader.from_buffer_copy(bundle)
     description = plans.describe(bundle)
     assert description.manifest == manifest
-    assert description.argument_names == {"fill": ["out", "n"]}
+    assert [p.name for p in description.manifest.kernels[0].declared] == ["out", "n"]
     assert description.sources == {"kernels.cu": (STORED / "kernels.cu").read_text()}
     assert [kernel.name for kernel in manifest.kernels] == ["fill", "follow"]
     for kernel in manifest.kernels:

@@ -9,7 +9,6 @@ from hooked_programs import run_hooked
 import cucatch
 from cucatch.integrations.frameworks import environment
 from cucatch.integrations.frameworks.assemblers import ptxas_options
-from cucatch.integrations.frameworks.cuda_signatures import argument_names
 
 
 def test_start_up_imports_nothing_of_cucatch_and_runs_the_users_sitecustomize(tmp_path):
@@ -77,21 +76,6 @@ def test_sub_allocation_calls_check_their_arguments_outside_a_run():
         cucatch.declare_allocation(4096, -1)
     with pytest.raises(cucatch.CucatchError, match="address must be an integer, not str"):
         cucatch.release_allocation("p")
-
-
-@pytest.mark.parametrize(
-    ("parameters", "names"),
-    [
-        ("const float* __restrict__ x, unsigned int n", ["x", "n"]),
-        ("CArray<T, Pair<1, 2>> a /* , b */, int grid[3]", ["a", "grid"]),
-        ("float*, unsigned int", ["", ""]),
-        ("SOME_MACRO", None),
-    ],
-)
-def test_argument_names(parameters, names):
-    ptx = ".entry _Z4copyPfj(.param .u64 a, .param .u32 b)"
-    found = argument_names(f"__global__ void copy({parameters}) {{}}", ptx)
-    assert found.get("_Z4copyPfj") == names
 
 
 def test_options_that_change_machine_code_reach_ptxas():

@@ -38,7 +38,8 @@ def test_triton_never_mixes_with_a_plain_run_even_in_the_programs_own_cache(tmp_
     facts, errors = checked
     assert errors == ""
     assert twins(facts) == ["gather__cucatch"] and not facts["disturbed"]
-    assert facts["arguments"] == [["source", "index", "target"]]
+    assert facts["arguments"][0][:3] == ["source", "index", "target"]
+    assert facts["elements"] == {"source": ["f32", 4], "index": ["i32", 4], "target": ["f32", 4]}
     assert [line.endswith("# the store") for line in facts["lines"]] == [True]
 
 
@@ -102,6 +103,12 @@ result = [
     build(gather, lto=False, max_registers=24),
     build(fill, lto=False, link=[cuda.PTXSource(PTX)], launch_bounds=(1024, 2)),
 ]
+
+def put_one(out, strided):
+    out[out[0]] = strided[0]
+
+kernel = dispatcher._Kernel(put_one, (int32[::1], int32[:]), lto=False)
+result.append(cubins.facts(bytes(kernel.library.get_cubin().code)))
 """
 
 
@@ -109,6 +116,7 @@ result = [
 def test_numba_with_and_without_lto_and_with_linked_code(tmp_path):
     results, errors = run_hooked(tmp_path, NUMBA)
     assert "cucatch" not in errors
+    assert results.pop()["elements"] == {"out": ["int32", 4]}
     for facts in results:
         assert len(twins(facts)) == 1
         assert ["n", *["out"] * 9] in facts["arguments"]
@@ -160,6 +168,7 @@ def test_cupy_kernels_of_each_sort(tmp_path):
     assert "cucatch" not in errors and results.pop("file")
     assert all(len(twins(facts)) == 1 for facts in results.values())
     assert results["template"]["arguments"] == [["out", "at"]]
+    assert results["template"]["elements"] == {"out": ["float", 4], "at": ["int", 4]}
     assert results["template"]["lines"] == ["out[at[threadIdx.x]] = 1;  // the store"]
     assert results["nvJitLink"]["arguments"] == [["out", "n"]]
 

@@ -13,7 +13,8 @@ from nvcc_helpers import CUCATCH, build, checked_nvcc, copy_project, needs_nvcc,
 
 import cucatch
 from cucatch.errors import CucatchError
-from cucatch.integrations.nvcc import toolkit, wrapper_path
+from cucatch.frontends import cuda_toolkit
+from cucatch.integrations.nvcc import wrapper_path
 from cucatch.integrations.plan_format import BUNDLE_PREFIX, LOCATOR_SUFFIX
 from cucatch.integrations.register_counts import registers_in_cubin, variables_in_cubin
 
@@ -249,23 +250,23 @@ def test_never_takes_itself_for_nvcc(tmp_path):
 
 
 def test_where_nvcc_is_looked_for(tmp_path, monkeypatch):
-    real = toolkit.find_toolkit()
-    for variable in ("CUDA_HOME", "CUDA_PATH", toolkit.CHOICE_VARIABLE):
+    real = cuda_toolkit.find_toolkit()
+    for variable in ("CUDA_HOME", "CUDA_PATH", cuda_toolkit.CHOICE_VARIABLE):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(toolkit, "DEFAULT_TOOLKIT", tmp_path)
+    monkeypatch.setattr(cuda_toolkit, "DEFAULT_TOOLKIT", tmp_path)
     monkeypatch.setattr("sys.path", [str(tmp_path)])
     with pytest.raises(CucatchError, match="there is no nvcc on PATH"):
-        toolkit.find_toolkit()
+        cuda_toolkit.find_toolkit()
     (tmp_path / "nvidia").mkdir()
     (tmp_path / "nvidia/cu13").symlink_to(real.parent)
-    assert toolkit.find_toolkit() == real
+    assert cuda_toolkit.find_toolkit() == real
     monkeypatch.setattr("sys.path", [])
     monkeypatch.setenv("CUDA_HOME", str(real.parent))
-    assert toolkit.find_toolkit() == real
-    monkeypatch.setenv(toolkit.CHOICE_VARIABLE, str(tmp_path / "absent"))
+    assert cuda_toolkit.find_toolkit() == real
+    monkeypatch.setenv(cuda_toolkit.CHOICE_VARIABLE, str(tmp_path / "absent"))
     with pytest.raises(CucatchError, match="absent, which is not the path of NVIDIA's nvcc"):
-        toolkit.find_toolkit()
+        cuda_toolkit.find_toolkit()
 
 
 @pytest.mark.parametrize("version", ["8.0", "9.0"])

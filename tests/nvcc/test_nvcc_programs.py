@@ -10,8 +10,8 @@ from checked_programs import Outcome, shared_cache
 from nvcc_helpers import CUCATCH, HERE, build, checked_nvcc, copy_project, line_of, needs_nvcc, run
 
 from cucatch.errors import CucatchError
+from cucatch.frontends.cuda_toolkit import find_toolkit
 from cucatch.integrations.nvcc import wrapper_path
-from cucatch.integrations.nvcc.toolkit import find_toolkit
 from cucatch.runtime.report_json import from_json
 
 pytestmark = [pytest.mark.gpu, needs_nvcc]

@@ -103,8 +103,3 @@ def test_a_folder_whose_name_is_not_utf8_keeps_its_source_lines(tmp_path):
 def test_source_that_needs_a_newer_gpu_gets_one():
     code = "__global__ void k(int* p) { *p = __reduce_add_sync(~0u, *p); }"
     assert ".target sm_90" in compile_source(code, "k.cu")
-
-
-def test_a_whole_program_is_pointed_to_nvcc():
-    with pytest.raises(CucatchError, match=r"(?s)^k\.cu:2: compile error.*cucatch nvcc"):
-        compile_source("__global__ void k() {}\nint main() { cudaMalloc(0, 0); }", "k.cu")

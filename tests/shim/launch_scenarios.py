@@ -152,3 +152,11 @@ def recursion_gets_a_larger_stack(cu, bug):
     cu.launch("recurse", 1, address, 19 + bug)
     assert cu.read(address, 20) == FILLED[:20]
     assert cu.get("CtxGetLimit", 0) == 2048 and (cu.is_real or cu.stand_in.stack_limit > 4096)
+
+
+@scenario("launches")
+def element_from_the_source(cu, bug):
+    """out-of-bounds|kept[3], of type void*|(offset +32)"""
+    address = cu.malloc(32)
+    cu.MemsetD8_v2(address, 0, 32)
+    cu.launch("give_back", 3 + bug, address + 8)

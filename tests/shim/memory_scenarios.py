@@ -15,7 +15,7 @@ from cucatch import abi
 @scenario("memory")
 def device_memory(cu, bug):
     """out-of-bounds: write of 4 bytes|kernels.cu:5|just past the end of the 400-byte allocation
-    'out'|scenarios.py|in device_memory|address = cu.malloc(400)|launched"""
+    'out'|out[100], of type int|scenarios.py|in device_memory|address = cu.malloc(400)|launched"""
     address = cu.malloc(400)
     overflow(cu, address, bug)
     base, size = c_uint64(), c_uint64()

@@ -13,6 +13,7 @@ import stand_in_driver
 from cucatch.compiler import instrument
 from cucatch.integrations.plans import attach_plans
 from cucatch.runtime.report_json import from_json
+from cucatch.signatures import Declared, comment, number, pointer_to
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
@@ -44,8 +45,9 @@ def build_kernels(folder, source=HERE / "kernels.cu"):
     """Writes plain.ptx and checked.ptx."""
     plain = folder / "plain.ptx"
     run_tool("nvcc", "-arch=sm_75", "-ptx", "-lineinfo", source, "-o", plain)
-    names = {"fill": ["out", "count"], "poke": ["out", "index"]}
-    checked = attach_plans(instrument(plain.read_text(), "kernels.ptx"), argument_names=names)
+    out = Declared("out", pointer_to(number("i32", "int")))
+    stated = "".join(comment(kernel, [out, Declared("n")]) for kernel in ("fill", "poke"))
+    checked = attach_plans(instrument(plain.read_text() + stated, "kernels.ptx"))
     (folder / "checked.ptx").write_text(checked)
 
 

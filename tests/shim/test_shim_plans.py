@@ -35,9 +35,9 @@ def bundle_in(ptx):
 
 def test_description_comes_back_and_users_text_stays_out_of_the_ptx():
     module, sources = checked(1, "why"), {'a"\n.cu': "*/ é\0"}
-    ptx = plans.attach_plans(module, argument_names={"shared_kernel": ["x"]}, sources=sources)
+    ptx = plans.attach_plans(module, sources=sources)
     described = plans.describe(bundle_in(ptx))
-    assert described == plans.Description(module.manifest, {"shared_kernel": ["x"]}, sources)
+    assert described == plans.Description(module.manifest, sources)
     assert ptx.isascii() and '"' not in ptx
     assert plans.attach_plans(Checked(ptx, module.manifest)) == ptx
     with pytest.raises(CucatchError, match="damaged"):

@@ -12,7 +12,6 @@ from typing import Any
 
 from cucatch.integrations import cache, client
 from cucatch.integrations.frameworks import assemblers
-from cucatch.integrations.frameworks.cuda_signatures import argument_names
 from cucatch.integrations.frameworks.hooks import guarded, wrap
 from cucatch.integrations.frameworks.variables import (
     NVCC_WRAPPER_VARIABLE,
@@ -23,6 +22,7 @@ from cucatch.integrations.frameworks.variables import (
 from cucatch.integrations.prepare import assemble_checked, kernel_names
 from cucatch.integrations.register_counts import registers_in_cubin
 from cucatch.lowering.registers import limit_linked_registers
+from cucatch.runtime.declarations import comments_from_source
 from cucatch.textio import read_bytes, verbatim, verbatim_bytes, write_atomically
 
 _HAVE_LINES = {"-G", "--device-debug", "-lineinfo", "--generate-line-info"}
@@ -73,7 +73,7 @@ def install(cupy: ModuleType) -> None:
 
 
 def _nvcc_wrapper(command: str | None) -> str | None:
-    from cucatch.integrations.nvcc.toolkit import CHOICE_VARIABLE
+    from cucatch.frontends.cuda_toolkit import CHOICE_VARIABLE
 
     wrapper = os.environ.get(NVCC_WRAPPER_VARIABLE, "")
     nvcc = nvcc_in(command or "")
@@ -118,12 +118,11 @@ def _check_program(
         return _registers_from_driver(cupy, text)
 
     return assemble_checked(
-        ptx,
+        f"{ptx}\n{comments_from_source(program.src, ptx)}",
         name,
         dataclasses.replace(client.settings(), relocatable=relocatable),
         assemble,
         count_registers=None if relocatable else count_registers,  # it would leave out callees
-        argument_names=argument_names(program.src, ptx),
         sources={file: program.src},
     )
 

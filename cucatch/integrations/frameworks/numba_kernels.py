@@ -10,6 +10,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from cucatch import signatures
 from cucatch.integrations import client
 from cucatch.integrations.frameworks.hooks import guarded, wrap
 from cucatch.integrations.frameworks.variables import generation
@@ -22,6 +23,7 @@ from cucatch.integrations.prepare import (
 )
 from cucatch.integrations.register_counts import registers_in_cubin
 from cucatch.lowering.registers import limit_linked_registers
+from cucatch.signatures import Declared, Type
 from cucatch.textio import verbatim, verbatim_bytes
 
 _DEBUG_FLAG = "Debug Info Version"
@@ -31,7 +33,7 @@ _LABEL = "_cucatch_label"  # attributes that we add to a code library and to its
 @dataclasses.dataclass(frozen=True)
 class _Label:
     name: str = "a Numba kernel"
-    arguments: tuple[str, ...] = ()
+    arguments: tuple[Declared, ...] = ()
 
 
 def simulated(cuda: ModuleType) -> bool:
@@ -92,11 +94,18 @@ def _match_code_without_lines(library: Any) -> None:
 def _label(function: Any, types: Any) -> _Label:
     from numba.cuda.descriptor import cuda_target
 
-    models = cuda_target.target_context.data_model_manager
-    names: list[str] = []
+    context = cuda_target.target_context
+    declared: list[Declared] = []
     for name, kind in zip(inspect.signature(function).parameters, types, strict=False):
-        names += [name] * _count_leaves(models.lookup(kind).get_argument_type())
-    return _Label(function.__qualname__, tuple(names))
+        model = context.data_model_manager.lookup(kind)
+        leaves = [Declared(name)] * _count_leaves(model.get_argument_type())
+        # In any other array an offset does not tell the indices.
+        if getattr(kind, "is_contig", False) and kind.ndim == 1:
+            size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+            data = signatures.pointer_to(Type(str(kind.dtype), size), str(kind))
+            leaves[model.get_field_position("data")] = Declared(name, data)
+        declared += leaves
+    return _Label(function.__qualname__, tuple(declared))
 
 
 def _count_leaves(argument: Any) -> int:
@@ -129,13 +138,12 @@ def _link_checked(linker: Any, plain: Any, complete: Any) -> Any:
         return bytes(linked[-1].code)
 
     cubin = assemble_checked(
-        main,
+        f"{main}\n{signatures.comment(kernel_names(main)[0], label.arguments)}",
         label.name,
         settings,
         link,
         # A link fails if a kernel's cap is below what a function of another module uses.
         count_registers=None if helpers else lambda _: registers_in_cubin(bytes(plain.code)),
-        argument_names={kernel_names(main)[0]: label.arguments},
         no_end_pointers=True,
     )
     return linked[-1] if cubin else None

@@ -13,16 +13,19 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from cucatch import signatures
 from cucatch.integrations import client
 from cucatch.integrations.frameworks.hooks import guarded, wrap
 from cucatch.integrations.frameworks.variables import generation
 from cucatch.integrations.prepare import assemble_checked, kernel_names
 from cucatch.integrations.register_counts import registers_in_cubin
+from cucatch.signatures import Declared
 
 Stage = Callable[[Any, dict[str, Any]], Any]
 
 _SIGNATURE = re.compile(r"^\s*tt\.func public @.*", re.MULTILINE)
-_ARGUMENT = re.compile(r"%([\w.$-]+): ")
+_ARGUMENT = re.compile(r"%([\w.$-]+): (?:!tt\.ptr<(\w+)>)?")
+_ENTRY = re.compile(r"\.entry\s+[\w$]+\s*\(([^)]*)\)")
 _assembling_checked = contextvars.ContextVar("assembling_checked", default=False)
 
 
@@ -59,13 +62,20 @@ def _print_unless_checked(*args: Any, **kwargs: Any) -> None:
         print(*args, **kwargs)
 
 
+def _declare(name: str, element: str) -> Declared:
+    name = "" if re.fullmatch(r"arg\d+", name) else name
+    if element != "i1" and element not in signatures.NUMBER_BYTES:
+        return Declared(name)
+    return Declared(name, signatures.pointer_to(signatures.number(element)))
+
+
 class _CheckedStages:
     """Two stages of one compilation."""
 
     def __init__(self, lower: Stage, assemble: Stage) -> None:
         self._lower = lower
         self._assemble = assemble
-        self._argument_names: list[str] = []
+        self._declared: list[Declared] = []
 
     def by_name(self) -> dict[str, Stage]:
         return {"llir": self.lower, "cubin": self.assemble}
@@ -73,8 +83,7 @@ class _CheckedStages:
     def lower(self, module: Any, metadata: dict[str, Any]) -> Any:
         # By now constants are gone and tuples are flat, so these match the PTX parameters.
         if signature := _SIGNATURE.search(str(module)):
-            names = _ARGUMENT.findall(signature[0])
-            self._argument_names = ["" if re.fullmatch(r"arg\d+", n) else n for n in names]
+            self._declared = [_declare(*found) for found in _ARGUMENT.findall(signature[0])]
         return self._lower(module, metadata)
 
     def assemble(self, ptx: str, metadata: dict[str, Any]) -> Any:
@@ -90,12 +99,14 @@ class _CheckedStages:
 
     def _check(self, ptx: str, plain: bytes, metadata: dict[str, Any]) -> bytes | None:
         kernel = kernel_names(ptx)[0]
+        # Triton adds parameters of its own at the end.
+        entry = _ENTRY.search(ptx)
+        added = [Declared()] * ((entry[1].count(".param") if entry else 0) - len(self._declared))
         return assemble_checked(
-            ptx,
+            f"{ptx}\n{signatures.comment(kernel, [*self._declared, *added])}",
             kernel,
             client.settings(),
             lambda checked: self._assemble(checked, metadata),
             count_registers=lambda _: registers_in_cubin(plain),
-            argument_names={kernel: self._argument_names},
             no_end_pointers=True,
         )

@@ -84,8 +84,8 @@ def _remove_old_generations(parent: Path) -> None:
 
 def _nvcc_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """CuPy's hook applies the wrapper itself: Makefiles also read NVCC."""
+    from cucatch.frontends.cuda_toolkit import CHOICE_VARIABLE
     from cucatch.integrations.nvcc import wrapper_path
-    from cucatch.integrations.nvcc.toolkit import CHOICE_VARIABLE
 
     try:
         wrapper = str(wrapper_path())

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from cucatch.errors import CucatchError
+from cucatch.frontends.cuda_toolkit import PROBE_VARIABLE, find_toolkit
 from cucatch.integrations.nvcc import INCLUDE_FOLDER
 from cucatch.integrations.nvcc.arguments import CommandLine, read_command_line
-from cucatch.integrations.nvcc.toolkit import PROBE_VARIABLE, find_toolkit, overlay
+from cucatch.integrations.nvcc.toolkit import overlay
 from cucatch.textio import describe_error, printable
 
 PRINT_INCLUDE_FOLDER = "--cucatch-include-dir"

@@ -1,77 +1,25 @@
-"""Finds the user's nvcc, and lays our own stages over its toolkit."""
+"""Lays our own stages over the user's toolkit."""
 
 from __future__ import annotations
 
 import os
-import re
-import subprocess
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cucatch.errors import CucatchError
+from cucatch.frontends.cuda_toolkit import PROFILE
 from cucatch.integrations.client import CACHE_VARIABLE
 from cucatch.integrations.nvcc.scripts import cached_folder, python_script
 
-CHOICE_VARIABLE = "CUCATCH_NVCC"
-PROBE_VARIABLE = "CUCATCH_NVCC_PROBE"  # set while we ask a script which nvcc it stands for
 STAGES_VARIABLE = "CUCATCH_NVCC_STAGES"
-DEFAULT_TOOLKIT = Path("/usr/local/cuda")
-
 _BIN_VARIABLE = "CUCATCH_NVCC_BIN"
-_PROFILE = "nvcc.profile"
 
 
 @dataclass(frozen=True)
 class Overlay:
     nvcc: Path
     environment: dict[str, str]  # what it needs, on top of the user's
-
-
-def find_toolkit(*, prefer_cuda_home: bool = False) -> Path:
-    """The folder that holds the real nvcc and its profile."""
-    if chosen := os.environ.get(CHOICE_VARIABLE):
-        if folder := _toolkit_behind(Path(chosen)):
-            return folder
-        raise CucatchError(f"{CHOICE_VARIABLE} is {chosen}, which is not the path of NVIDIA's nvcc")
-    for candidate in _candidates(prefer_cuda_home):
-        if folder := _toolkit_behind(candidate / "nvcc"):
-            return folder
-    raise CucatchError(
-        f"there is no nvcc on PATH, in CUDA_HOME or in {DEFAULT_TOOLKIT}. Install the CUDA "
-        f"toolkit or cucatch's `nvcc` extra, or set {CHOICE_VARIABLE} to the path of nvcc"
-    )
-
-
-def _candidates(prefer_cuda_home: bool) -> Iterator[Path]:
-    on_path = [Path(folder) for folder in os.get_exec_path()]
-    homes = [Path(home, "bin") for v in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(v))]
-    yield from homes + on_path if prefer_cuda_home else on_path + homes
-    yield DEFAULT_TOOLKIT / "bin"
-    for folder in sys.path:
-        yield from sorted(Path(folder).glob("nvidia/cu[0-9]*/bin"), reverse=True)
-
-
-def _toolkit_behind(nvcc: Path) -> Path | None:
-    if not (os.path.isfile(nvcc) and os.access(nvcc, os.X_OK)):
-        return None
-    real = nvcc.resolve()
-    if real.name == "nvcc" and real.with_name(_PROFILE).is_file():
-        return real.parent
-    # It is a script or a compiler cache, or cucatch itself, which then gives no answer.
-    try:
-        answer = subprocess.run(
-            [nvcc.absolute(), "--dryrun", "-E", "-x", "cu", os.devnull],
-            env={**os.environ, PROBE_VARIABLE: "1"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=60,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    here = re.search(r"^#\$ _HERE_=(.+)$", os.fsdecode(answer.stderr), re.MULTILINE)
-    return Path(here[1]).resolve() if here and Path(here[1], _PROFILE).is_file() else None
 
 
 def overlay(toolkit: Path, stages: Sequence[str]) -> Overlay:
@@ -81,12 +29,12 @@ def overlay(toolkit: Path, stages: Sequence[str]) -> Overlay:
     the real toolkit, so dependency files, debug information and CMake see the usual paths.
     """
     links = {f"bin/{entry.name}": str(entry) for entry in toolkit.iterdir()}
-    del links[f"bin/{_PROFILE}"]
+    del links[f"bin/{PROFILE}"]
     if (toolkit.parent / "targets").exists():
         links["targets"] = str(toolkit.parent / "targets")
     libraries = _wheel_libraries(toolkit.parent)
     profile = [
-        os.fsdecode((toolkit / _PROFILE).read_bytes()).replace("$(_HERE_)", f"$({_BIN_VARIABLE})"),
+        os.fsdecode((toolkit / PROFILE).read_bytes()).replace("$(_HERE_)", f"$({_BIN_VARIABLE})"),
         f"PATH += $({STAGES_VARIABLE}):",
     ]
     if "cicc" in stages:
@@ -95,7 +43,7 @@ def overlay(toolkit: Path, stages: Sequence[str]) -> Overlay:
         profile.append('LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib" "-L$(_HERE_)/../lib"')
     module = "cucatch.integrations.nvcc.stages"
     files = {f"stages/{stage}": python_script(module, stage) for stage in stages}
-    files[f"bin/{_PROFILE}"] = "\n".join(profile) + "\n"
+    files[f"bin/{PROFILE}"] = "\n".join(profile) + "\n"
     folder = cached_folder(files, links | libraries)
     if os.pathsep in str(folder):  # nvcc would miss the stages, and build without checks
         raise CucatchError(

@@ -14,13 +14,15 @@ from cucatch.integrations.plan_format import BundleHeader
 from cucatch.integrations.run.journal_view import JournalView
 from cucatch.integrations.run.suppressions import Suppression, suppression_for
 from cucatch.integrations.run.waivers import waived_kinds, waiver_table
-from cucatch.manifest import Manifest, Pointer
+from cucatch.manifest import Kernel, Manifest
 from cucatch.runtime import decode
 from cucatch.runtime.demangle import demangle, plain_name
+from cucatch.runtime.elements import with_element
 from cucatch.runtime.sources import Sources, is_library
 from cucatch.runtime.violation import Allocation, Kind, Violation
 
 _NO_MANIFEST = Manifest(0, "", (), (), ())
+_NO_KERNEL = Kernel("", None, None, (), (), None, False, False)
 
 
 class Decoder:
@@ -59,7 +61,7 @@ class Decoder:
             manifests={m: self._module(kernel, m).manifest or _NO_MANIFEST for m in heap_modules},
         )
         if violation.argument is None and decode.origin_of(record) is Origin.ARGUMENT:
-            pairs = zip(self._pointers(kernel), launch.allocations, strict=False)
+            pairs = zip(self._kernel(kernel).pointers, launch.allocations, strict=False)
             parameters = {pointer.parameter for pointer, passed in pairs if passed == index}
             if len(parameters) == 1:
                 violation = replace(violation, argument=parameters.pop())
@@ -68,7 +70,7 @@ class Decoder:
             if reached and reached.base != record.base:
                 line = suppression_for(violation)
                 violation = replace(violation, reached=reached, suppression=line)
-        return self._with_argument_name(violation, kernel)
+        return self._with_argument_name(self._with_element(violation, record, launch), kernel)
 
     def waivers(self, place: journal.LaunchPlace, rules: Sequence[Suppression]) -> bytes:
         name = self._name(place.kernel)
@@ -105,7 +107,7 @@ class Decoder:
 
     def _as_replay(self, violation: Violation, error: journal.HostError) -> Violation:
         """No kernel has run yet, so the place is that of its first access through the argument."""
-        name, pointers = self._name(error.kernel), self._pointers(error.kernel)
+        name, pointers = self._name(error.kernel), self._kernel(error.kernel).pointers
         argument = pointers[error.pointer].parameter if error.pointer < len(pointers) else None
         module = self._own_module(error.kernel)
         sites = (module.manifest or _NO_MANIFEST).sites
@@ -125,8 +127,19 @@ class Decoder:
         )
         return self._with_argument_name(violation, error.kernel)
 
+    def _with_element(
+        self, violation: Violation, record: abi.Record, launch: journal.Launch
+    ) -> Violation:
+        kernel = record.launch & abi.KERNEL_ID_MASK
+        module, own = self._own_module(kernel), self._kernel(kernel)
+        # The device may have changed a watched launch's arguments.
+        if launch.stamp != record.launch or record.launch & abi.LAUNCH_WATCHED:
+            return violation
+        manifest, sources = module.manifest or _NO_MANIFEST, Sources(module.sources)
+        return with_element(violation, record.address, launch.pointers[:], own, manifest, sources)
+
     def _with_argument_name(self, violation: Violation, kernel: int) -> Violation:
-        names = self._own_module(kernel).argument_names.get(self._name(kernel), ())
+        names = [parameter.name for parameter in self._kernel(kernel).declared]
         index = violation.argument
         if index is None or index >= len(names) or not names[index]:
             return violation
@@ -138,10 +151,10 @@ class Decoder:
     def _name(self, kernel: int) -> str:
         return self._view.text(self._view.data.kernels[kernel].name) or "(unknown)"
 
-    def _pointers(self, kernel: int) -> tuple[Pointer, ...]:
+    def _kernel(self, kernel: int) -> Kernel:
         kernels = (self._own_module(kernel).manifest or _NO_MANIFEST).kernels
         name = self._name(kernel)
-        return next((candidate.pointers for candidate in kernels if candidate.name == name), ())
+        return next((candidate for candidate in kernels if candidate.name == name), _NO_KERNEL)
 
     def _own_module(self, kernel: int) -> plans.Description:
         return self._describe(self._view.data.kernels[kernel].digest)

@@ -123,8 +123,11 @@ static Launch *record_launch(const Decision *decision) {
                          ? &journal->graph_nodes[graph_nodes++ % LAUNCHES]
                          : &journal->launches[(verdict->stamp >> KERNEL_ID_BITS) % LAUNCHES];
     *record = (Launch){.stamp = verdict->stamp, .stack = verdict->stack};
-    for (uint32_t i = 0; i < smaller(decision->kernel->plan.header.pointers, LAUNCH_POINTERS); i++)
+    for (uint32_t i = 0; i < smaller(decision->kernel->plan.header.pointers, LAUNCH_POINTERS);
+         i++) {
         record->allocations[i] = verdict->bounds[i].info & INFO_INDEX_MASK;
+        record->pointers[i] = pointer_argument(decision, i);
+    }
     return record;
 }
 

@@ -1,0 +1,149 @@
+"""What a kernel's parameters are where no front end has said: from its name, and its source's text.
+
+Neither resolves a typedef or knows a struct, so only the language's and CUDA's types are known.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from cucatch import signatures
+from cucatch.manifest import Kernel
+from cucatch.runtime.demangle import demangle, plain_name
+from cucatch.signatures import NUMBER_BYTES, Declared, Type
+
+_SCALARS = {
+    "bool": "bool",
+    "char": "i8",
+    "short": "i16",
+    "int": "i32",
+    "long": "i64",
+    "long long": "i64",
+    "float": "f32",
+    "double": "f64",
+    "size_t": "u64",
+    **signatures.CUDA_NUMBERS,
+    **{f"{u}int{bits}_t": f"{u or 'i'}{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)},
+}
+_VECTOR = re.compile(r"(u?)(char|short|int|long|longlong|float|double)([1-4])(?:_\d+a)?")
+_PAIR = re.compile(r"(__half|__nv_bfloat16)2|(?:(?:cuda|std|thrust|c10)::[\w:]*)?complex<(\w+)>")
+_QUALIFIER = re.compile(r"\b(?:const|volatile|restrict|__restrict(?:__)?|__grid_constant__)\b")
+_INTEGER_WORDS = frozenset(("signed", "unsigned", "char", "short", "int", "long"))
+_KEYWORDS = _INTEGER_WORDS | {"float", "double", "bool", "const", "__restrict__", "__restrict"}
+_NO_TYPE = ("", "struct", "enum")  # what follows these is the type, not a name
+
+_NOISE = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_ATTRIBUTE = re.compile(r"__(?:launch_bounds|cluster_dims|maxnreg)__\s*\((?:[^()]|\([^()]*\))*\)")
+_KERNEL = re.compile(r"\b__global__\b[^(){};]*?(\w+)\s*\(([^(){};]*)\)\s*\{")
+_NAMED = re.compile(r"(.*[\w>][\s*&]+)([A-Za-z_]\w*)\s*((?:\[[^]]*\]\s*)*)", re.DOTALL)
+_MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
+_ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")
+
+
+def declared_of(kernel: Kernel, source: str = "") -> tuple[Declared, ...]:
+    """One for each parameter. `source` is the text that defines the kernel, if that is at hand."""
+    if kernel.declared:
+        return kernel.declared
+    sizes = [parameter.size for parameter in kernel.parameters]
+    read = {kernel.name: _read(kernel.name, len(sizes), source)}
+    return signatures.fitting(read, kernel.name, sizes) or (Declared(),) * len(sizes)
+
+
+def comments_from_source(source: str, ptx: str) -> str:
+    """The `signatures.comment` of each kernel in PTX that was compiled from `source`."""
+    return "".join(
+        signatures.comment(kernel, _read(kernel, parameters.count(".param"), source))
+        for kernel, parameters in _ENTRY.findall(ptx)
+    )
+
+
+def without_noise(source: str) -> str:
+    """Source without its comments, strings and kernels' attributes."""
+    return _ATTRIBUTE.sub(" ", _NOISE.sub(" ", source))
+
+
+def split_list(text: str) -> list[str]:
+    """At the commas that are outside all brackets."""
+    items, depth = [""], 0
+    for character in text:
+        depth += (character in "<([{") - (character in ">)]}")
+        if character == "," and not depth:
+            items.append("")
+        else:
+            items[-1] += character
+    return [item.strip() for item in items] if text.strip() else []
+
+
+def _read(kernel: str, count: int, source: str) -> tuple[Declared, ...]:
+    """The source counts only if just one reading of it fits."""
+    mangled = _mangled_types(kernel)
+    if len(mangled) != count:
+        mangled = [Type()] * count
+    function = plain_name(kernel).partition("<")[0].rpartition("::")[2]
+    readings = {
+        tuple(
+            Declared(p.name, known if known.name else p.type)
+            for p, known in zip(reading, mangled, strict=True)
+        )
+        for reading in _definitions(source, function)
+        if len(reading) == count and all(map(_agree, (p.type for p in reading), mangled))
+    }
+    return readings.pop() if len(readings) == 1 else tuple(Declared("", t) for t in mangled)
+
+
+def _agree(one: Type, other: Type) -> bool:
+    if one.target and other.target:
+        return _agree(one.target, other.target)
+    return not (one.size and other.size) or (one.size, one.number) == (other.size, other.number)
+
+
+def _mangled_types(kernel: str) -> list[Type]:
+    text, depth = demangle(kernel).partition(")$")[0].removesuffix(")"), 1
+    for index in reversed(range(len(text))):
+        depth += (text[index] == ")") - (text[index] == "(")
+        if not depth:
+            return [_type(spelling) for spelling in split_list(text[index + 1 :])]
+    return []
+
+
+def _definitions(source: str, function: str) -> Iterator[Sequence[Declared]]:
+    if function not in source:
+        return
+    source = without_noise(source)
+    macros = set(_MACRO.findall(source))
+    for name, parameters in _KERNEL.findall(source):
+        if name == function and "#" not in parameters and "..." not in parameters:
+            yield [_parameter(text.partition("=")[0], macros) for text in split_list(parameters)]
+
+
+def _parameter(text: str, macros: set[str]) -> Declared:
+    spelling, name, extents = text, "", ""
+    named = _NAMED.fullmatch(text)
+    if named and named[2] not in _KEYWORDS and _QUALIFIER.sub("", named[1]).strip() not in _NO_TYPE:
+        spelling, name, extents = named.groups()
+    if extents.count("[") > 1 or macros.intersection(re.findall(r"\w+", spelling)):
+        spelling = ""
+    return Declared("" if name in macros else name, _type(spelling + "*" * bool(extents)))
+
+
+def _type(spelling: str) -> Type:
+    bare = " ".join(_QUALIFIER.sub(" ", spelling).split())
+    if bare.endswith(("*", "&")):
+        return signatures.pointer_to(_type(bare[:-1]))
+    if vector := _VECTOR.fullmatch(bare):
+        item = "unsigned " * bool(vector[1]) + vector[2].replace("longlong", "long long")
+        kind, count = _number(item), int(vector[3])
+    elif pair := _PAIR.fullmatch(bare):
+        kind, count = _number(pair[1] or pair[2]), 2
+    else:
+        kind, count = _number(bare), 1
+    return Type(bare, count * NUMBER_BYTES.get(kind, 0), kind)
+
+
+def _number(name: str) -> str:
+    words = name.split()
+    if not words or not _INTEGER_WORDS.issuperset(words):
+        return _SCALARS.get(name, "")
+    kind = _SCALARS.get(" ".join(w for w in words if w in ("char", "short", "long")) or "int", "")
+    return kind.replace("i", "u") if "unsigned" in words else kind
