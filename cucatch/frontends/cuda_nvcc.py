@@ -36,6 +36,8 @@ def compile_program(toolkit: Path, source: bytes, name: str, flags: Sequence[str
             raise CucatchError(f"cannot run {command[0]}: {textio.describe_error(error)}") from None
         if done.returncode or not output.exists():
             log = os.fsdecode(done.stderr + done.stdout).replace(os.path.abspath(name), name)
+            if "Failed to preprocess host compiler properties" in log:
+                raise CucatchError(f"nvcc has no working C++ compiler ({log.splitlines()[0]})")
             raise Rejected(log or "these options make nvcc emit no PTX")
         return textio.verbatim(output.read_bytes())
 
