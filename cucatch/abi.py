@@ -5,7 +5,7 @@ from here. Changing anything means raising `manifest.FORMAT_VERSION`.
 """
 
 import ctypes
-from ctypes import c_uint32, c_uint64
+from ctypes import c_int64, c_uint32, c_uint64
 from enum import IntEnum
 
 # A pointer's top byte. In global memory: 0 is untagged, 1..15 is a random tag whose entry is
@@ -53,6 +53,9 @@ INFO_OUTDATED = 1 << 23  # its mapping may have grown or been replaced since the
 INFO_DOUBTS = INFO_LOOSE | INFO_OR_BELOW | INFO_OR_ABOVE | INFO_OUTDATED
 NEIGHBOUR_GAP = 1024
 UNBOUNDED = (1 << 63) - 1
+# The size of metadata that an index has left. No access fits, whether all of it is read as signed,
+# or only its low 32 or 56 bits.
+OUTSIDE_SHAPE = 0xC0 << 56
 
 
 class Bounds(ctypes.Structure):
@@ -126,6 +129,26 @@ class Event(IntEnum):
     CHANGED = 10  # likewise: device code gave this graph node other pointers, so it runs unchecked
 
 
+MOST_INDICES = 8
+
+
+class Indices(ctypes.Structure):
+    """The element that an access was for."""
+
+    _fields_ = (
+        ("array", c_uint32),  # 1 + an index into `Manifest.arrays`, or 0 if the rest is not set
+        ("rank", c_uint32),
+        ("index", c_int64 * MOST_INDICES),
+        ("extent", c_int64 * MOST_INDICES),
+    )
+
+
+class Indexed(ctypes.Structure):
+    """With SITE_INDEXED, a failed check passes the local address of this in place of its width."""
+
+    _fields_ = (("width", c_uint32), ("size", c_uint64), ("indices", Indices))  # the object's size
+
+
 class Record(ctypes.Structure):
     """The first event of its kind at a site in a kernel, written to mapped host memory."""
 
@@ -136,6 +159,7 @@ class Record(ctypes.Structure):
         ("size", c_uint64),  # 0 when dead, except for HEAP, where it is the block's size
         ("allocated_at", c_uint64),  # HEAP only: `module << 32 | site`, or 0
         ("freed_at", c_uint64),
+        ("indices", Indices),
         ("module", c_uint32),  # `Manifest.module`
         ("site", c_uint32),  # index into `Manifest.sites`
         ("caller", c_uint32),  # 1 + the site of the last call made from the user's code, or 0
@@ -256,4 +280,5 @@ SITE_BITS = 24
 SITE_ALIGN_SHIFT = 24  # three bits: log2 of the alignment that the address needs
 SITE_WHOLE_WORD = 1 << 27  # the address was rounded down: it is enough that one byte is in bounds
 SITE_UNTAGGED = 1 << 29  # the address has no tag, so its top byte counts
+SITE_INDEXED = 1 << 30  # see Indexed
 SITE_BARRIER = 1 << 28  # skipping it may strand waiting threads

@@ -64,6 +64,13 @@ class MemoryObject:
     frames: tuple[Frame, ...] = ()
 
 
+class Array(NamedTuple):
+    """What the source calls an array or a view whose indices are checked, and its elements."""
+
+    name: str = ""
+    type: str = ""
+
+
 class Parameter(NamedTuple):
     name: str
     offset: int  # in the kernel's packed parameter buffer
@@ -136,6 +143,9 @@ class Kernel:
     # still run `name` itself, but it is not proved safe.
     unchecked: tuple[str, ...] = ()
     declared: tuple[Declared, ...] = ()  # one for each parameter, if its front end stated them
+    grid: tuple[int, ...] = ()  # the sizes that every launch must have, if its source says
+    block: tuple[int, ...] = ()
+    scope: str = ""  # the `gpu.module` that holds it
 
 
 @dataclass(frozen=True)
@@ -145,3 +155,4 @@ class Manifest:
     kernels: tuple[Kernel, ...]
     sites: tuple[Site, ...]
     objects: tuple[MemoryObject, ...]
+    arrays: tuple[Array, ...] = ()

@@ -13,6 +13,7 @@ from cucatch import signatures
 from cucatch.errors import InputError
 from cucatch.manifest import (
     FORMAT_VERSION,
+    Array,
     Frame,
     Kernel,
     Manifest,
@@ -68,6 +69,7 @@ def to_json(manifest: Manifest) -> str:
         "kernels": [_kernel_document(kernel) for kernel in manifest.kernels],
         "sites": sites,
         "objects": objects,
+        "arrays": manifest.arrays,
         "stacks": frames,
         "texts": list(texts),
     }
@@ -151,7 +153,8 @@ def _read_manifest(document: dict[str, Any]) -> Manifest:
         for name, space, size, function, stack in document["objects"]
     )
     kernels = tuple(_read_kernel(kernel) for kernel in document["kernels"])
-    return Manifest(document["module"], document["metadata"], kernels, sites, objects)
+    arrays = tuple(Array(name, type_) for name, type_ in document["arrays"])
+    return Manifest(document["module"], document["metadata"], kernels, sites, objects, arrays)
 
 
 def _read_kernel(document: dict[str, Any]) -> Kernel:
@@ -159,7 +162,7 @@ def _read_kernel(document: dict[str, Any]) -> Kernel:
         "parameters": tuple(Parameter(*row) for row in document["parameters"]),
         "pointers": tuple(Pointer(*row) for row in document["pointers"]),
         "proof": document["proof"] and _read_proof(document["proof"]),
-        "unchecked": tuple(document["unchecked"]),
+        **{key: tuple(document[key]) for key in ("unchecked", "grid", "block")},
         "declared": signatures.from_rows(document["declared"]),
     }
     return Kernel(**{**document, **nested})

@@ -12,8 +12,7 @@ from cucatch.cli.opt_arguments import ALL_PASSES, flag_of
 from cucatch.dialects import traits
 from cucatch.dialects.ptx import PTX
 from cucatch.dialects.state import CUCATCH
-from cucatch.frontends.mlir.control import TERMINATORS
-from cucatch.frontends.mlir.kernels import HANDLERS
+from cucatch.frontends.mlir.kernels import KNOWN_OPS
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 INTRODUCTION = """\
@@ -88,7 +87,7 @@ def trait_section() -> list[str]:
 
 
 def mlir_ops() -> list[str]:
-    names = sorted(name.split(".", 1) for name in (*HANDLERS, *TERMINATORS))
+    names = sorted(name.split(".", 1) for name in KNOWN_OPS)
     groups = itertools.groupby(names, key=lambda name: name[0])
     rows = [(f"`{prefix}`", code(name for _, name in group)) for prefix, group in groups]
     return ["## MLIR ops that are translated", table(("Dialect", "Ops"), rows)]

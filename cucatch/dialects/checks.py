@@ -44,6 +44,20 @@ def checked_by(op: cucatch.AccessOp) -> Checked:
     raise AssertionError("a check's pointer is an address operand")
 
 
+def unnarrowed(metadata: SSAValue) -> tuple[SSAValue, list[tuple[SSAValue, SSAValue]]]:
+    """The whole object's metadata, and each index and extent that it has been narrowed by."""
+    dimensions = []
+    while type(source := metadata.owner) is cucatch.NarrowMetadataOp:
+        metadata = source.operands[0]
+        dimensions += source.dimensions
+    return metadata, dimensions
+
+
+def source_of(check: cucatch.AccessOp) -> Operation | Block:
+    """What made the metadata of the whole object."""
+    return unnarrowed(editing.operands_of(check)[1])[0].owner
+
+
 def info_of(op: Operation) -> cucatch.Check:
     """`op.info.data`, without xDSL's slow accessor."""
     info: cucatch.CheckAttr = op.properties["info"]  # type: ignore[assignment]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any, ClassVar, NamedTuple, Self
 
 from xdsl.dialects.builtin import IntegerType
-from xdsl.ir import Attribute, Data, Operation, ParametrizedAttribute, TypeAttribute
+from xdsl.ir import Attribute, Data, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
@@ -28,7 +28,7 @@ from cucatch.dialects import assembly
 from cucatch.dialects.nodes import Op
 from cucatch.dialects.records import RecordAttr, parse_value, print_value
 from cucatch.dialects.traits import Arithmetic, ComputesInteger, Effect, HasEffect, bits_of
-from cucatch.manifest import Status
+from cucatch.manifest import Array, Status
 
 SPACES = ("global", "shared", "cluster", "local", "const", "generic")
 
@@ -120,6 +120,14 @@ class SpanAttr(RecordAttr[Span]):
 
     name = "cucatch.span"
     record = Span
+
+
+@irdl_attr_definition
+class ArrayAttr(RecordAttr[Array]):
+    """The names that a report gives an array and its element type."""
+
+    name = "cucatch.array"
+    record = Array
 
 
 class _Effect(HasEffect):
@@ -265,6 +273,48 @@ class AimMetadataOp(SourcedOp):
     traits = traits_def(Pure())
 
 
+class IndexedOp(CucatchOp):
+    """Its first operand is followed by an index and an extent for each dimension of an array."""
+
+    info = prop_def(ArrayAttr)
+    INFO: ClassVar[Any] = ArrayAttr
+
+    @property
+    def dimensions(self) -> list[tuple[SSAValue, SSAValue]]:
+        return list(zip(self.operands[1::2], self.operands[2::2], strict=True))
+
+    def verify_(self) -> None:
+        super().verify_()
+        if len(self.operands) % 2 == 0 or any(bits_of(v) != 64 for v in self.operands[1:]):
+            raise VerifyException("each dimension needs an index and an extent, both i64")
+
+
+@irdl_op_definition
+class NarrowMetadataOp(IndexedOp, MetadataOp):
+    """The same metadata while `0 <= index < extent` in each dimension; else no access fits it.
+
+    The operands are the metadata, then each dimension's index and extent.
+    """
+
+    name = "cucatch.narrow_metadata"
+    SHAPE: ClassVar[str] = "Mi*"
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class ElementOp(IndexedOp):
+    """The same address, which a front end says is that of an array's element.
+
+    The operands are the address, then each dimension's index and extent. For an access that uses
+    the result, base analysis makes a `cucatch.narrow_metadata` of it.
+    """
+
+    name = "cucatch.element"
+    result = result_def(IntegerType)
+    SHAPE: ClassVar[str] = "Ai*"
+    traits = traits_def(_SameAddress(), Pure())
+
+
 @irdl_op_definition
 class TagOp(CucatchOp):
     """A generic pointer to a stack object, with the object's tag in its top byte."""
@@ -377,7 +427,7 @@ class ExtentOp(SpanOp):
 
 CUCATCH_OPS: list[type[Operation]] = [
     *(ReadMetadataOp, ParamMetadataOp, ObjectMetadataOp, NoMetadataOp),
-    *(SelectMetadataOp, ChooseMetadataOp, MapMetadataOp, AimMetadataOp, TagOp, StripOp),
-    StackSpentOp,
+    *(SelectMetadataOp, ChooseMetadataOp, MapMetadataOp, AimMetadataOp, NarrowMetadataOp),
+    *(ElementOp, TagOp, StripOp, StackSpentOp),
     *(PointerOp, OobCheckOp, TagCheckOp, SafetyCheckOp, InBoundsOp, ExtentOp),
 ]

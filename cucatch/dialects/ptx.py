@@ -75,6 +75,10 @@ class Signature(NamedTuple):
     variables: tuple[Declaration, ...] = ()  # those in local memory
     attributes: str = ""
     line: int = 0
+    # From MLIR: the sizes that every launch must have, and the `gpu.module` that holds the kernel.
+    grid: tuple[int, ...] = ()
+    block: tuple[int, ...] = ()
+    scope: str = ""
 
     @property
     def offsets(self) -> list[int]:

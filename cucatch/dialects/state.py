@@ -124,7 +124,7 @@ CUCATCH = Dialect(
     cucatch.CUCATCH_OPS,
     [
         *(cucatch.PointerType, cucatch.MetadataType),
-        *(cucatch.CheckAttr, cucatch.SourceAttr, cucatch.SpanAttr),
+        *(cucatch.CheckAttr, cucatch.SourceAttr, cucatch.SpanAttr, cucatch.ArrayAttr),
         *(ProgressAttr, CatalogAttr, TwinAttr, SealAttr),
     ],
 )

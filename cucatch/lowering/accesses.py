@@ -11,7 +11,7 @@ from cucatch.dialects import checks, cucatch, editing, ptx, semantics
 from cucatch.dialects.checks import Checked
 from cucatch.dialects.traits import Condition, Effect, bits_of, effect_of
 from cucatch.errors import CucatchError
-from cucatch.lowering import bounds, lookups
+from cucatch.lowering import bounds, indices, lookups
 from cucatch.lowering.frame import Frame, Metadata
 from cucatch.lowering.index_tests import IndexTests
 from cucatch.lowering.judged_bytes import Judged, field_item, judged_bytes
@@ -120,9 +120,14 @@ def _ask(
     judged = judged_bytes(snippet, check, address, _width(snippet, check), known[:2])
     flags = info.site | abi.SITE_BARRIER * _strands(check)
     flags |= abi.SITE_UNTAGGED * (span.space in bounds.WIDE_SPACES and not span.tagged)
+    width = judged.width
+    if metadata.narrowings:
+        flags |= abi.SITE_INDEXED
+        width = indices.write_indexed(snippet, metadata, width, frame)
+        known = (known[0], indices.narrowed_size(snippet, metadata, known[1]), known[2])
     address, site = _aimed(snippet, judged, address, span.align, flags)
     where = (frame.context, frame.launch, frame.table, site, frame.caller)
-    what = (address, judged.width, *known)
+    what = (address, width, *known)
     allowed = snippet.temporary(32)
     snippet.call(frame.routine("fail"), *where, *what, result=allowed)
     snippet.emit("setp.ne.u32", passes, allowed, 0)

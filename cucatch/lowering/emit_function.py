@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from cucatch.dialects import editing, ptx
+from cucatch.dialects import cucatch, editing, ptx
 from cucatch.dialects.templates import Template
 from cucatch.dialects.traits import bits_of
 from cucatch.errors import CucatchError
@@ -137,6 +137,8 @@ class _Printer:
                 self.lines.append("\tret;" if isinstance(op, ptx.ReturnOp) else "\texit;")
             elif isinstance(op, ptx.LabelOp):
                 self.lines.append(f"{op.label.data}:")
+            elif isinstance(op, cucatch.ElementOp):
+                self.lines += self._copies(op.results, op.operands[:1])
             elif not isinstance(op, ptx.UndefOp):
                 raise CucatchError(
                     f"'{op.name}' has no PTX form: convert it to the ptx dialect first"

@@ -12,13 +12,27 @@ from cucatch import abi
 from cucatch.dialects import editing, ptx, state
 from cucatch.dialects.traits import bits_of
 from cucatch.lowering.snippet import Item, Snippet, emit_before
+from cucatch.manifest import Array
 
 NO_TABLE = 0xFFFFFFFF
 EXTRA = "__cucatch_extra"
 _TABLE = "__cucatch_table"
 _HERE = ptx.Declaration("__cucatch_here", ".local .align 4 .b8", "[4]", "local", 4, 4)
+_INDEXED_BYTES = ctypes.sizeof(abi.Indexed)
+_INDEXED = ptx.Declaration(
+    "__cucatch_indexed", ".local .align 8 .b8", f"[{_INDEXED_BYTES}]", "local", _INDEXED_BYTES, 8
+)
 _HIDDEN = (("context", 64), ("launch", 64), ("table", 32), ("caller", 32))
 _BOUNDS = (("base", 64), ("size", 64), ("info", 32))
+
+
+class Narrowing(NamedTuple):
+    """One `cucatch.narrow_metadata`, for the report of an access that fails."""
+
+    array: int  # in the manifest
+    dimensions: Sequence[tuple[SSAValue, SSAValue]]  # each index and extent
+    is_inside: SSAValue
+    wider_size: Item
 
 
 class Metadata(NamedTuple):
@@ -31,6 +45,7 @@ class Metadata(NamedTuple):
     window: SSAValue | None = None
     # A root and a site. `info` is then unknown, and a failed check looks them up properly.
     deferred: tuple[SSAValue, int] | None = None
+    narrowings: tuple[Narrowing, ...] = ()  # the last one first
 
     def base_in(self, snippet: Snippet, space: str) -> Item:
         """The base as instructions of a space see it: 32 bits unless global or generic."""
@@ -76,6 +91,7 @@ class Surroundings(NamedTuple):
     maps_shared: bool  # it makes pointers to other blocks' shared memory
     user_sites: frozenset[int]  # the calls that stand in the user's own code
     unchecked_calls: frozenset[int]  # the sites of those that reach code without checks
+    arrays: Mapping[Array, int]  # their places in the manifest
     routines: set[str]  # the support routines that are called, so far
 
 
@@ -104,6 +120,17 @@ class Frame:
     def routine(self, name: str) -> str:
         self.module.routines.add(f"__cucatch_{name}")
         return f"__cucatch_{name}"
+
+    def indexed_area(self) -> str:
+        """The name of an `abi.Indexed` in the function's frame."""
+        return self._local(_INDEXED)
+
+    def _local(self, variable: ptx.Declaration) -> str:
+        signature = self._function.signature.data
+        if variable not in signature.variables:
+            signature = signature._replace(variables=(*signature.variables, variable))
+            self._function.properties["signature"] = ptx.SignatureAttr(signature)
+        return variable.name
 
     def _load(self, bits: int, place: str, anchor: Operation | None = None) -> SSAValue:
         return emit_before(anchor or self._start, bits, f"ld.param.b{bits}", f"[{place}]")
@@ -159,14 +186,10 @@ class Frame:
 
     def stack_spent(self, anchor: Operation) -> SSAValue:
         """The thread's table is in the kernel's frame, and the stack grows down from there."""
-        signature = self._function.signature.data
-        if _HERE not in signature.variables:
-            signature = signature._replace(variables=(*signature.variables, _HERE))
-            self._function.properties["signature"] = ptx.SignatureAttr(signature)
         snippet = Snippet()
         place = snippet.at(self.context, abi.Context.stack_budget.offset)
         budget = snippet.compute(32, "ld.global.u32", place)
-        here = snippet.compute(32, "mov.u32", _HERE.name)
+        here = snippet.compute(32, "mov.u32", self._local(_HERE))
         used = snippet.compute(32, "sub.s32", self.table, here)
         is_limited = snippet.compute(1, "setp.ne.u32", budget, 0)
         snippet.emit("setp.ge.and.s32", snippet.result(1), used, budget, is_limited)

@@ -9,7 +9,8 @@ from cucatch import abi
 from cucatch.analysis.cfg import Cfg
 from cucatch.dialects import cucatch, editing, ptx, state
 from cucatch.dialects.traits import bits_of
-from cucatch.lowering import bounds, lookups
+from cucatch.errors import CucatchError
+from cucatch.lowering import bounds, indices, lookups
 from cucatch.lowering.accesses import lower_access
 from cucatch.lowering.argument_lookups import lower_argument_lookups
 from cucatch.lowering.frame import Frame, Metadata
@@ -189,6 +190,8 @@ class FunctionLowering:
             return bounds.map_metadata(op, given[0])
         if isinstance(op, cucatch.AimMetadataOp):
             return bounds.aim_metadata(op, given[0])
+        if isinstance(op, cucatch.NarrowMetadataOp):
+            return indices.narrow_metadata(op, given[0], self.frame)
         return bounds.MISSING
 
     def _values(self, op: cucatch.CucatchOp, given: list[Metadata]) -> list[SSAValue]:
@@ -200,6 +203,8 @@ class FunctionLowering:
             return bounds.extent(op, given[0])
         if isinstance(op, cucatch.StackSpentOp):
             return [self.frame.stack_spent(op)]
+        if isinstance(op, cucatch.ElementOp):
+            raise CucatchError(f"'{op.name}' was added too late: it must precede base analysis")
         if isinstance(op, cucatch.TagOp):
             return [bounds.tagged(op, op.operands[0], given[0])]
         return [emit_before(op, 64, "and.b64", op.operands[0], abi.ADDRESS_MASK)]

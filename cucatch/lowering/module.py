@@ -56,6 +56,7 @@ def lower_module(module: ModuleOp) -> Manifest:
         maps_shared=maps_shared,
         user_sites=user_sites,
         unchecked_calls=unchecked_calls,
+        arrays={array: index for index, array in enumerate(manifest.arrays)},
         routines=routines,
     )
     prototypes: list[Operation] = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -12,6 +13,7 @@ from cucatch.dialects import checks, cucatch, editing, ptx, state
 from cucatch.frontends.ptx.syntax import Position
 from cucatch.manifest import (
     LATE_CALL,
+    Array,
     Frame,
     Kernel,
     Manifest,
@@ -56,7 +58,14 @@ def build_manifest(module: ModuleOp) -> Manifest:
     ]
     identity = repr((header.source, header.digest, progress)).encode(errors="replace")
     kernels = _kernels(module, sites)
-    return Manifest(zlib.crc32(identity), progress.metadata, kernels, tuple(sites), tuple(objects))
+    tables = (tuple(sites), tuple(objects), _arrays(module))
+    return Manifest(zlib.crc32(identity), progress.metadata, kernels, *tables)
+
+
+def _arrays(module: ModuleOp) -> tuple[Array, ...]:
+    blocks = (b for function, _ in state.twins(module) for b in editing.blocks_of(function.body))
+    ops = editing.ops_among(blocks, {cucatch.NarrowMetadataOp})
+    return tuple(dict.fromkeys(op.info.data for op in ops))
 
 
 def _without_an_op(entry: state.SiteEntry) -> tuple[Status, str]:
@@ -128,8 +137,9 @@ def _kernels(module: ModuleOp, sites: list[Site]) -> tuple[Kernel, ...]:
         needs = (twin.needs_shadow, twin.uses_heap)
         gaps = tuple(unchecked.get(signature.name, ()))
         declared = signatures.fitting(stated, signature.name, [p.size for p in described[0]])
+        kernel = Kernel(signature.name, name, partial, *described, *needs, reason, gaps, declared)
         kernels.append(
-            Kernel(signature.name, name, partial, *described, *needs, reason, gaps, declared)
+            replace(kernel, grid=signature.grid, block=signature.block, scope=signature.scope)
         )
     return tuple(kernels)
 

@@ -9,7 +9,7 @@ from cucatch.abi import Event, Origin
 from cucatch.manifest import Frame, Manifest, Site, Status
 from cucatch.runtime.demangle import demangle, plain_name, variable_name
 from cucatch.runtime.sources import Sources, users_frame
-from cucatch.runtime.violation import Allocation, Kind, Stack, Violation
+from cucatch.runtime.violation import Allocation, Element, Kind, Stack, Violation
 
 HEAP_BLOCK = "device-heap block"
 _KINDS = {
@@ -83,7 +83,15 @@ def decode_record(
         allocation=allocation,
         host_stack=host_stack,
         count=max(count, 1),
+        element=_element(record.indices, manifest),
     )
+
+
+def _element(found: abi.Indices, manifest: Manifest) -> Element | None:
+    if not 0 < found.array <= len(manifest.arrays) or found.rank > abi.MOST_INDICES:
+        return None
+    name, type_ = manifest.arrays[found.array - 1]
+    return Element(name, type_, tuple(found.index[: found.rank]), tuple(found.extent[: found.rank]))
 
 
 def describe_place(record: abi.Record, manifest: Manifest) -> str:

@@ -84,11 +84,24 @@ class Function:
 
     def _shape(self, grid: Any, block: Any, shared_mem: Any) -> _Shape:
         if type(grid) is not tuple or type(block) is not tuple:
-            return launch_shape(grid, block, shared_mem)
+            return self._as_declared(launch_shape(grid, block, shared_mem))
         last, given = self._last_shape, (grid, block, shared_mem)
         if last is None or last[0] != given:
-            last = self._last_shape = (given, launch_shape(*given))
+            last = self._last_shape = (given, self._as_declared(launch_shape(*given)))
         return last[1]
+
+    def _as_declared(self, shape: _Shape) -> _Shape:
+        kernel = self.kernel
+        for what, known, given in (
+            ("grid", kernel.grid, shape[0]),
+            ("block", kernel.block, shape[1]),
+        ):
+            if known and known != tuple(given):
+                raise CucatchError(
+                    f"kernel {demangle(kernel.name)} has the known_{what}_size {known}, "
+                    f"and cannot be launched with a {what} of {tuple(given)}"
+                )
+        return shape
 
     def _launch_with_copies(self, shape: _Shape, arguments: Arguments, cooperative: bool) -> None:
         copies = HostCopies(self._session, host_stack.capture())

@@ -77,6 +77,10 @@ class Module:
 
     def _match(self, name: str) -> Kernel | None:
         kernels, wanted = self.manifest.kernels, name.replace(" ", "")
+        for kernel in kernels:  # as `gpu.launch_func` names it
+            own = kernel.scope and plain_name(kernel.name).removeprefix(f"{kernel.scope}::")
+            if own and name.replace("@", "") == f"{kernel.scope}::{own}":
+                return kernel
         for exactness in zip(*(_spellings(kernel.name) for kernel in kernels), strict=True):
             pairs = zip(kernels, exactness, strict=True)
             matches = [kernel for kernel, spelling in pairs if spelling == wanted]

@@ -21,6 +21,7 @@ from cucatch.settings import Settings
 from cucatch.transforms import twins
 from cucatch.transforms.base import CucatchPass
 from cucatch.transforms.catalog import CatalogBuilder
+from cucatch.transforms.narrowing import take_out_elements
 from cucatch.transforms.recursion import is_way_out
 from cucatch.transforms.wiring import Wiring, count_unchecked
 
@@ -44,6 +45,7 @@ class BaseAnalysis(CucatchPass):
         Settings(metadata=self.metadata)  # refuses an unknown mode
         originals = state.functions(module)
         twins.add_twins(module, relocatable=self.relocatable)
+        indexings = take_out_elements(state.functions(module))
         variables, catalog = state.variables(module), CatalogBuilder()
         functions = {
             function.signature.data.name: FunctionPointers(function, variables)
@@ -54,7 +56,7 @@ class BaseAnalysis(CucatchPass):
         passed = {name: self._passed_fields(p, module) for name, p in functions.items()}
         words = whole_word_accesses(functions, graph)
         wirings = {
-            name: Wiring(pointers, functions, passed, catalog, words)
+            name: Wiring(pointers, functions, passed, catalog, words, indexings)
             for name, pointers in functions.items()
         }
         statics = {name: _statics(pointers) for name, pointers in functions.items()}

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from cucatch.analysis.ranges import safety
 from cucatch.analysis.ranges.function import Ranges
 from cucatch.analysis.ranges.values import Scope
-from cucatch.dialects import checks, cucatch, editing, state
+from cucatch.dialects import checks, cucatch, state
 from cucatch.manifest import Status
 from cucatch.transforms.base import CucatchPass
 from cucatch.transforms.insert_checks import InsertChecks
@@ -39,5 +39,5 @@ class EliminateChecks(CucatchPass):
 
 
 def _has_fixed_size(check: cucatch.AccessOp) -> bool:
-    source = editing.operands_of(check)[1].owner
+    source = checks.source_of(check)
     return isinstance(source, cucatch.ObjectMetadataOp) and source.info.data.size is not None

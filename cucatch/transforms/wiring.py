@@ -18,6 +18,7 @@ from cucatch.manifest import Status
 from cucatch.transforms import twins
 from cucatch.transforms.catalog import CatalogBuilder, opcode_of, place_of
 from cucatch.transforms.metadata import MetadataPlacer
+from cucatch.transforms.narrowing import Indexings, narrow
 
 
 def _site_entry(function: str, op: Operation, access: Access, instruction: int) -> state.SiteEntry:
@@ -42,8 +43,9 @@ class Wiring:
         passed: Mapping[str, Sequence[Field]],
         catalog: CatalogBuilder,
         whole_words: WholeWords,
+        indexings: Indexings,
     ) -> None:
-        self.pointers, self.catalog = pointers, catalog
+        self.pointers, self.catalog, self._indexings = pointers, catalog, indexings
         self._functions, self._passed, self._whole_words = functions, passed, whole_words
         name = pointers.signature.name
         self.original = name.removesuffix(twins.SUFFIX)
@@ -126,6 +128,7 @@ class Wiring:
             metadata = self.placer.missing()
         else:
             metadata = self.placer.of(self._judged_by(address), access.space, op, access.offset)
+            metadata = narrow(op, metadata, self._indexings.get((op, access.operand), ()))
         kind = cucatch.POINTERS.get(access.space, cucatch.POINTERS["generic"])
         operands = [address, metadata, *([block.unrounded] if block and block.unrounded else [])]
         pointer = editing.make(

@@ -1,8 +1,10 @@
 """MLIR's scalar ops, compared with NumPy."""
 
+import math
+
 import numpy as np
 import pytest
-from mlir_helpers import kernel
+from mlir_helpers import bf16, from_bf16, kernel
 
 DTYPES = {
     "i1": np.bool_,
@@ -12,6 +14,7 @@ DTYPES = {
     "i64": np.int64,
     "index": np.int64,
     "f16": np.float16,
+    "bf16": np.uint16,
     "f32": np.float32,
     "f64": np.float64,
 }
@@ -33,6 +36,10 @@ def elementwise(run, source, a, b, cases):
 def assert_exact(run, source, a, b, cases):
     for output, (op, _, expected) in zip(elementwise(run, source, a, b, cases), cases, strict=True):
         np.testing.assert_array_equal(output, np.asarray(expected).astype(output.dtype), op)
+
+
+def power(x, bits):
+    return np.uint64(pow(x, x, 1 << bits)).view(np.int64) if x >= 0 else -1 * (x == -1)
 
 
 @pytest.mark.parametrize("t", ["i8", "i16", "i32", "i64"])
@@ -80,6 +87,10 @@ def test_integer_arithmetic(run, t):
         (f"math.absi %a : {t}", t, abs(a)),
         (f"math.ctpop %a : {t}", t, np.bitwise_count(ua)),
         (f"math.ctlz %a : {t}", t, limits.bits - lengths),
+        (f"math.cttz %b : {t}", t, np.bitwise_count((ub & -ub) - 1)),
+        (f"arith.index_castui %a : {t} to index", "index", ua),
+        (f"math.ipowi %a, %r{len(cases)} : {t}", t, a * a * a),
+        (f"math.ipowi %b, %b : {t}", t, [power(int(x), limits.bits) for x in b]),
         (f"arith.index_cast %a : {t} to index", "index", a),
         (f"arith.trunci %a : {t} to i1", "i1", a & 1),
         (f"arith.sitofp %a : {t} to f32", "f32", a),
@@ -165,3 +176,52 @@ def test_approximate_math(run):
     for output, (op, _, expected) in zip(elementwise(run, "f32", a, a, cases), cases, strict=True):
         tolerance = 1e-3 if "tanh" in op else 1e-5
         np.testing.assert_allclose(output, expected, tolerance, 1e-5, err_msg=op)
+
+
+@pytest.mark.parametrize(("t", "tolerance"), [("f16", 2e-3), ("f32", 1e-6), ("f64", 1e-14)])
+def test_math_from_cuda(run, t, tolerance):
+    a, b = np.linspace(-0.9, 0.8, 8).astype(DTYPES[t]), np.linspace(1.5, 5, 8).astype(DTYPES[t])
+    x, y = a.astype(float), b.astype(float)
+    of_a = ["acos", "asin", "asinh", "atan", "atanh", "cbrt", "cosh", "erf", "erfc", "expm1"]
+    of_a += ["log1p", "sinh", "tan", *["exp", "exp2", "sin", "cos", "tanh"] * (t == "f64")]
+    of_b = ["acosh", *["log", "log2", "log10"] * (t == "f64")]
+    cases = [(f"math.{n} %a : {t}", t, list(map(getattr(math, n), x))) for n in of_a]
+    cases += [(f"math.{n} %b : {t}", t, list(map(getattr(math, n), y))) for n in of_b]
+    cases += [
+        ("arith.constant -3 : i32", "i32", [-3] * 8),
+        (f"math.fpowi %b, %r{len(cases)} : {t}, i32", t, y**-3),
+        (f"math.round %b : {t}", t, np.floor(y + 0.5)),
+        (f"math.atan2 %a, %b : {t}", t, np.arctan2(x, y)),
+        (f"math.powf %b, %a fastmath<fast> : {t}", t, y**x),
+        (f"arith.remf %b, %a : {t}", t, np.fmod(y, x)),
+    ]
+    for output, (op, _, expected) in zip(elementwise(run, t, a, b, cases), cases, strict=True):
+        np.testing.assert_allclose(output, expected, tolerance, err_msg=op)
+
+
+@pytest.mark.parametrize("t", ["f16", "f32", "f64"])
+def test_classes_of_floats(run, t):
+    tiny = np.finfo(DTYPES[t]).smallest_normal
+    a = np.array([0, tiny / 2, -tiny, 1, -np.inf, np.nan], DTYPES[t])
+    kinds = {"nan": np.isnan(a), "inf": np.isinf(a), "finite": np.isfinite(a)}
+    kinds["normal"] = [0, 0, 1, 1, 0, 0]
+    assert_exact(run, t, a, a, [(f"math.is{n} %a : {t}", "i1", kinds[n]) for n in kinds])
+
+
+def test_bf16_is_rounded_after_each_op(run):
+    a, b = bf16(np.random.default_rng(3).standard_normal((2, 64)) * 9)
+    a[:3], b[:3] = bf16([1, 1 + 2**-7, 3e38]), bf16([2**-8, 2**-8, 3e38])  # ties, and an overflow
+    x, y = from_bf16(a), from_bf16(b)
+    with np.errstate(over="ignore"):
+        cases = [
+            ("arith.addf %a, %b : bf16", "bf16", bf16(x + y)),
+            ("arith.mulf %r0, %b : bf16", "bf16", bf16(from_bf16(bf16(x + y)) * y)),
+            ("arith.extf %a : bf16 to f64", "f64", x),
+            ("arith.truncf %r2 : f64 to bf16", "bf16", a),
+            ("arith.constant 0.1 : bf16", "bf16", bf16([0.1] * 64)),
+            ("arith.bitcast %a : bf16 to i16", "i16", a.view(np.int16)),
+            ("arith.bitcast %r5 : i16 to f16", "f16", a.view(np.float16)),
+            ("arith.cmpf olt, %a, %b : bf16", "i1", x < y),
+            ("arith.subf %r0, %r0 : bf16", "bf16", [0, 0, 0x7FC0, *[0] * 61]),
+        ]
+    assert_exact(run, "bf16", a, b, cases)

@@ -287,7 +287,7 @@ def test_locations_as_mlir_prints_them(run, location, expected):
 """
     [found] = run(text, (np.zeros(4, np.float32),))
     assert (Path(found.file).name, found.line) == (expected or ("kernel.mlir", line_of(text, PEEK)))
-    assert run(text, (np.zeros(5, np.float32),)) == []
+    assert run(text.replace("memref<4x", "memref<5x"), (np.zeros(5, np.float32),)) == []
 
 
 def test_a_location_that_names_itself_is_refused():

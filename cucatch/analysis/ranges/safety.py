@@ -16,7 +16,7 @@ from cucatch.analysis.ranges.targets import Target, targets
 from cucatch.analysis.ranges.values import Address, Argument, Scope, Values
 from cucatch.analysis.roots import Field
 from cucatch.dialects import cucatch, editing
-from cucatch.dialects.checks import Checked
+from cucatch.dialects.checks import Checked, unnarrowed
 from cucatch.dialects.traits import Condition, bits_of
 
 DEPENDS_ON_DATA = "its index has no bound that is known beforehand"
@@ -101,9 +101,30 @@ def conditions(
         if isinstance(needs, str):
             return needs
         found |= needs
+    for index, extent_value in unnarrowed(check.metadata)[1]:
+        if (in_shape := _inside_dimension(values, check, index, extent_value)) is None:
+            return DEPENDS_ON_DATA
+        found |= in_shape
     budget.spend(len(found) // 4)
     if values.atoms.deepest > _MOST_NESTING and values.atoms.nesting(found) > _MOST_NESTING:
         return TOO_INTRICATE
+    return found
+
+
+def _inside_dimension(
+    values: Values, check: Checked, index: SSAValue, extent: SSAValue
+) -> Needs | None:
+    facts = facts_at(values, check)
+    if (unreached := facts.impossible()) is not None:
+        return unreached
+    # An index that is inside its extent has not wrapped.
+    at, size = values.of(index, 64), values.number(extent, 64, facts, signed=True)
+    found = at.needs | size.needs
+    for poly in (at.poly, size.poly - at.poly - 1):
+        needs = values.bounds.prove(poly, facts, trust_types=size.poly.number is not None)
+        if needs is None:
+            return None
+        found |= needs
     return found
 
 

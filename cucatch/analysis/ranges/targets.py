@@ -10,7 +10,7 @@ from cucatch.analysis.cfg import Cfg
 from cucatch.analysis.ranges.atoms import Term, joined
 from cucatch.analysis.ranges.values import Values
 from cucatch.dialects import cucatch
-from cucatch.dialects.checks import Checked
+from cucatch.dialects.checks import Checked, unnarrowed
 from cucatch.dialects.traits import Input, arithmetic_of, bits_of, without_copies
 
 _MOST_JOINED = 16
@@ -25,9 +25,9 @@ class Target:
 def targets(values: Values, check: Checked) -> list[Target]:
     """An access's address and metadata; or, if it follows a phi or select, those of each input."""
     term = values.of(check.address, bits_of(check.address))
-    whole = Target(Term(term.poly + check.access.offset, term.needs), check.metadata)
-    joined_pointer = None if values.scope.loop else _paired_pointer(check.address, check.metadata)
-    leaves = joined_pointer and _leaves(values.cfg, joined_pointer, check.metadata)
+    whole = Target(Term(term.poly + check.access.offset, term.needs), unnarrowed(check.metadata)[0])
+    joined_pointer = None if values.scope.loop else _paired_pointer(check.address, whole.metadata)
+    leaves = joined_pointer and _leaves(values.cfg, joined_pointer, whole.metadata)
     if joined_pointer is None or not leaves:
         return [whole]
     bits = bits_of(joined_pointer)

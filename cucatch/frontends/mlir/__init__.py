@@ -1,4 +1,4 @@
-"""The MLIR front end: `gpu.func` kernels over `memref`, `scf`, `cf`, `arith` and `math`.
+"""The MLIR front end: `gpu.func` kernels as `mlir-opt` prints them after outlining.
 
 Kernels are written out as PTX with a `.loc` at each op's location, and the PTX front end turns
 that into SSA form. docs/mlir.md lists what is accepted and how arguments are passed.
@@ -12,12 +12,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from cucatch.analysis.locations import error_at, file_location
+from cucatch.analysis.locations import error_at
 from cucatch.analysis.verifier import verify
 from cucatch.dialects import ptx, state
-from cucatch.frontends.mlir.kernels import to_ptx
-from cucatch.frontends.mlir.parser import parse_module, standard_context
-from cucatch.frontends.ptx.builder import parse_ptx
+from cucatch.frontends.mlir.kernels import convert
+from cucatch.frontends.mlir.reading import parse_module, standard_context
 
 __all__ = ["ConvertGpu", "parse_kernels", "parse_module", "standard_context"]
 
@@ -44,11 +43,9 @@ class ConvertGpu(ModulePass):
         if ptx.HeaderAttr.name in op.attributes:
             return
         try:
-            text = to_ptx(op)
+            converted = convert(op)
         except RecursionError:
             raise error_at(op, "regions and calls are nested too deeply") from None
-        place = file_location(op)
-        converted = parse_ptx(text, place.file if place else "<mlir>")
         op.body.detach_block(op.body.block)
         converted.body.move_blocks(op.body)
         op.attributes = {ptx.HeaderAttr.name: ptx.HeaderAttr(state.header_of(converted))}

@@ -10,13 +10,16 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from cucatch.frontends.mlir import scalars
-from cucatch.frontends.mlir.emitter import Emitter, Handlers, Scalar, Unsupported, Value
+from cucatch.frontends.mlir.emitter import Emitter, Handlers, Index, Scalar, Unsupported, Value
 from cucatch.frontends.mlir.symbols import find_symbol
 from cucatch.frontends.mlir.views import assign, variable
 
 HANDLERS = Handlers()
 
-_EXITS = ("gpu.return", "func.return", "scf.yield", "scf.condition", "memref.alloca_scope.return")
+_EXITS = (
+    *("gpu.return", "gpu.yield", "func.return", "scf.yield", "scf.condition", "affine.yield"),
+    *("memref.alloca_scope.return", "memref.atomic_yield", "vector.yield"),
+)
 TERMINATORS = (*_EXITS, "cf.br", "cf.cond_br", "cf.switch")
 
 
@@ -47,6 +50,15 @@ def run_region(
         order += [target for target in dict.fromkeys(last.successors) if target not in seen]
         seen.update(last.successors)
     out.mark(done)
+
+
+def run_scalar_region(out: Emitter, region: Region, *arguments: str) -> str:
+    """For a region that yields one value, of its arguments' type."""
+    result = out.register(out.kind_of(arguments[0]))
+    if not region.blocks:
+        raise Unsupported("empty region")
+    run_region(out, region, arguments, [result])
+    return result
 
 
 @contextmanager
@@ -125,6 +137,7 @@ def _assert(out: Emitter, op: cf.AssertOp) -> None:
 
 
 @HANDLERS.add("arith.select")
+@scalars.elementwise
 def _select(out: Emitter, op: arith.SelectOp) -> Value:
     condition, (if_true, if_false) = out.scalar(op.cond), _values(out, (op.lhs, op.rhs))
     if isinstance(if_true, str) and isinstance(if_false, str):
@@ -137,7 +150,7 @@ def _select(out: Emitter, op: arith.SelectOp) -> Value:
     return result
 
 
-def _first_that_holds(
+def first_that_holds(
     out: Emitter, op: Operation, cases: Iterable[tuple[str, Region]], default: Region
 ) -> list[Value]:
     results, done = _variables(out, op.results), out.label()
@@ -154,26 +167,31 @@ def _first_that_holds(
 
 @HANDLERS.add("scf.if")
 def _if(out: Emitter, op: scf.IfOp) -> list[Value]:
-    return _first_that_holds(out, op, [(out.scalar(op.cond), op.true_region)], op.false_region)
+    return first_that_holds(out, op, [(out.scalar(op.cond), op.true_region)], op.false_region)
 
 
 @HANDLERS.add("scf.index_switch")
 def _switch(out: Emitter, op: scf.IndexSwitchOp) -> list[Value]:
     tests = (scalars.equals(out, op.arg, case) for case in op.cases.get_values())
-    return _first_that_holds(out, op, zip(tests, op.case_regions, strict=True), op.default_region)
+    return first_that_holds(out, op, zip(tests, op.case_regions, strict=True), op.default_region)
 
 
 @HANDLERS.add("scf.for")
 def _for(out: Emitter, op: scf.ForOp) -> list[Value]:
     if Scalar.of(op.lb.type).bits == 1:
         raise Unsupported("type i1")
-    counter, carried = out.register(Scalar.of(op.lb.type).kind), _variables(out, op.results)
-    assign(out, [counter, *carried], _values(out, (op.lb, *op.iter_args)))
-    with (
-        out.counting(counter, out.index(op.ub), out.index(op.step)),
-        _allocation_scope(out, op, op.body),
-    ):
-        run_region(out, op.body, [counter, *carried], carried)
+    if "unsignedCmp" in op.attributes:
+        raise Unsupported("unsigned comparison")
+    return loop(out, op, op.iter_args, out.scalar(op.lb), out.index(op.ub), out.index(op.step))
+
+
+def loop(
+    out: Emitter, op: Operation, initial: Sequence[SSAValue], start: str, limit: Index, step: Index
+) -> list[Value]:
+    counter, carried = out.register(out.kind_of(start)), _variables(out, op.results)
+    assign(out, [counter, *carried], [start, *_values(out, initial)])
+    with out.counting(counter, limit, step), _allocation_scope(out, op, op.regions[0]):
+        run_region(out, op.regions[0], [counter, *carried], carried)
     return carried
 
 

@@ -1,4 +1,4 @@
-"""MLIR's usual syntax for the ops that xDSL parses only in generic form."""
+"""MLIR's usual syntax for the `gpu` and `memref` ops that xDSL parses only in generic form."""
 
 from __future__ import annotations
 
@@ -15,15 +15,13 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnitAttr,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation
 from xdsl.parser import Parser
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-# `arith::AtomicRMWKind`, in the order of MLIR 22, which xDSL follows.
-ATOMIC_KINDS = (
-    *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
-    *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
-)
+from cucatch.frontends.mlir import dialect_syntax
+from cucatch.frontends.mlir.atomic_kinds import KINDS
+from cucatch.frontends.mlir.dialect_syntax import indices_in, result_types, typed_operands
 
 
 @dataclass(frozen=True)
@@ -60,21 +58,18 @@ def attributions_to_allocas(function: gpu.FuncOp) -> None:
         entry.erase_arg(argument)
 
 
-def skip_group(parser: Parser, opening: str, closing: str) -> list[str]:
-    """Pass over a bracketed group, if one comes next, and return its tokens."""
-    tokens: list[str] = []
-    depth = 0
-    while depth or (not tokens and parser._current_token.text == opening):
+def _skip_targets(parser: Parser) -> None:
+    depth = int(parser.parse_optional_punctuation("[") is not None)
+    while depth:
         if parser._current_token.kind == MLIRTokenKind.EOF:
-            parser.raise_error(f"'{closing}' expected")
-        tokens.append(parser._consume_token().text)
-        depth += (tokens[-1] == opening) - (tokens[-1] == closing)
-    return tokens
+            parser.raise_error("']' expected")
+        token = parser._consume_token().text
+        depth += (token == "[") - (token == "]")
 
 
 def _module(parser: Parser, op_type: type[Operation]) -> Operation:
     name = parser.parse_symbol_name()
-    skip_group(parser, "[", "]")  # its targets
+    _skip_targets(parser)
     attributes = _attributes(parser)
     body = parser.parse_region()
     if not body.blocks:
@@ -92,12 +87,7 @@ def _function(parser: Parser, op_type: type[Operation]) -> Operation:
     def arguments() -> list[Parser.Argument]:
         return parser.parse_comma_separated_list(parser.Delimiter.PAREN, argument)
 
-    name, inputs, outputs = parser.parse_symbol_name(), arguments(), []
-    if parser.parse_optional_punctuation("->"):
-        listed = parser.parse_optional_comma_separated_list(
-            parser.Delimiter.PAREN, parser.parse_type
-        )
-        outputs = [parser.parse_type()] if listed is None else listed
+    name, inputs, outputs = parser.parse_symbol_name(), arguments(), result_types(parser)
     workgroup = arguments() if parser.parse_optional_keyword("workgroup") else []
     private = arguments() if parser.parse_optional_keyword("private") else []
     signature = FunctionType.from_lists([item.type for item in inputs], outputs)
@@ -132,18 +122,11 @@ def _identifier(parser: Parser, op_type: type[Operation]) -> Operation:
 
 
 def _barrier(parser: Parser, op_type: type[Operation]) -> Operation:
-    return op_type.create()
+    return op_type.create(attributes=parser.parse_optional_attr_dict())
 
 
 def _return(parser: Parser, op_type: type[Operation]) -> Operation:
-    operands = parser.parse_optional_undelimited_comma_separated_list(
-        parser.parse_optional_unresolved_operand, parser.parse_unresolved_operand
-    )
-    if not operands:
-        return op_type.create()
-    parser.parse_punctuation(":")
-    types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
-    return op_type.create(operands=parser.resolve_operands(operands, types, parser.pos))
+    return op_type.create(operands=typed_operands(parser))
 
 
 def _from_to(parser: Parser) -> tuple[Attribute, Attribute]:
@@ -175,21 +158,20 @@ def _copy(parser: Parser, op_type: type[Operation]) -> Operation:
 
 def _atomic(parser: Parser, op_type: type[Operation]) -> Operation:
     kind = parser.parse_optional_str_literal() or parser.parse_identifier()
-    if kind not in ATOMIC_KINDS:
+    if kind not in KINDS:
         parser.raise_error(f"unknown kind of atomic '{kind}'")
     value = parser.parse_unresolved_operand()
     parser.parse_punctuation(",")
     buffer = parser.parse_unresolved_operand()
-    indices: list[SSAValue] = parser.parse_comma_separated_list(
-        parser.Delimiter.SQUARE, lambda: parser.parse_operand(IndexType())
-    )
+    indices = indices_in(parser, parser.Delimiter.SQUARE)
+    parser.parse_optional_attr_dict()
     parser.parse_punctuation(":")
     signature = parser.parse_function_type()
     operands = parser.resolve_operands([value, buffer], signature.inputs.data, parser.pos)
     return op_type.create(
         operands=[*operands, *indices],
         result_types=signature.outputs.data,
-        properties={"kind": IntegerAttr(ATOMIC_KINDS.index(kind), 64)},
+        properties={"kind": IntegerAttr(KINDS.index(kind), 64)},
     )
 
 
@@ -213,10 +195,12 @@ def _global(parser: Parser, op_type: type[Operation]) -> Operation:
 
 
 PARSERS: dict[str, Callable[[Parser, type[Operation]], Operation]] = {
+    **dialect_syntax.PARSERS,
     "gpu.module": _module,
     "gpu.func": _function,
     "gpu.barrier": _barrier,
     "gpu.return": _return,
+    "gpu.yield": _return,
     **{
         f"gpu.{name}": _dimension
         for name in ("thread_id", "block_id", "block_dim", "grid_dim", "global_id")

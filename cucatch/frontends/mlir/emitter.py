@@ -2,26 +2,39 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
 from xdsl.dialects.builtin import (
+    BFloat16Type,
     Float16Type,
     Float32Type,
     Float64Type,
     IndexType,
     IntegerType,
+    MemRefType,
+    VectorType,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from cucatch.analysis.locations import error_at, file_location
+from cucatch.manifest import Array
 
 Index = int | str  # a known number, or a 64-bit register
+Vector = NDArray[Any]  # a register for each lane
 
+_MOST_LANES = 4096
+_WAY_ROUND = (
+    "lower the file to PTX with `mlir-opt --gpu-lower-to-nvvm-pipeline=cubin-format=isa`, "
+    "and give cucatch the result"
+)
 _REGISTER_PREFIXES = {"pred": "p", "b16": "rs", "b32": "r", "b64": "rd", "f32": "f", "f64": "fd"}
 _KINDS = {prefix: kind for kind, prefix in _REGISTER_PREFIXES.items()}
 _FLOAT_BITS: dict[type[Attribute], int] = {Float16Type: 16, Float32Type: 32, Float64Type: 64}
@@ -31,12 +44,22 @@ class Unsupported(Exception):
     """What cannot be translated, as a noun phrase. It is reported at the current op."""
 
 
+def refusal(what: str) -> str:
+    return f"unsupported {what}: {_WAY_ROUND}"
+
+
 @dataclass(frozen=True)
 class Scalar:
-    """An i1 lives in a predicate, a narrow integer sign-extended, and an f16 as an f32."""
+    """An i1 lives in a predicate, a narrow integer sign-extended, and a narrow float as an f32."""
 
     bits: int
     floating: bool = False
+    is_bf16: bool = False
+
+    @staticmethod
+    def of_each(type_: Attribute) -> Scalar:
+        """A scalar type, or that of a vector's lanes."""
+        return Scalar.of(type_.element_type if isinstance(type_, VectorType) else type_)
 
     @staticmethod
     def of(type_: Attribute) -> Scalar:
@@ -46,6 +69,8 @@ class Scalar:
             return Scalar(type_.bitwidth)
         if type(type_) in _FLOAT_BITS:
             return Scalar(_FLOAT_BITS[type(type_)], floating=True)
+        if isinstance(type_, BFloat16Type):
+            return Scalar(16, floating=True, is_bf16=True)
         raise Unsupported(f"type {type_}")
 
     @property
@@ -62,6 +87,19 @@ class Scalar:
         return "pred" if self.bits == 1 else f"{'f' if self.floating else 'b'}{self.width}"
 
 
+def shape_of(type_: Attribute) -> tuple[int, ...]:
+    """A vector's."""
+    if not isinstance(type_, VectorType) or any(type_.get_scalable_dims()):
+        raise Unsupported(f"type {type_}")
+    if not 0 < type_.element_count() <= _MOST_LANES:
+        raise Unsupported(f"size of {type_}")
+    return type_.get_shape()
+
+
+def lanes_of(shape: Sequence[int], make: Callable[[tuple[int, ...]], str]) -> Vector:
+    return np.array([make(at) for at in np.ndindex(*shape)], object).reshape(shape)
+
+
 @dataclass(frozen=True)
 class View:
     """A memref. The offset and strides count elements, so `base` stays the allocation's start."""
@@ -72,9 +110,22 @@ class View:
     offset: Index
     sizes: tuple[Index, ...]
     strides: tuple[Index, ...]
+    lanes: tuple[int, ...] | None = None  # the shape of its elements, if they are vectors
+    array: Array | None = None  # its names, if its indices must keep to its sizes
+    # For a view of another memref: where in that an element lies.
+    in_source: Callable[[Sequence[Index]], Sequence[tuple[View, Sequence[Index]]]] | None = None
+
+    @property
+    def bytes(self) -> int:
+        """Of an element. A vector is padded to a power of two."""
+        return self.element.size << (math.prod(self.lanes or ()) - 1).bit_length()
+
+    def without_shape(self) -> View:
+        """Only its buffer bounds this one."""
+        return replace(self, array=None, in_source=None)
 
 
-Value = str | View
+Value = str | View | Vector
 Handler = Callable[["Emitter", Any], Value | Sequence[Value] | None]
 _H = TypeVar("_H", bound=Handler)
 
@@ -97,7 +148,13 @@ class Unit:
     files: dict[str, int] = field(default_factory=dict)
     declarations: list[str] = field(default_factory=list)
     symbols: dict[Operation, str] = field(default_factory=dict)
-    names: set[str] = field(default_factory=lambda: {"malloc", "free", "WARP_SZ"})
+    names: set[str] = field(default_factory=lambda: {"malloc", "free", "vprintf", "WARP_SZ"})
+    arrays: dict[Array, int] = field(default_factory=dict)  # numbered as they are met
+    functions: set[str] = field(default_factory=set)  # the CUDA C++ of those that are called
+
+    def declare(self, text: str) -> None:
+        if text not in self.declarations:
+            self.declarations.append(text)
 
     def unique_name(self, wanted: str) -> str:
         stem = re.sub(r"[^A-Za-z0-9_]", "_", wanted)
@@ -116,6 +173,7 @@ class Emitter:
         self.values: dict[SSAValue, Value] = {}
         self.constants: dict[str, int] = {}  # by register
         self.variables: list[str] = []
+        self.masks: dict[Operation, Vector] = {}  # of the ops inside a `vector.mask`
         self.callers: list[Operation] = []  # the functions being inlined
         self._handlers = handlers
         self._lines: list[str] = []
@@ -126,9 +184,23 @@ class Emitter:
         with self.at(op):
             if op.name not in self._handlers:
                 raise Unsupported(f"operation '{op.name}'")
-            results = self._handlers[op.name](self, op) or ()
-            values = [results] if isinstance(results, str | View) else results
-            self.values.update(zip(op.results, values, strict=True))
+            try:
+                results = self._handlers[op.name](self, op)
+                values = [results] if isinstance(results, str | View | np.ndarray) else results
+                self.values.update(zip(op.results, values or (), strict=True))
+                for result in op.results:
+                    self._check_shape(result)
+            except (ValueError, LookupError, TypeError, AssertionError):
+                # Verifiers check much less than MLIR's own do.
+                raise error_at(
+                    op, f"'{op.name}' op: its operands, types or attributes disagree"
+                ) from None
+
+    def _check_shape(self, value: SSAValue) -> None:
+        found = self.values[value]
+        is_vector = isinstance(value.type, VectorType)
+        if getattr(found, "shape", None) != (shape_of(value.type) if is_vector else None):
+            raise ValueError(value.type)
 
     @contextmanager
     def at(self, op: Operation) -> Iterator[None]:
@@ -142,19 +214,46 @@ class Emitter:
             yield
         except Unsupported as error:
             within = "" if op.name in str(error) else f" in '{op.name}'"
-            raise error_at(op, f"unsupported {error}{within}") from None
+            raise error_at(op, refusal(f"{error}{within}")) from None
         self._place = outer
 
     def scalar(self, value: SSAValue) -> str:
         register = self.values[value]
-        if isinstance(register, View):
+        if not isinstance(register, str):
             raise Unsupported(f"type {value.type}")
         return register
 
     def view(self, value: SSAValue) -> View:
         view = self.values[value]
-        assert isinstance(view, View)
-        return view
+        assert isinstance(view, View) and isinstance(value.type, MemRefType)
+        if 0 in value.type.get_shape():  # MLIR's way to leave a size to the launch
+            return replace(view, array=None)
+        return replace(view, array=Array(value.name_hint or "memref", str(value.type.element_type)))
+
+    def vector(self, value: SSAValue) -> Vector:
+        lanes = self.values[value]
+        if not isinstance(lanes, np.ndarray):
+            raise Unsupported(f"type {value.type}")
+        return lanes
+
+    def in_register(self, index: Index) -> str:
+        if isinstance(index, str):
+            return index
+        register = self.compute("b64", "mov.b64", index)
+        self.constants[register] = index
+        return register
+
+    def both(self, first: str, second: str) -> str:
+        """Of two predicates. An empty one always holds."""
+        return (
+            self.compute("pred", "and.pred", first, second) if first and second else first or second
+        )
+
+    def call(self, function: str, arguments: Sequence[str], kind: str = "") -> str:
+        """`kind` is that of the result, if there is one."""
+        result = kind and self.register(kind)
+        self.emit("call", *[f"({result})"] * bool(kind), function, f"({', '.join(arguments)})")
+        return result
 
     def index(self, value: SSAValue) -> Index:
         register = self.scalar(value)
@@ -174,10 +273,11 @@ class Emitter:
     def mark(self, label: str) -> None:
         self._lines.append(f"{label}:")
 
-    def emit(self, opcode: str, *operands: Index) -> None:
+    def emit(self, opcode: str, *operands: Index, when: str = "") -> None:
         if self._place != self._written_place:
             self._lines.append(f"\t{self._place}")
             self._written_place = self._place
+        opcode = f"@{when} {opcode}" if when else opcode
         self._lines.append(f"\t{opcode} {', '.join(map(str, operands))}".rstrip() + ";")
 
     def compute(self, kind: str, opcode: str, *operands: Index) -> str:

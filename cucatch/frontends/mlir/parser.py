@@ -4,90 +4,93 @@ from __future__ import annotations
 
 import bisect
 import re
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
 
 from xdsl.context import Context
-from xdsl.dialects import get_all_dialects, gpu
+from xdsl.dialects import gpu, memref, scf
 from xdsl.dialects.builtin import (
     FileLineColLoc,
+    IndexType,
     IntAttr,
     IntegerAttr,
     LocationAttr,
-    ModuleOp,
     StringAttr,
-    UnknownLoc,
+    VectorType,
 )
-from xdsl.ir import Attribute, AttributeInvT, Operation, Region, SSAValue
+from xdsl.ir import Attribute, AttributeInvT, Operation, SSAValue
+from xdsl.ir.affine import AffineMap, AffineSet
+from xdsl.irdl import IRDLOperation
 from xdsl.parser import ForwardDeclaredValue, Parser, UnresolvedOperand
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from cucatch.analysis.locations import file_location
-from cucatch.dialects.ptx import PTX
-from cucatch.dialects.state import CUCATCH
-from cucatch.errors import InputError
-from cucatch.frontends.mlir import custom_syntax
+from cucatch.frontends.mlir import custom_syntax, dialect_syntax, missing_ops
+from cucatch.frontends.mlir.affine_syntax import SemiAffineParser
 
 _ADDRESS_SPACES = {"global": 1, "workgroup": 3, "constant": 4, "private": 5}
-_LOCATION_ALIAS = re.compile(r"^\s*(#[\w$.]+)\s*=\s*(?=loc\b)", re.M)
-_HOST_OPS = {
-    f"gpu.{name}"
-    for name in (
-        *("launch", "launch_func", "alloc", "dealloc", "memcpy", "memset", "wait"),
-        *("host_register", "host_unregister", "set_default_device"),
-    )
-}
+_ALIAS = re.compile(r"^\s*([#!][\w$.]+)\s*=\s*", re.M)
+# The attributes that are one word, which is kept as a string.
+_WORD_ATTRIBUTE = re.compile(r"#(gpu<(?:all_reduce_op|shuffle_mode)|index<cmp_predicate)\s+(\w+)>")
+# xDSL refuses a property that it does not know, so these become attributes. Any other may change
+# what its op means.
+_UNKNOWN_PROPERTIES = (
+    *("known_block_size", "known_grid_size", "roundingmode"),
+    *("upper_bound", "alignment", "nontemporal", "no_inline", "fastmath", "overflowFlags"),
+    *("arg_attrs", "res_attrs", "workgroup_attrib_attrs", "private_attrib_attrs"),
+)
 # xDSL's op and attribute constructors check what they are given with these.
-_REJECTIONS = (DiagnosticException, ValueError, AssertionError, LookupError, NotImplementedError)
+REJECTIONS = (DiagnosticException, ValueError, AssertionError, LookupError, NotImplementedError)
 
 
-def standard_context() -> Context:
-    """A context with cucatch's dialects and xDSL's own, which are loaded on first use."""
-    context = Context()
-    context.load_dialect(PTX)
-    context.load_dialect(CUCATCH)
-    for name, load in get_all_dialects().items():
-        context.register_dialect(name, load)
-    return context
+class _Aliases(dict[str, Attribute]):
+    """An alias that has not been met is read at its first use."""
+
+    def __init__(self, read: Callable[[str], Attribute | None]) -> None:
+        self._read = read
+
+    def __contains__(self, name: Any) -> bool:
+        if not super().__contains__(name) and (value := self._read(name)) is not None:
+            self[name] = value
+        return super().__contains__(name)
 
 
-def parse_module(context: Context, text: str, name: str, *, skip_host: bool = False) -> ModuleOp:
-    """Ops whose `loc(...)` names no file get their place in `text`. Nothing is verified.
+class LocatingParser(Parser):
+    """Also reads what MLIR 21 prints and xDSL does not know, in the ops that kernels use."""
 
-    With `skip_host`, a function that drives the GPU loses its body, which xDSL cannot parse.
-    """
-    parser = None
-    try:
-        parser = _LocatingParser(context, text, name, skip_host)
-        module = parser.parse_module()
-    except ParseError as error:
-        message, position = error.msg, parser.blame(error) if parser else error.span.start
-    except (RecursionError, *_REJECTIONS) as error:
-        message = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
-        position = parser.starts[-1] if parser and parser.starts else parser.pos if parser else 0
-    else:
-        if isinstance(module.location, UnknownLoc):  # it is implicit
-            module.location = FileLineColLoc(StringAttr(name), IntAttr(1), IntAttr(1))
-        return module
-    message = " ".join(message.split()) or "this operation is malformed"
-    raise InputError(message, name, text.count("\n", 0, position) + 1)
-
-
-class _LocatingParser(Parser):
-    """Also reads MLIR's usual syntax for the `gpu` ops, which xDSL knows only in generic form."""
-
-    def __init__(self, context: Context, text: str, name: str, skip_host: bool) -> None:
+    def __init__(self, context: Context, text: str, name: str) -> None:
         super().__init__(context, text, name)
-        self._skip_host = skip_host
-        self._location_aliases = {m[1]: m.end() for m in _LOCATION_ALIAS.finditer(text)}
+        self._unread = {match[1]: match.end() for match in _ALIAS.finditer(text)}
         self._locations: dict[str, LocationAttr] = {}
         self.starts: list[int] = []  # of the ops being parsed, innermost last
+        self.names: list[str] = []  # likewise, once they are known
+        self.generic_atomics: list[memref.AtomicRMWOp] = []
+        self.is_from_mlir = False  # some kernel is marked as MLIR marks it, and xDSL does not
         self._file = StringAttr(name)
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._bare_name = False
         self._first_uses: dict[str, int] = {}
+
+    def parse_operation_at(self, position: int) -> Operation:
+        """One op that uses no value from outside it. The aliases that it uses are read too."""
+        if not isinstance(self.attribute_aliases, _Aliases):
+            self.attribute_aliases = _Aliases(self._read_alias)
+        self._resume_from(position)
+        op = self.parse_operation()
+        if undefined := list(self.forward_ssa_references):
+            listed = ", ".join(f"%{name}" for name in undefined)
+            self.raise_error(
+                f"values used but not defined: [{listed}]", self._first_uses[undefined[0]]
+            )
+        return op
+
+    def location_at(self, position: int) -> FileLineColLoc:
+        line = bisect.bisect(self._line_starts, position)
+        column = position - self._line_starts[line - 1] + 1
+        return FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
 
     def blame(self, error: ParseError) -> int:
         """xDSL points at the token after a faulty op, or at the end for an undefined value."""
@@ -119,32 +122,57 @@ class _LocatingParser(Parser):
         self.starts.append(self.pos)
         op = super().parse_operation()
         start = self.starts.pop()
+        self.names.pop()
         if file_location(op) is None:
-            line = bisect.bisect(self._line_starts, start)
-            column = start - self._line_starts[line - 1] + 1
-            op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+            op.location = self.location_at(start)
         if isinstance(op, gpu.FuncOp):
             custom_syntax.attributions_to_allocas(op)
+        elif isinstance(op, scf.IndexSwitchOp) and op.regions:
+            dialect_syntax.ended(op.regions[0], scf.YieldOp)
+        elif op.name in missing_ops.ON_VECTORS and op.operands:
+            if isinstance(op.operands[0].type, VectorType):
+                op.__class__ = missing_ops.ON_VECTORS[op.name]
         return op
 
-    def parse_optional_region(
-        self, arguments: Sequence[Parser.Argument] | None = None
-    ) -> Region | None:
-        start, text = self.pos, self.lexer.input.content
-        if self._skip_host and self.starts and text.startswith("func.func", self.starts[-1]):
-            if _HOST_OPS.intersection(custom_syntax.skip_group(self, "{", "}")):
-                return None
-            self._resume_from(start)
-        return super().parse_optional_region(arguments)
+    def parse_optional_argument(self, expect_type: bool = True) -> Any:
+        argument = super().parse_optional_argument(expect_type)
+        if argument is not None and not expect_type:
+            self.parse_optional_location()  # of a loop's counter
+        return argument
+
+    def _parse_generic_operation(self, op_type: type[Operation]) -> Operation:
+        op = super()._parse_generic_operation(op_type)
+        known = op.get_irdl_definition().properties if isinstance(op, IRDLOperation) else None
+        for key in _UNKNOWN_PROPERTIES:
+            if key in op.properties and known is not None and key not in known:
+                op.attributes[key] = op.properties.pop(key)
+        if isinstance(op, memref.AtomicRMWOp):
+            self.generic_atomics.append(op)
+        if isinstance(op, gpu.FuncOp) and "gpu.kernel" in op.attributes:
+            op.properties["kernel"] = op.attributes.pop("gpu.kernel")
+            self.is_from_mlir = True
+        return op
+
+    @contextmanager
+    def _at_alias(self, name: str) -> Iterator[None]:
+        here = self.pos
+        self._resume_from(self._unread.pop(name))  # so one that refers to itself is undefined
+        yield
+        self._resume_from(here)
+
+    def _read_alias(self, name: str) -> Attribute | None:
+        if name not in self._unread:
+            return None
+        with self._at_alias(name):
+            return self.parse_attribute()
 
     def _parse_location(self) -> LocationAttr:
         """Also what `mlir-opt --mlir-print-debuginfo` prints: ranges, and aliases after use."""
         alias = self._current_token.text
-        if (definition := self._location_aliases.pop(alias, None)) is not None:
-            here = self.pos
-            self._resume_from(definition)
-            self._locations[alias] = self.expect(self.parse_optional_location, "expected loc(...)")
-            self._resume_from(here)
+        if alias in self._unread:
+            with self._at_alias(alias):
+                found = self.expect(self.parse_optional_location, "expected loc(...)")
+            self._locations[alias] = found
         if alias in self._locations:
             self._consume_token()
             return self._locations[alias]
@@ -156,6 +184,9 @@ class _LocatingParser(Parser):
         return location
 
     def parse_optional_attribute(self) -> Attribute | None:
+        if word := _WORD_ATTRIBUTE.match(self.lexer.input.content, self.pos):
+            self._resume_from(word.end())
+            return StringAttr(word[2])
         if self._current_token.text != "#gpu.address_space":
             return super().parse_optional_attribute()
         self._consume_token()
@@ -165,13 +196,26 @@ class _LocatingParser(Parser):
                 self.raise_error(f"unknown address space '{space}'")
         return IntegerAttr(_ADDRESS_SPACES[space], 64)
 
+    def parse_affine_map(self) -> AffineMap:
+        return SemiAffineParser(self._parser_state).parse_affine_map()
+
+    def parse_affine_set(self) -> AffineSet:
+        return SemiAffineParser(self._parser_state).parse_affine_set()
+
+    def parse_affine_map_of_ssa_ids(self) -> tuple[AffineMap, Sequence[SSAValue[IndexType]]]:
+        found, operands = SemiAffineParser(self._parser_state).parse_indices()
+        self.parse_optional_attr_dict()
+        return found, [self.resolve_operand(operand, IndexType()) for operand in operands]
+
     def _parse_op_result_list(self) -> list[tuple[Span, int]]:
         results = super()._parse_op_result_list()
         self._bare_name = self._current_token.kind == MLIRTokenKind.BARE_IDENT
         return results
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
-        op_type = super()._get_op_by_name(name)
+        self.names.append(name)
+        op_type = missing_ops.OPS.get(name) or super()._get_op_by_name(name)
+        self.names[-1] = op_type.name
         if self._bare_name and op_type.name in custom_syntax.PARSERS:
             return cast(type[Operation], custom_syntax.Syntax(op_type))
         return op_type

@@ -1,17 +1,28 @@
-"""Translates `arith` and `math`."""
+"""Arithmetic on registers, for each of MLIR's scalar types."""
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr
+import numpy as np
+from xdsl.dialects.builtin import VectorType
 from xdsl.ir import Operation, SSAValue
 
-from cucatch.frontends.mlir.emitter import Emitter, Handlers, Scalar, Unsupported
+from cucatch.frontends.mlir.emitter import (
+    Emitter,
+    Handler,
+    Index,
+    Scalar,
+    Unsupported,
+    Value,
+    shape_of,
+)
 
-HANDLERS = Handlers()
+HALF = Scalar(16, floating=True)
 
 # The PTX opcode up to its width, whose last letter says how narrow operands are extended.
 _INTEGER = {
@@ -30,6 +41,7 @@ _INTEGER = {
 }
 _BITWISE = {"arith.andi": "and", "arith.ori": "or", "arith.xori": "xor"}
 _SHIFTS = {"arith.shli": "shl.b", "arith.shrsi": "shr.s", "arith.shrui": "shr.u"}
+_DIVISIONS = ("arith.floordivsi", "arith.ceildivsi", "arith.ceildivui")
 # An explicit .rn keeps ptxas from fusing a multiply with an add.
 _FLOAT = {
     "arith.addf": "add.rn",
@@ -42,52 +54,65 @@ _FLOAT = {
     "math.absf": "abs",
     "math.sqrt": "sqrt.rn",
     "math.fma": "fma.rn",
+    "vector.fma": "fma.rn",
 }
-_ROUNDINGS = {"math.floor": "rmi", "math.ceil": "rpi", "math.trunc": "rzi", "math.roundeven": "rni"}
-# A factor for the operand, the instruction, and a factor for its result.
-_APPROXIMATE = {
-    "math.exp": (math.log2(math.e), "ex2", 1.0),
-    "math.exp2": (1.0, "ex2", 1.0),
-    "math.log": (1.0, "lg2", math.log(2)),
-    "math.log2": (1.0, "lg2", 1.0),
-    "math.log10": (1.0, "lg2", math.log10(2)),
-    "math.sin": (1.0, "sin", 1.0),
-    "math.cos": (1.0, "cos", 1.0),
-    "math.tanh": (1.0, "tanh", 1.0),
-}
+_OR_NAN = {"arith.maximumf": "max", "arith.minimumf": "min"}
+OPERATIONS = (*_INTEGER, *_BITWISE, *_SHIFTS, *_DIVISIONS, *_FLOAT, *_OR_NAN)
+
 _INTEGER_PREDICATES = (
-    "eq.s",
-    "ne.s",
-    "lt.s",
-    "le.s",
-    "gt.s",
-    "ge.s",
-    "lt.u",
-    "le.u",
-    "gt.u",
-    "ge.u",
+    *("eq.s", "ne.s", "lt.s", "le.s", "gt.s", "ge.s"),
+    *("lt.u", "le.u", "gt.u", "ge.u"),
 )
-_FLOAT_PREDICATES = (
-    *("", "eq", "gt", "ge", "lt", "le", "ne", "num"),
-    *("equ", "gtu", "geu", "ltu", "leu", "neu", "nan", ""),
-)
+UNSIGNED_LESS = _INTEGER_PREDICATES.index("lt.u")
 
 
-def load(out: Emitter, space: str, scalar: Scalar, address: str) -> str:
-    opcode = ".".join(filter(None, ("ld", space, memory_type(scalar))))
-    if scalar == Scalar(16, floating=True):
-        return out.compute("f32", "cvt.f32.f16", out.compute("b16", opcode, address))
+def elementwise(handler: Callable[[Emitter, Any], Value | Sequence[Value]]) -> Handler:
+    """Lets a handler of scalars take vectors too, by giving it one lane of each at a time."""
+
+    @functools.wraps(handler)
+    def each_lane(out: Emitter, op: Operation) -> Value | Sequence[Value]:
+        if not isinstance(type_ := op.results[0].type, VectorType):
+            return handler(out, op)
+        shape = shape_of(type_)
+        given = {v: out.vector(v) for v in op.operands if isinstance(v.type, VectorType)}
+        results = [np.empty(shape, object) for _ in op.results]
+        for at in np.ndindex(*shape):
+            out.values.update((value, lanes[at]) for value, lanes in given.items())
+            found = handler(out, op)
+            for result, lane in zip(
+                results, found if isinstance(found, list) else [found], strict=True
+            ):
+                result[at] = lane
+        out.values.update(given)
+        return results
+
+    return each_lane
+
+
+def opcode(*parts: str) -> str:
+    return ".".join(filter(None, parts))
+
+
+def load(out: Emitter, space: str, scalar: Scalar, address: str, when: str = "") -> str:
+    """Gives zero unless the predicate `when` holds."""
+    is_packed = scalar.floating and scalar.bits == 16
+    kind = "b16" if is_packed else "b32" if scalar.bits == 1 else scalar.kind
+    zero = float_literal(0, scalar.width) if kind.startswith("f") else 0
+    register = out.compute(kind, f"mov.{kind}", zero) if when else out.register(kind)
+    out.emit(opcode("ld", space, memory_type(scalar)), register, address, when=when)
     if scalar.bits == 1:
-        return _narrow(out, out.compute("b32", opcode, address), scalar)
-    return out.compute(scalar.kind, opcode, address)
+        return narrow(out, register, scalar)
+    return from_bits(out, scalar, register) if is_packed else register
 
 
-def store(out: Emitter, space: str, scalar: Scalar, address: str, register: str) -> None:
-    if scalar == Scalar(16, floating=True):
-        register = out.compute("b16", "cvt.rn.f16.f32", register)
+def store(
+    out: Emitter, space: str, scalar: Scalar, address: str, register: str, when: str = ""
+) -> None:
+    if scalar.floating and scalar.bits == 16:
+        register = to_bits(out, scalar, register)
     elif scalar.bits == 1:
         register = out.compute("b32", "selp.b32", 1, 0, register)
-    out.emit(".".join(filter(None, ("st", space, memory_type(scalar)))), address, register)
+    out.emit(opcode("st", space, memory_type(scalar)), address, register, when=when)
 
 
 def memory_type(scalar: Scalar) -> str:
@@ -96,7 +121,33 @@ def memory_type(scalar: Scalar) -> str:
     return f"{'s' if scalar.bits in (8, 16) else 'u'}{scalar.size * 8}"
 
 
-def select(out: Emitter, kind: str, condition: str, if_true: str | int, if_false: str | int) -> str:
+def to_bits(out: Emitter, scalar: Scalar, register: str) -> str:
+    """A value of 16 bits or more, in a register of just its own width."""
+    if scalar.bits > 16:
+        return out.compute(f"b{scalar.bits}", f"mov.b{scalar.bits}", register)
+    if scalar == HALF:
+        return out.compute("b16", "cvt.rn.f16.f32", register)
+    if scalar.floating:
+        register = out.compute("b32", "shr.u32", out.compute("b32", "mov.b32", register), 16)
+    return out.compute("b16", "cvt.u16.u32", register)
+
+
+def from_bits(out: Emitter, scalar: Scalar, bits: str) -> str:
+    if scalar.bits > 16:
+        return out.compute(scalar.kind, f"mov.b{scalar.bits}", bits)
+    if scalar == HALF:
+        return out.compute("f32", "cvt.f32.f16", bits)
+    word = out.compute("b32", "cvt.s32.s16", bits)
+    if not scalar.floating:
+        return word
+    return out.compute("f32", "mov.b32", out.compute("b32", "shl.b32", word, 16))
+
+
+def bitcast(out: Emitter, register: str, source: Scalar, target: Scalar) -> str:
+    return register if source == target else from_bits(out, target, to_bits(out, source, register))
+
+
+def select(out: Emitter, kind: str, condition: str, if_true: Index, if_false: Index) -> str:
     if kind != "pred":
         return out.compute(kind, f"selp.{kind}", if_true, if_false, condition)
     differs = out.compute(kind, "xor.pred", if_true, if_false)
@@ -107,242 +158,150 @@ def select(out: Emitter, kind: str, condition: str, if_true: str | int, if_false
 
 def equals(out: Emitter, value: SSAValue, number: int) -> str:
     scalar = Scalar.of(value.type)
-    register = _extended(out, value, signed=False)
+    register = extended(out, out.scalar(value), scalar, signed=False)
     return out.compute("pred", f"setp.eq.u{scalar.width}", register, number % (1 << scalar.bits))
 
 
-def _result(op: Operation) -> Scalar:
-    return Scalar.of(op.results[0].type)
-
-
-def _extended(out: Emitter, value: SSAValue, signed: bool) -> str:
+def extended(out: Emitter, register: str, scalar: Scalar, signed: bool) -> str:
     """An integer in a register of 32 or 64 bits."""
-    register, bits = out.scalar(value), Scalar.of(value.type).bits
-    if bits == 1:
+    if scalar.bits == 1:
         return out.compute("b32", "selp.b32", -1 if signed else 1, 0, register)
-    if bits < 32 and not signed:
-        return out.compute("b32", "and.b32", register, (1 << bits) - 1)
+    if scalar.bits < 32 and not signed:
+        return out.compute("b32", "and.b32", register, (1 << scalar.bits) - 1)
     return register
 
 
-def _narrow(out: Emitter, register: str, scalar: Scalar) -> str:
+def narrow(out: Emitter, register: str, scalar: Scalar) -> str:
     """Round or wrap a result that was computed at `scalar.width`."""
     if scalar.bits == 1:
         return out.compute("pred", "setp.ne.b32", out.compute("b32", "and.b32", register, 1), 0)
     if scalar.bits >= 32:
         return register
+    if scalar == HALF:
+        return from_bits(out, scalar, to_bits(out, scalar, register))
     if scalar.floating:
-        return out.compute("f32", "cvt.f32.f16", out.compute("b16", "cvt.rn.f16.f32", register))
+        return _round_to_bf16(out, register)
     return out.compute("b32", "bfe.s32", register, 0, scalar.bits)
 
 
-def _float_literal(value: float, width: int = 32) -> str:
+def _round_to_bf16(out: Emitter, register: str) -> str:
+    """To the nearest, and on a tie to the even one. Only sm_80 has an instruction for it."""
+    bits = out.compute("b32", "mov.b32", register)
+    half = out.compute("b32", "add.s32", out.compute("b32", "bfe.u32", bits, 16, 1), 0x7FFF)
+    rounded = out.compute("b32", "and.b32", out.compute("b32", "add.s32", bits, half), 0xFFFF0000)
+    is_nan = out.compute("pred", "setp.nan.f32", register, register)
+    return out.compute("f32", "mov.b32", select(out, "b32", is_nan, 0x7FC00000, rounded))
+
+
+def resize(out: Emitter, register: str, source: Scalar, target: Scalar, signed: bool) -> str:
+    letter, register = "s" if signed else "u", extended(out, register, source, signed)
+    if source.width != target.width:
+        conversion = f"cvt.{letter}{target.width}.{letter}{source.width}"
+        register = out.compute(f"b{target.width}", conversion, register)
+    return narrow(out, register, target)
+
+
+def float_literal(value: float, width: int = 32) -> str:
     prefix, code = ("0f", ">f") if width == 32 else ("0d", ">d")
     return prefix + struct.pack(code, value).hex().upper()
 
 
-def _truth(out: Emitter, value: bool) -> str:
+def truth(out: Emitter, value: bool) -> str:
     return out.compute("pred", "setp.ne.b32", out.compute("b32", "mov.b32", int(value)), 0)
 
 
-@HANDLERS.add("arith.constant")
-def _constant(out: Emitter, op: arith.ConstantOp) -> str:
-    scalar = _result(op)
-    if isinstance(op.value, FloatAttr):
-        literal = _float_literal(op.value.value.data, scalar.width)
-        return _narrow(out, out.compute(scalar.kind, f"mov.{scalar.kind}", literal), scalar)
-    assert isinstance(op.value, IntegerAttr)
+def constant(out: Emitter, scalar: Scalar, value: float) -> str:
+    if scalar.floating:
+        literal = float_literal(value, scalar.width)
+        return narrow(out, out.compute(scalar.kind, f"mov.{scalar.kind}", literal), scalar)
     if scalar.bits == 1:
-        return _truth(out, bool(op.value.value.data))
+        return truth(out, bool(value))
     half = 1 << scalar.bits - 1
-    number = (op.value.value.data + half) % (2 * half) - half
+    number = (int(value) + half) % (2 * half) - half
     register = out.compute(scalar.kind, f"mov.{scalar.kind}", number)
     out.constants[register] = number
     return register
 
 
-@HANDLERS.add(*_INTEGER)
-def _integer(out: Emitter, op: Operation) -> str:
-    scalar, opcode = _result(op), _INTEGER[op.name]
-    operands = [_extended(out, value, opcode.endswith("s")) for value in op.operands]
-    return _narrow(
-        out, out.compute(f"b{scalar.width}", f"{opcode}{scalar.width}", *operands), scalar
-    )
+def apply(out: Emitter, name: str, scalar: Scalar, *operands: str) -> str:
+    """One of `OPERATIONS`."""
+    kind, width = scalar.kind, scalar.width
+    if scalar.floating != (name in _FLOAT or name in _OR_NAN):
+        raise Unsupported(f"use of '{name}' on this type")
+    if name in _BITWISE:
+        return out.compute(kind, f"{_BITWISE[name]}.{kind}", *operands)
+    if name in _OR_NAN:
+        extreme = out.compute(kind, f"{_OR_NAN[name]}.{kind}", *operands)
+        unordered = out.compute("pred", f"setp.nan.{kind}", *operands)
+        nan = out.compute(kind, f"mov.{kind}", float_literal(math.nan, width))
+        return select(out, kind, unordered, nan, extreme)
+    if name in _FLOAT:
+        result = out.compute(kind, f"{_FLOAT[name]}.{kind}", *operands)
+    elif name in _SHIFTS:
+        result = _shift(out, _SHIFTS[name], scalar, *operands)
+    elif name in _DIVISIONS:
+        result = _rounding_division(out, name, scalar, *operands)
+    else:
+        wide = [extended(out, value, scalar, _INTEGER[name].endswith("s")) for value in operands]
+        result = out.compute(f"b{width}", f"{_INTEGER[name]}{width}", *wide)
+    return narrow(out, result, scalar)
 
 
-@HANDLERS.add(*_BITWISE)
-def _bitwise(out: Emitter, op: Operation) -> str:
-    kind = _result(op).kind
-    return out.compute(kind, f"{_BITWISE[op.name]}.{kind}", *map(out.scalar, op.operands))
-
-
-@HANDLERS.add(*_SHIFTS)
-def _shift(out: Emitter, op: Operation) -> str:
-    scalar, opcode = _result(op), _SHIFTS[op.name]
-    value = _extended(out, op.operands[0], opcode.endswith("s"))
-    amount: int | str = _extended(out, op.operands[1], signed=False)
-    if isinstance(known := out.index(op.operands[1]), int):
-        amount = known & 0xFF
+def _shift(out: Emitter, instruction: str, scalar: Scalar, value: str, by: str) -> str:
+    amount: Index = extended(out, by, scalar, signed=False)
+    if by in out.constants:
+        amount = out.constants[by] & 0xFF
     elif scalar.width == 64:
         amount = out.compute("b32", "cvt.u32.u64", amount)
-    shifted = out.compute(f"b{scalar.width}", f"{opcode}{scalar.width}", value, amount)
-    return _narrow(out, shifted, scalar)
+    value = extended(out, value, scalar, instruction.endswith("s"))
+    return out.compute(f"b{scalar.width}", f"{instruction}{scalar.width}", value, amount)
 
 
-@HANDLERS.add("arith.floordivsi", "arith.ceildivsi", "arith.ceildivui")
-def _rounding_division(out: Emitter, op: Operation) -> str:
-    scalar, signed, up = _result(op), op.name.endswith("si"), "ceil" in op.name
+def _rounding_division(out: Emitter, name: str, scalar: Scalar, *operands: str) -> str:
+    signed, up = name.endswith("si"), "ceil" in name
     kind, suffix = f"b{scalar.width}", f"{'s' if signed else 'u'}{scalar.width}"
-    a, b = (_extended(out, value, signed) for value in op.operands)
+    a, b = (extended(out, value, scalar, signed) for value in operands)
     quotient = out.compute(kind, f"div.{suffix}", a, b)
     adjust = out.compute("pred", f"setp.ne.{suffix}", out.compute(kind, f"rem.{suffix}", a, b), 0)
     if signed:  # division rounded towards zero, which is wrong for one sign of the quotient
         sign = out.compute(kind, f"xor.{kind}", a, b)
-        wrong = out.compute("pred", f"setp.{'ge' if up else 'lt'}.{suffix}", sign, 0)
-        adjust = out.compute("pred", "and.pred", adjust, wrong)
+        adjust = out.both(
+            adjust, out.compute("pred", f"setp.{'ge' if up else 'lt'}.{suffix}", sign, 0)
+        )
     step = select(out, kind, adjust, 1 if up else -1, 0)
-    return _narrow(out, out.compute(kind, f"add.{suffix}", quotient, step), scalar)
+    return out.compute(kind, f"add.{suffix}", quotient, step)
 
 
-@HANDLERS.add("math.ctpop", "math.ctlz")
-def _count_bits(out: Emitter, op: Operation) -> str:
-    scalar, opcode = _result(op), "popc" if op.name == "math.ctpop" else "clz"
-    count = out.compute("b32", f"{opcode}.b{scalar.width}", _extended(out, op.operands[0], False))
-    if opcode == "clz" and scalar.bits < 32:
-        count = out.compute("b32", "sub.s32", count, 32 - scalar.bits)
-    return (
-        out.compute("b64", "cvt.u64.u32", count)
-        if scalar.bits == 64
-        else _narrow(out, count, scalar)
-    )
+def combine(out: Emitter, kind: str, scalar: Scalar, a: str, b: str) -> str:
+    """`kind` is that of a reduction, such as "add" or "maxsi"."""
+    if kind in ("min", "max"):  # as xDSL calls them
+        kind += "imumf" if scalar.floating else "si"
+    names = (f"arith.{kind}", f"arith.{kind}{'f' if scalar.floating else 'i'}")
+    if (name := next((name for name in names if name in OPERATIONS), None)) is None:
+        raise Unsupported(f"reduction '{kind}' of this type")
+    return apply(out, name, scalar, a, b)
 
 
-@HANDLERS.add(*_FLOAT)
-def _float(out: Emitter, op: Operation) -> str:
-    scalar = _result(op)
-    opcode = f"{_FLOAT[op.name]}.{scalar.kind}"
-    return _narrow(out, out.compute(scalar.kind, opcode, *map(out.scalar, op.operands)), scalar)
+def neutral(out: Emitter, kind: str, scalar: Scalar) -> str:
+    """The value that leaves a reduction as it is."""
+    half = 1 << scalar.bits - 1
+    values = {"add": -0.0, "mul": 1, "and": -1, "minui": -1, "minsi": half - 1, "maxsi": -half}
+    values |= {
+        "minimumf": math.inf,
+        "maximumf": -math.inf,
+        "minnumf": math.nan,
+        "maxnumf": math.nan,
+    }
+    return constant(out, scalar, values.get(kind, 0))
 
 
-@HANDLERS.add("arith.maximumf", "arith.minimumf")
-def _extreme_or_nan(out: Emitter, op: Operation) -> str:
-    scalar, operands = _result(op), [out.scalar(value) for value in op.operands]
-    opcode = "max" if op.name == "arith.maximumf" else "min"
-    extreme = out.compute(scalar.kind, f"{opcode}.{scalar.kind}", *operands)
-    unordered = out.compute("pred", f"setp.nan.{scalar.kind}", *operands)
-    return select(out, scalar.kind, unordered, _float_literal(math.nan, scalar.width), extreme)
+def compare_integers(out: Emitter, number: int, scalar: Scalar, *operands: str) -> str:
+    test = predicate(_INTEGER_PREDICATES, number)
+    wide = [extended(out, value, scalar, test.endswith("s")) for value in operands]
+    return out.compute("pred", f"setp.{test}{scalar.width}", *wide)
 
 
-@HANDLERS.add("math.copysign")
-def _copy_sign(out: Emitter, op: Operation) -> str:
-    kind = _result(op).kind
-    return out.compute(kind, f"copysign.{kind}", *map(out.scalar, reversed(op.operands)))
-
-
-@HANDLERS.add("math.rsqrt")
-def _reciprocal_root(out: Emitter, op: Operation) -> str:
-    scalar = _result(op)
-    root = out.compute(scalar.kind, f"sqrt.rn.{scalar.kind}", out.scalar(op.operands[0]))
-    return _narrow(out, out.compute(scalar.kind, f"rcp.rn.{scalar.kind}", root), scalar)
-
-
-@HANDLERS.add(*_ROUNDINGS)
-def _round(out: Emitter, op: Operation) -> str:
-    kind = _result(op).kind
-    return out.compute(kind, f"cvt.{_ROUNDINGS[op.name]}.{kind}.{kind}", out.scalar(op.operands[0]))
-
-
-@HANDLERS.add(*_APPROXIMATE)
-def _approximate(out: Emitter, op: Operation) -> str:
-    def scaled(register: str, factor: float) -> str:
-        if factor == 1:
-            return register
-        return out.compute("f32", "mul.rn.f32", register, _float_literal(factor))
-
-    scalar = _result(op)
-    if scalar.bits == 64:
-        raise Unsupported("type f64")  # the hardware has these only in single precision
-    before, opcode, after = _APPROXIMATE[op.name]
-    result = out.compute("f32", f"{opcode}.approx.f32", scaled(out.scalar(op.operands[0]), before))
-    return _narrow(out, scaled(result, after), scalar)
-
-
-@HANDLERS.add("arith.cmpi")
-def _compare_integers(out: Emitter, op: arith.CmpiOp) -> str:
-    test = _predicate(_INTEGER_PREDICATES, op.predicate.value.data)
-    operands = [_extended(out, value, test.endswith("s")) for value in op.operands]
-    return out.compute("pred", f"setp.{test}{Scalar.of(op.lhs.type).width}", *operands)
-
-
-@HANDLERS.add("arith.cmpf")
-def _compare_floats(out: Emitter, op: arith.CmpfOp) -> str:
-    number = op.predicate.value.data
-    if not (test := _predicate(_FLOAT_PREDICATES, number)):
-        return _truth(out, number != 0)
-    kind = Scalar.of(op.lhs.type).kind
-    return out.compute("pred", f"setp.{test}.{kind}", *map(out.scalar, op.operands))
-
-
-def _predicate(tests: tuple[str, ...], number: int) -> str:
+def predicate(tests: Sequence[str], number: int) -> str:
     if not 0 <= number < len(tests):
         raise Unsupported(f"predicate {number}")
     return tests[number]
-
-
-@HANDLERS.add("arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast")
-def _resize_integer(out: Emitter, op: Operation) -> str:
-    source, scalar = Scalar.of(op.operands[0].type), _result(op)
-    letter = "u" if op.name == "arith.extui" else "s"
-    register = _extended(out, op.operands[0], letter == "s")
-    if source.width != scalar.width:
-        opcode = f"cvt.{letter}{scalar.width}.{letter}{source.width}"
-        register = out.compute(f"b{scalar.width}", opcode, register)
-    return _narrow(out, register, scalar)
-
-
-@HANDLERS.add("arith.sitofp", "arith.uitofp")
-def _to_float(out: Emitter, op: Operation) -> str:
-    source, scalar = Scalar.of(op.operands[0].type), _result(op)
-    letter = "s" if op.name == "arith.sitofp" else "u"
-    register = _extended(out, op.operands[0], letter == "s")
-    opcode = f"cvt.rn.{scalar.kind}.{letter}{source.width}"
-    return _narrow(out, out.compute(scalar.kind, opcode, register), scalar)
-
-
-@HANDLERS.add("arith.fptosi", "arith.fptoui")
-def _to_integer(out: Emitter, op: Operation) -> str:
-    source, scalar = Scalar.of(op.operands[0].type), _result(op)
-    opcode = f"cvt.rzi.{'s' if op.name == 'arith.fptosi' else 'u'}{scalar.width}.{source.kind}"
-    return _narrow(out, out.compute(f"b{scalar.width}", opcode, out.scalar(op.operands[0])), scalar)
-
-
-@HANDLERS.add("arith.extf", "arith.truncf")
-def _resize_float(out: Emitter, op: Operation) -> str:
-    source, scalar, register = (
-        Scalar.of(op.operands[0].type),
-        _result(op),
-        out.scalar(op.operands[0]),
-    )
-    if scalar.bits == 16:
-        half = out.compute("b16", f"cvt.rn.f16.{source.kind}", register)
-        return out.compute("f32", "cvt.f32.f16", half)
-    if source.width == scalar.width:
-        return register
-    opcode = "cvt.f64.f32" if scalar.bits == 64 else "cvt.rn.f32.f64"
-    return out.compute(scalar.kind, opcode, register)
-
-
-@HANDLERS.add("arith.bitcast")
-def _bitcast(out: Emitter, op: Operation) -> str:
-    source, scalar, register = (
-        Scalar.of(op.operands[0].type),
-        _result(op),
-        out.scalar(op.operands[0]),
-    )
-    if source == scalar:
-        return register
-    if scalar.bits != 16:
-        return out.compute(scalar.kind, f"mov.b{scalar.bits}", register)
-    if scalar.floating:
-        return out.compute("f32", "cvt.f32.f16", out.compute("b16", "cvt.u16.u32", register))
-    return out.compute("b32", "cvt.s32.s16", out.compute("b16", "cvt.rn.f16.f32", register))

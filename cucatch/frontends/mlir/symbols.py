@@ -13,3 +13,8 @@ def find_symbol(user: Operation, name: SymbolRefAttr) -> Operation | None:
             return found
         scope = scope.parent_op()
     return None
+
+
+def qualified(module: str, kernel: str) -> str:
+    """A PTX name that demangles to `module::kernel`."""
+    return f"_ZN{len(module)}{module}{len(kernel)}{kernel}E"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import numpy as np
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     IntegerAttr,
@@ -12,10 +13,20 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     StridedLayoutAttr,
     StringAttr,
+    VectorType,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 
-from cucatch.frontends.mlir.emitter import Emitter, Index, Scalar, Unsupported, Value, View
+from cucatch.frontends.mlir.emitter import (
+    Emitter,
+    Index,
+    Scalar,
+    Unsupported,
+    Value,
+    View,
+    lanes_of,
+    shape_of,
+)
 
 _SPACES: dict[int | str, str] = {
     0: "",
@@ -28,6 +39,22 @@ _SPACES: dict[int | str, str] = {
     "shared": "shared",
     "private": "local",
 }
+
+
+def memref_type(value: SSAValue) -> MemRefType:
+    if not isinstance(value.type, MemRefType):
+        raise Unsupported(f"type {value.type}")
+    return value.type
+
+
+def one_element(type_: MemRefType, space: str = "", base: str = "") -> View:
+    """A view of rank 0, with the elements of a type."""
+    element = type_.element_type
+    lanes = shape_of(element) if isinstance(element, VectorType) else None
+    scalar = Scalar.of_each(element)
+    if lanes is not None and (len(lanes) > 1 or scalar.bits == 1):
+        raise Unsupported(f"type {type_}")
+    return View(space, base, scalar, 0, (), (), lanes)
 
 
 def space_of(type_: MemRefType) -> str:
@@ -62,12 +89,12 @@ def make_view(
     out: Emitter, type_: MemRefType, space: str, base: str, dynamic: Iterable[Index]
 ) -> View:
     """`dynamic` gives what the type leaves open: sizes, then the offset, then strides."""
-    supply, element = iter(dynamic), Scalar.of(type_.element_type)
+    supply, view = iter(dynamic), one_element(type_, space, base)
     sizes = merge(type_.get_shape(), supply)
     if isinstance(type_.layout, NoneAttr):
-        return View(space, base, element, 0, sizes, row_major(out, sizes))
+        return replace(view, sizes=sizes, strides=row_major(out, sizes))
     offset, *strides = merge(_layout(type_), supply)
-    return View(space, base, element, offset, sizes, tuple(strides))
+    return replace(view, offset=offset, sizes=sizes, strides=tuple(strides))
 
 
 def _layout(type_: MemRefType) -> list[int | None]:
@@ -90,6 +117,8 @@ def in_space(out: Emitter, view: View, space: str) -> View:
 
 def variable(out: Emitter, type_: Attribute) -> Value:
     """Registers that can hold any value of a type."""
+    if isinstance(type_, VectorType):
+        return lanes_of(shape_of(type_), lambda _: out.register(Scalar.of_each(type_).kind))
     if not isinstance(type_, MemRefType):
         return out.register(Scalar.of(type_).kind)
 
@@ -102,8 +131,8 @@ def variable(out: Emitter, type_: Attribute) -> Value:
     else:
         layout = _layout(type_)
     offset, *strides = map(open_or, layout)
-    element = Scalar.of(type_.element_type)
-    return View(space_of(type_), out.register("b64"), element, offset, sizes, tuple(strides))
+    view = one_element(type_, space_of(type_), out.register("b64"))
+    return replace(view, offset=offset, sizes=sizes, strides=tuple(strides))
 
 
 def assign(out: Emitter, targets: Sequence[Value], sources: Sequence[Value]) -> None:
@@ -117,8 +146,10 @@ def assign(out: Emitter, targets: Sequence[Value], sources: Sequence[Value]) -> 
             moves += [(to, value) for to, value in pairs if isinstance(to, str)]
         elif isinstance(target, str) and isinstance(source, str):
             moves.append((target, source))
+        elif isinstance(target, np.ndarray) and isinstance(source, np.ndarray):
+            moves += zip(target.flat, source.flat, strict=True)
         else:
-            raise Unsupported("transfer between a memref and a scalar")
+            raise Unsupported("transfer between values of different types")
     overwritten = {target for target, _ in moves}
     for position, (register, value) in enumerate(moves):
         if value in overwritten:

@@ -36,6 +36,8 @@ def _layouts() -> dict[str, int]:
         abi.Counter,
         abi.Entry,
         abi.HeapSite,
+        abi.Indexed,
+        abi.Indices,
         abi.Record,
         abi.ThreadEntry,
         abi.ThreadHeader,

@@ -1,0 +1,61 @@
+"""Affine expressions as MLIR prints them, which multiply and divide by symbols too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineExpr,
+    AffineMap,
+)
+from xdsl.parser import UnresolvedOperand
+from xdsl.parser.affine_parser import AffineParser
+from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
+
+_PRODUCTS = {
+    "*": AffineBinaryOpKind.Mul,
+    "mod": AffineBinaryOpKind.Mod,
+    "floordiv": AffineBinaryOpKind.FloorDiv,
+    "ceildiv": AffineBinaryOpKind.CeilDiv,
+}
+
+
+class SemiAffineParser(AffineParser):
+    def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
+        """Folds nothing: xDSL's own operators refuse symbols."""
+        if binop.text in _PRODUCTS:
+            return AffineBinaryOpExpr(_PRODUCTS[binop.text], lhs, rhs)
+        addend = _negated(rhs) if binop.text == "-" else rhs
+        return AffineBinaryOpExpr(AffineBinaryOpKind.Add, lhs, addend)
+
+    def _parse_primary(self, parse_optional_bare_id: Callable[[], AffineExpr | None]) -> AffineExpr:
+        if self.parse_optional_punctuation("-"):
+            return _negated(self._parse_primary(parse_optional_bare_id))
+        return super()._parse_primary(parse_optional_bare_id)
+
+    def parse_indices(self) -> tuple[AffineMap, list[UnresolvedOperand]]:
+        """`[%i + 1, symbol(%n), %pair#1]`, as a map over each value in turn."""
+        operands: list[UnresolvedOperand] = []
+
+        def value() -> AffineExpr | None:
+            self.parse_optional_keyword("symbol")  # what follows reads as a group
+            if (token := self._parse_optional_token(MLIRTokenKind.PERCENT_IDENT)) is None:
+                return None
+            is_part = self._current_token.text[1:].isdigit() and self._current_token.text[0] == "#"
+            part = int(self._consume_token().text[1:]) if is_part else 0
+            operands.append(UnresolvedOperand(token.span, part))
+            return AffineExpr.dimension(len(operands) - 1)
+
+        results = self.parse_comma_separated_list(
+            self.Delimiter.SQUARE, lambda: self._parse_affine_expr(value)
+        )
+        return AffineMap(len(operands), 0, tuple(results)), operands
+
+
+def _negated(expression: AffineExpr) -> AffineExpr:
+    if isinstance(expression, AffineConstantExpr):
+        return AffineConstantExpr(-expression.value)
+    return AffineBinaryOpExpr(AffineBinaryOpKind.Mul, expression, AffineConstantExpr(-1))
