@@ -157,5 +157,6 @@ def test_a_guard_has_no_maximum_for_ptxas_to_merge_wrongly():
       for (size_t k = 0; k < (n + 3) / 4 * 16; k += 4) *out += *(const volatile int*)(a + k);
     }
     """
-    twin = instrument(compile_source(source, "k.cu")).ptx.partition(".entry k__cucatch(")[2]
+    checked = instrument(compile_source(source, "k.cu"), "k.ptx")
+    twin = checked.ptx.partition(".entry k__cucatch(")[2]
     assert "selp.b32" in twin and not re.search(r"\b(max|min)\.s32", twin)
