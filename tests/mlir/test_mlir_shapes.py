@@ -123,7 +123,8 @@ def test_guards_and_proofs_report_just_the_indices_that_are_outside(seed):
     body += "scf.for %j = %c0 to %trips step %c1 {\n"
     for number, pair in enumerate(accesses):
         for axis, form in zip("rc", pair, strict=True):
-            body += f"%{axis}{number}0 = affine.apply affine_map<(d0, d1)[s0] -> ({form})>(%i, %j)[%s]\n"
+            mapping = f"affine_map<(d0, d1)[s0] -> ({form})>"
+            body += f"%{axis}{number}0 = affine.apply {mapping}(%i, %j)[%s]\n"
         body += f"memref.store %j, %w[%r{number}0, %c{number}0] : {view}\n"
     text = kernel("%a: memref<?x?xindex>, %n: index, %s: index, %trips: index", body + "}")
 

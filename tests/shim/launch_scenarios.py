@@ -158,5 +158,5 @@ def recursion_gets_a_larger_stack(cu, bug):
 def element_from_the_source(cu, bug):
     """out-of-bounds|kept[3], of type void*|(offset +32)"""
     address = cu.malloc(32)
-    cu.MemsetD8_v2(address, 0, 32)
+    cu.MemsetD32_v2(address, 0, 8)
     cu.launch("give_back", 3 + bug, address + 8)

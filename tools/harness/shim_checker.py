@@ -53,7 +53,7 @@ class ShimChecker(contextlib.AbstractContextManager["ShimChecker"]):
 
     def load(self, *, code: str, checked: bool = True) -> _Module:
         if checked:
-            request = worker.Request(code, "<code>", vars(self._settings), None, {}, {}, False)
+            request = worker.Request(code, "<code>", vars(self._settings), None, {}, False)
             code = worker.compile_here(request)
         with _calling() as cu:
             return _Module(cu.get("ModuleLoadData", code.encode()))

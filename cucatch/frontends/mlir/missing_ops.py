@@ -76,6 +76,10 @@ def _fastmath() -> Any:
     return opt_prop_def(arith.FastMathFlagsAttr)
 
 
+def _integer_lists(*names: str) -> dict[str, Any]:
+    return {name: prop_def(ArrayAttr[IntegerAttr]) for name in names}
+
+
 def _index() -> Any:
     return operand_def(IndexType)
 
@@ -200,7 +204,7 @@ _define(
     "vector.extract_strided_slice",
     _FROM_TO,
     **_vectors("source"),
-    **{name: prop_def(ArrayAttr[IntegerAttr]) for name in ("offsets", "sizes", "strides")},
+    **_integer_lists("offsets", "sizes", "strides"),
     result=result_def(VectorType),
     irdl_options=(ParsePropInAttrDict(),),
 )
@@ -209,7 +213,7 @@ _define(
     "$source `,` $dest attr-dict `:` type($source) `into` type($dest)",
     **_vectors("source"),
     dest=operand_def(_SAME),
-    **{name: prop_def(ArrayAttr[IntegerAttr]) for name in ("offsets", "strides")},
+    **_integer_lists("offsets", "strides"),
     result=result_def(_SAME),
     irdl_options=(ParsePropInAttrDict(),),
 )

@@ -129,9 +129,10 @@ class LocatingParser(Parser):
             custom_syntax.attributions_to_allocas(op)
         elif isinstance(op, scf.IndexSwitchOp) and op.regions:
             dialect_syntax.ended(op.regions[0], scf.YieldOp)
-        elif op.name in missing_ops.ON_VECTORS and op.operands:
-            if isinstance(op.operands[0].type, VectorType):
-                op.__class__ = missing_ops.ON_VECTORS[op.name]
+        elif op.name in missing_ops.ON_VECTORS and any(
+            isinstance(operand.type, VectorType) for operand in op.operands[:1]
+        ):
+            op.__class__ = missing_ops.ON_VECTORS[op.name]
         return op
 
     def parse_optional_argument(self, expect_type: bool = True) -> Any:

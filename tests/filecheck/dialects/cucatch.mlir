@@ -23,6 +23,11 @@
 %remote = cucatch.map_metadata (%dynamic, %count : !cucatch.metadata, i32) -> !cucatch.metadata
 %aimed = cucatch.aim_metadata <size = 4> (%address, %read, %address : i64, !cucatch.metadata, i64) -> !cucatch.metadata
 
+// CHECK-NEXT: %element = cucatch.element <name = "x", type = "f32"> (%address, %address, %address : i64, i64, i64) -> i64
+// CHECK-NEXT: %narrow = cucatch.narrow_metadata <name = "x", type = "f32"> (%read, %address, %address : !cucatch.metadata, i64, i64) -> !cucatch.metadata
+%element = cucatch.element <name = "x", type = "f32"> (%address, %address, %address : i64, i64, i64) -> i64
+%narrow = cucatch.narrow_metadata <name = "x", type = "f32"> (%read, %address, %address : !cucatch.metadata, i64, i64) -> !cucatch.metadata
+
 // CHECK-NEXT: %tagged = cucatch.tag (%address, %static : i64, !cucatch.metadata) -> i64
 // CHECK-NEXT: %plain = cucatch.strip (%tagged : i64) -> i64
 %tagged = cucatch.tag (%address, %static : i64, !cucatch.metadata) -> i64

@@ -50,3 +50,9 @@
 %a, %n, %flag, %m = "test.op"() : () -> (i64, i32, i1, !cucatch.metadata)
 // expected-error @below {{expected one of: always safe}}
 %p = cucatch.pointer <site = 0, status = "fine"> (%a, %m : i64, !cucatch.metadata) -> !cucatch.ptr<global>
+
+// -----
+
+%a, %n, %flag, %m = "test.op"() : () -> (i64, i32, i1, !cucatch.metadata)
+// expected-error @below {{each dimension needs an index and an extent, both i64}}
+%o = cucatch.narrow_metadata <name = "x", type = "f32"> (%m, %a : !cucatch.metadata, i64) -> !cucatch.metadata

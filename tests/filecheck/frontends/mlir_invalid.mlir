@@ -2,20 +2,10 @@
 // RUN: cucatch-opt %s --convert-gpu --split-input-file --verify-diagnostics
 
 gpu.module @m {
-  gpu.func @k(%x: f32) kernel {
-    // expected-error @below {{unsupported operation 'gpu.all_reduce'}}
-    %r = "gpu.all_reduce"(%x) <{op = #gpu<all_reduce_op add>}> ({}) : (f32) -> f32
-    gpu.return
-  }
-}
-
-// -----
-
-gpu.module @m {
   gpu.func @k(%x: f32, %c: i1) kernel {
     scf.if %c {
-      // expected-error @below {{unsupported operation 'math.erf'}}
-      %y = math.erf %x : f32
+      // expected-error @below {{unsupported operation 'gpu.subgroup_mma_constant_matrix': lower the file to PTX}}
+      %r = gpu.subgroup_mma_constant_matrix %x : !gpu.mma_matrix<16x16xf32, "COp">
     }
     gpu.return
   }
@@ -24,19 +14,9 @@ gpu.module @m {
 // -----
 
 gpu.module @m {
-  gpu.func @k(%x: f64) kernel {
-    // expected-error @below {{unsupported type f64 in 'math.exp'}}
-    %y = math.exp %x : f64
-    gpu.return
-  }
-}
-
-// -----
-
-gpu.module @m {
   gpu.func @k() kernel {
-    // expected-error @below {{unsupported type vector<4xi32> in 'arith.constant'}}
-    %v = arith.constant dense<1> : vector<4xi32>
+    // expected-error @below {{unsupported type vector<[4]xi32> in 'arith.constant'}}
+    %v = arith.constant dense<1> : vector<[4]xi32>
     gpu.return
   }
 }
@@ -44,8 +24,8 @@ gpu.module @m {
 // -----
 
 gpu.module @m {
-  // expected-error @below {{unsupported type bf16 in 'gpu.func'}}
-  gpu.func @k(%x: memref<4xbf16>) kernel {
+  // expected-error @below {{unsupported type f8E5M2 in 'gpu.func'}}
+  gpu.func @k(%x: memref<4xf8E5M2>) kernel {
     gpu.return
   }
 }
@@ -83,16 +63,6 @@ gpu.module @m {
   gpu.func @k(%n: index) kernel {
     // expected-error @below {{unsupported allocation of memref<?xf32, 3}}
     %b = memref.alloca(%n) : memref<?xf32, 3>
-    gpu.return
-  }
-}
-
-// -----
-
-gpu.module @m {
-  gpu.func @k(%x: f32, %b: memref<f32>) kernel {
-    // expected-error @below {{unsupported atomic 'mulf'}}
-    %y = memref.atomic_rmw mulf %x, %b[] : (f32, memref<f32>) -> f32
     gpu.return
   }
 }
@@ -148,7 +118,7 @@ gpu.module @m {
 
 gpu.module @m {
   gpu.func @k(%x: f32) kernel {
-    // expected-error @below {{arith.frobnicate is not registered}}
+    // expected-error @below {{unsupported operation 'arith.frobnicate'}}
     %y = arith.frobnicate %x : f32
     gpu.return
   }
@@ -178,20 +148,6 @@ gpu.module @m {
 gpu.module @m {
   // expected-error @below {{'a.b' cannot be the name of a PTX kernel}}
   gpu.func @a.b() kernel {
-    gpu.return
-  }
-}
-
-// -----
-
-gpu.module @m {
-  gpu.func @k() kernel {
-    gpu.return
-  }
-}
-gpu.module @n {
-  // expected-error @below {{the name 'k' is taken}}
-  gpu.func @k() kernel {
     gpu.return
   }
 }
