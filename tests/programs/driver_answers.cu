@@ -15,8 +15,8 @@ __device__ __noinline__ int descend(int *out, int depth) {
 
 __global__ void recurse(int *out, int depth) { descend(out, depth); }
 
-__global__ void take(int *out, size_t size, int count) {
-    for (*out = 0; *out < count && malloc(size);) ++*out;
+__global__ void take(int *out, size_t size) {
+    if (malloc(size)) atomicAdd(out, 1);
 }
 
 static void describe(const char *what, CUdeviceptr address) {
@@ -49,7 +49,8 @@ static void describe_limits(int *out) {
     int taken = 0;
     recurse<<<1, 1>>>(out, 10);
     for (size_t size : {16 << 20, 16}) {
-        take<<<1, 1>>>(out, size, 60000);
+        cudaMemset(out, 0, sizeof *out);
+        take<<<240, 250>>>(out, size);
         SHOW(cudaMemcpy(&taken, out, sizeof taken, cudaMemcpyDeviceToHost));
         SHOW(taken);
     }
@@ -102,6 +103,16 @@ int main(int, char **argv) {
     SHOW(cuMemPrefetchAsync(managed, length, here, 0, stream));
     SHOW(cuMemAdvise(managed, length, CU_MEM_ADVISE_SET_READ_MOSTLY, here));
     SHOW(cuMemRangeGetAttribute(&read_mostly, 4, CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY, managed, length));
+    void *value = &read_mostly;
+    size_t room = 4, first = 0, bytes = length;
+    CUmem_range_attribute attribute = CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY;
+    SHOW(cuMemRangeGetAttributes(&value, &room, &attribute, 1, managed, length));
+    SHOW(cuMemPrefetchBatchAsync(&managed, &bytes, 1, &here, &first, 1, 0, stream));
+    SHOW(cuMemDiscardAndPrefetchBatchAsync(&managed, &bytes, 1, &here, &first, 1, 0, stream));
+    SHOW(cudaMemPrefetchAsync((void *)managed, length, {cudaMemLocationTypeDevice, 0}, 0, stream));
     SHOW(cuStreamWriteValue32(stream, device + (length - 1) / 4 * 4, 1, 0));
+    SHOW(cuStreamWriteValue64(stream, pinned + (length - 1) / 8 * 8, 1, 0));
+    SHOW(cuStreamWaitValue32(stream, device + (length - 1) / 4 * 4, 1, CU_STREAM_WAIT_VALUE_EQ));
+    SHOW(cuStreamSynchronize(stream));
     puts("ok");
 }

@@ -29,6 +29,8 @@ DOES_NOTHING = (
     *("cuModuleUnload", "cuGraphExecDestroy", "cuMemCreate", "cuMemSetAccess", "cuMemMap"),
     *("cuMemUnmap", "cuMemPoolDestroy", "cuGraphUpload", "cuMemcpy3DPeer", "cuMemcpyAtoD_v2"),
     *("cuMemcpyBatchAsync_v2", "cuGraphAddMemsetNode", "cuLaunchGrid"),
+    *("cuMemAdvise_v2", "cuMemDiscardBatchAsync", "cuStreamWriteValue32_v2"),
+    "cuStreamBatchMemOp_v2",
 )
 _LIBC = ctypes.CDLL(None)
 

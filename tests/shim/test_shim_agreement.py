@@ -237,6 +237,7 @@ FIELDS = {
         "depth": "extent.depth",
     },
     "CUDA_LAUNCH_PARAMS": {"stream": "hStream"},
+    "CUstreamBatchMemOpParams": {"address": "writeValue.address"},
     "CUDA_MEMCPY2D": {"target.memory.device": "dstDevice", "height": "Height"},
     "CUDA_MEMCPY3D": {"source.height": "srcHeight", "target.memory.host": "dstHost"},
 }

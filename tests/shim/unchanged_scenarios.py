@@ -8,6 +8,7 @@ from ctypes import byref, c_int, c_uint64, c_void_p
 from scenario_parts import MIB, overflow, scenario
 
 MEMORY_TYPE, RANGE_SIZE, THREAD_LOCAL, RELAXED, DEVICE = 2, 12, 1, 2, 2
+READ_MOSTLY, FIRST_DEVICE, WRITE_32, WRITE_64 = 1, 1, 2, 5
 
 
 def attribute(cu, which, address):
@@ -28,6 +29,34 @@ def questions_about_a_pointer(cu, bug):
     assert types == [DEVICE, 0, 0]
     assert cu.status("MemGetAddressRange_v2", None, byref(c_uint64()), address + 512) != 0
     overflow(cu, address, bug)
+
+
+@scenario("unchanged")
+def hints_about_a_range(cu, bug):
+    """out-of-bounds"""
+    address, freed = (cu.get("MemAllocManaged", 400, 1) for _ in range(2))
+    cu.MemFree_v2(freed)
+    for start, size, status in (address, 400, 0), (address + 1, 400, 1), (freed, 400, 1):
+        assert cu.status("MemAdvise_v2", start, size, READ_MOSTLY, FIRST_DEVICE) == status
+        lists = struct.pack("Q", start), struct.pack("Q", size)
+        assert cu.status("MemDiscardBatchAsync", *lists, 1, 0, cu.stream()) == status
+    overflow(cu, cu.malloc(400), bug)
+
+
+@scenario("unchanged")
+def value_written_past_the_end(cu, bug):
+    """out-of-bounds: write of 4 bytes|by the host"""
+    address = cu.malloc(400) + 396 + 4 * bug
+    assert cu.status("StreamWriteValue32_v2", cu.stream(), address, 7, 0) == bug
+
+
+@scenario("unchanged")
+def batch_with_a_value_too_wide(cu, bug):
+    """out-of-bounds: write of 8 bytes|by the host"""
+    address = cu.malloc(404)
+    batch = struct.pack("iQ32x", WRITE_32, address)
+    batch += struct.pack("iQ32x", WRITE_64 if bug else WRITE_32, address + 400)
+    assert cu.status("StreamBatchMemOp_v2", cu.stream(), 2, batch, 0) == bug
 
 
 @scenario("unchanged")

@@ -1,4 +1,4 @@
-// Checks the host's copies and fills against the allocations that they touch.
+// Checks the host's copies, fills and stream values against the allocations that they touch.
 #include "hook.h"
 
 // A pool may clear or save its arena in one call: all of it, or up to the end of some block.
@@ -230,3 +230,37 @@ MEMORY_NODE_HOOKS(Memset, CUDA_MEMSET_NODE_PARAMS, is_fill_node_refused)
 FILL_HOOKS(8)
 FILL_HOOKS(16)
 FILL_HOOKS(32)
+
+static bool is_value_batch_refused(const CUstreamBatchMemOpParams *batch, unsigned count) {
+    bool refused = false;
+    for (unsigned i = 0; batch && i < count; i++) {
+        int kind = batch[i].operation;
+        bool wide =
+            kind == CU_STREAM_MEM_OP_WAIT_VALUE_64 || kind == CU_STREAM_MEM_OP_WRITE_VALUE_64;
+        if (kind == CU_STREAM_MEM_OP_WAIT_VALUE_32 || kind == CU_STREAM_MEM_OP_WAIT_VALUE_64)
+            refused |= is_refused(HOST_ACTION_READ, batch[i].address, wide ? 8 : 4);
+        if (kind == CU_STREAM_MEM_OP_WRITE_VALUE_32 || kind == CU_STREAM_MEM_OP_WRITE_VALUE_64)
+            refused |= is_refused(HOST_ACTION_WRITE, batch[i].address, wide ? 8 : 4);
+    }
+    return refused;
+}
+
+// These calls never wait for the device, so there is no log to collect after them.
+#define VALUE_HOOK(symbol, name, first, last, refused, parameters, arguments) \
+    STREAM_HOOK(symbol, _ptsz, name, first, last, parameters, arguments) {    \
+        return refused ? CUDA_ERROR_INVALID_VALUE : real arguments;           \
+    }
+#define VALUE_HOOKS(name, first, ...)                 \
+    VALUE_HOOK(name, name, first, 11069, __VA_ARGS__) \
+    VALUE_HOOK(name##_v2, name, 11070, LATEST, __VA_ARGS__)
+#define ONE_VALUE_HOOKS(name, bits, first, action)                                         \
+    VALUE_HOOKS(name##bits, first, is_refused(action, address, bits / 8),                  \
+                (CUstream stream, uint64_t address, uint##bits##_t value, unsigned flags), \
+                (stream, address, value, flags))
+ONE_VALUE_HOOKS(cuStreamWaitValue, 32, 8000, HOST_ACTION_READ)
+ONE_VALUE_HOOKS(cuStreamWaitValue, 64, 9000, HOST_ACTION_READ)
+ONE_VALUE_HOOKS(cuStreamWriteValue, 32, 8000, HOST_ACTION_WRITE)
+ONE_VALUE_HOOKS(cuStreamWriteValue, 64, 9000, HOST_ACTION_WRITE)
+VALUE_HOOKS(cuStreamBatchMemOp, 8000, is_value_batch_refused(batch, count),
+            (CUstream stream, unsigned count, CUstreamBatchMemOpParams *batch, unsigned flags),
+            (stream, count, batch, flags))

@@ -132,6 +132,19 @@ typedef struct {
     int order, flags;
 } CUDA_MEMCPY3D_BATCH_OP;
 
+enum {
+    CU_STREAM_MEM_OP_WAIT_VALUE_32 = 1,
+    CU_STREAM_MEM_OP_WRITE_VALUE_32 = 2,
+    CU_STREAM_MEM_OP_WAIT_VALUE_64 = 4,
+    CU_STREAM_MEM_OP_WRITE_VALUE_64 = 5,
+};
+
+typedef struct {
+    int operation;
+    CUdeviceptr address;
+    uint64_t rest[4];
+} CUstreamBatchMemOpParams;
+
 typedef struct {
     CUdeviceptr target;
     size_t pitch;

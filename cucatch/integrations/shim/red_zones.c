@@ -124,3 +124,59 @@ STREAM_HOOK(cuStreamAttachMemAsync, _ptsz, cuStreamAttachMemAsync, 6000, LATEST,
     return real(stream, as_in_a_plain_run(address), size == requested_size(address) ? 0 : size,
                 flags);
 }
+
+// The driver refuses hints and questions about a range that leaves its allocation by even a byte.
+// They touch no memory, and a pool gives them for whole segments, so nothing is reported.
+static bool is_any_range_hidden(const CUdeviceptr *addresses, const size_t *sizes, size_t count) {
+    LOCKED(table_lock);
+    for (size_t i = 0; addresses && sizes && i < count; i++) {
+        uint32_t index = allocation_root(ranges_owner(addresses[i]));
+        const Allocation *found = allocation(index);
+        if (!is_padded_kind(found->memory) || is_released(index)) continue;
+        uint64_t offset = addresses[i] - found->base;
+        if (!is_live(index) || offset >= found->size || sizes[i] > found->size - offset)
+            return true;
+    }
+    return false;
+}
+
+#define RANGE_HOOK(define, parameters, arguments, ...)                            \
+    define(__VA_ARGS__, parameters, arguments) {                                  \
+        return is_any_range_hidden(&address, &size, 1) ? CUDA_ERROR_INVALID_VALUE \
+                                                       : real arguments;          \
+    }
+// A location is a structure of two ints, which is passed as one word.
+RANGE_HOOK(STREAM_HOOK, (CUdeviceptr address, size_t size, int device, CUstream stream),
+           (address, size, device, stream), cuMemPrefetchAsync, _ptsz, cuMemPrefetchAsync, 8000,
+           12019)
+RANGE_HOOK(STREAM_HOOK,
+           (CUdeviceptr address, size_t size, uint64_t location, unsigned flags, CUstream stream),
+           (address, size, location, flags, stream), cuMemPrefetchAsync_v2, _ptsz,
+           cuMemPrefetchAsync, 12020, LATEST)
+RANGE_HOOK(HOOK, (CUdeviceptr address, size_t size, int advice, int device),
+           (address, size, advice, device), cuMemAdvise, cuMemAdvise, 8000, 12019)
+RANGE_HOOK(HOOK, (CUdeviceptr address, size_t size, int advice, uint64_t location),
+           (address, size, advice, location), cuMemAdvise_v2, cuMemAdvise, 12020, LATEST)
+RANGE_HOOK(HOOK, (void *value, size_t room, int attribute, CUdeviceptr address, size_t size),
+           (value, room, attribute, address, size), cuMemRangeGetAttribute, cuMemRangeGetAttribute,
+           8000, LATEST)
+RANGE_HOOK(HOOK,
+           (void **values, size_t *rooms, int *attributes, size_t count, CUdeviceptr address,
+            size_t size),
+           (values, rooms, attributes, count, address, size), cuMemRangeGetAttributes,
+           cuMemRangeGetAttributes, 8000, LATEST)
+
+#define RANGES_HOOK(name, parameters, arguments)                                           \
+    STREAM_HOOK(name, _ptsz, name, 13000, LATEST,                                          \
+                (CUdeviceptr * addresses, size_t *sizes, size_t count, UNPACK parameters), \
+                (addresses, sizes, count, UNPACK arguments)) {                             \
+        if (is_any_range_hidden(addresses, sizes, count)) return CUDA_ERROR_INVALID_VALUE; \
+        return real(addresses, sizes, count, UNPACK arguments);                            \
+    }
+#define PREFETCHES_HOOK(name)                                                                     \
+    RANGES_HOOK(                                                                                  \
+        name, (void *locations, size_t *firsts, size_t located, uint64_t flags, CUstream stream), \
+        (locations, firsts, located, flags, stream))
+PREFETCHES_HOOK(cuMemPrefetchBatchAsync)
+PREFETCHES_HOOK(cuMemDiscardAndPrefetchBatchAsync)
+RANGES_HOOK(cuMemDiscardBatchAsync, (uint64_t flags, CUstream stream), (flags, stream))
