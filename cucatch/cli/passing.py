@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,21 +60,23 @@ class Passer:
         return value
 
     def _pointer(self, path: Path, value: Buffer | Struct, slot: Declared, size: int) -> np.uint64:
-        if size != POINTER_BYTES or slot.type.number.startswith("f"):
+        if size != POINTER_BYTES or element_types.holds_no_address(slot.type):
             given = f"the buffer {value.name}" if isinstance(value, Buffer) else "a pointer"
             advice = "; write a struct as {MEMBER, ...}" * bool(slot.type.members)
             problem = f"takes a value of {plural(size, 'byte')}, but was given {given}{advice}"
             raise self._wrong(path, slot, problem)
         if isinstance(value, Struct):
-            target = Declared(slot.name, slot.type.target or Type())
-            data = self._struct(path, value, target, repeats=True)
+            pointee = Declared(slot.name, slot.type.target or Type())
+            data = self._struct(path, value, pointee, repeats=True)
             return np.uint64(self._upload(np.frombuffer(data, np.uint8), "&{...}"))
         problem = element_types.mismatch(value.number, slot.type)
         if problem and self._check_types and value.array.size:
             advice = "add --no-check-types if the kernel is meant to reinterpret its bytes"
-            if (wanted := element_types.expected_number(slot.type)) != "u64":
-                advice = f"give it {wanted}[...], or {advice}"
-            raise self._wrong(path, slot, f"{problem} ({value.name}): {advice}")
+            target = element_types.unwrapped(slot.type).target or Type()
+            wanted = "'&{BUFFER, ...}'" if target.target else f"{target.number}[...]"
+            raise self._wrong(
+                path, slot, f"{problem} ({value.name}): give it {wanted}, or {advice}"
+            )
         self.pointers[path] = self._upload(value.array, value.name)
         return np.uint64(self.pointers[path])
 
@@ -89,7 +91,7 @@ class Passer:
         if not (kind.members or kind.target or NUMBER_BYTES.get(kind.number) == kind.size):
             return self._as_c_would(path, struct)[0]
         slots = [s for s in signatures.leaves(whole) if s.type.number or s.type.size > 1]
-        given = list(_flattened(path, struct))
+        given = self._one_for_each(slots, _flattened(path, struct))
         count, rest = divmod(len(given), max(len(slots), 1))
         if rest or (len(given) != len(slots) and not (repeats and slots)):
             names = [f"{slot.type.name} {slot.name}".strip() for slot in slots]
@@ -103,6 +105,20 @@ class Passer:
             data[start : start + slot.type.size] = self._member(inner, value, slot)
         return bytes(data)
 
+    def _one_for_each(
+        self, slots: Sequence[Declared], values: Iterable[tuple[Path, Value]]
+    ) -> list[tuple[Path, Value]]:
+        """A buffer at the start of a member like `float w[64]` stands for its elements."""
+        given: list[tuple[Path, Value]] = []
+        for path, value in values:
+            slot = slots[len(given) % len(slots)] if slots else Declared()
+            if isinstance(value, Buffer) and slot.type.number and slot.name.endswith("[0]"):
+                given += [(path, element) for element in value.array.flat]
+                self.pointers[path] = self._upload(value.array, value.name)  # for --print
+            else:
+                given.append((path, value))
+        return given
+
     def _member(self, path: Path, value: Value, slot: Declared) -> bytes:
         kind = slot.type
         if isinstance(value, Buffer | Struct):
@@ -110,17 +126,19 @@ class Passer:
         if isinstance(value, np.generic | bytes):
             data = value if isinstance(value, bytes) else value.tobytes()
             given = "" if isinstance(value, bytes) else element_types.number_in(value.dtype)
-            agrees = not self._check_types or element_types.fits(given, kind.number, kind.size)
+            agrees = not self._check_types or element_types.fits(given, kind)
             if len(data) == kind.size and agrees:
                 return data
             shown = given or plural(len(data), "byte")
             raise self._wrong(path, slot, f"is of type {kind.name}, but was given {shown}")
+        if value is None:
+            return bytes(kind.size)
         number = "u64" if kind.target else kind.number
-        converted = None
-        if NUMBER_BYTES.get(number) == kind.size:
-            converted = number_bytes(value or 0, number, kind.size)
+        is_known = NUMBER_BYTES.get(number) == kind.size
+        converted = number_bytes(value, number, kind.size) if is_known else None
         if converted is None:
-            raise self._wrong(path, slot, f"is of type {kind.name}, but was given {value}")
+            advice = "" if is_known else ": write it with its type, like i32=5, or as hex=..."
+            raise self._wrong(path, slot, f"is of type {kind.name}, but was given {value}{advice}")
         return converted
 
     def _as_c_would(self, path: Path, struct: Struct) -> tuple[bytes, int]:
@@ -141,7 +159,7 @@ class Passer:
                 alignment = len(piece) if len(piece) in (2, 4, 8) else 1
             data += bytes(-len(data) % alignment) + piece
             widest = max(widest, alignment)
-        return data + bytes(-len(data) % widest), widest
+        return data + bytes(-len(data) % widest) or b"\0", widest  # an empty one takes a byte
 
     def _wrong(self, path: Path, slot: Declared, problem: str) -> CucatchError:
         return CucatchError(f"{describe_argument(self._kernel, path[0], slot.name)} {problem}")

@@ -11,6 +11,7 @@ from cucatch.frontends.cuda_dwarf import Cursor, Entry, Key, Tag, read_entries
 from cucatch.signatures import DYNAMIC, NUMBER_BYTES, Declared, Type
 
 _KERNEL = re.compile(r"\.entry\s+([\w$]+)")
+_UNNAMED = re.compile(r"(?:__C\d+)?")  # as the compiler calls a type that has no name
 _ENCODINGS = {2: "bool", 4: "f{}", 5: "i{}", 6: "i{}", 7: "u{}", 8: "u{}"}
 _ADD_CONSTANT = b"\x23"  # DW_OP_plus_uconst
 _BASE_CLASS = "__b_"  # starts the name of the member that stands for one
@@ -106,6 +107,8 @@ class _Types:
     def _struct(self, entry: Entry, name: str, size: int, depth: int) -> Type:
         if name in signatures.CUDA_NUMBERS:
             return signatures.number(signatures.CUDA_NUMBERS[name], name)
+        if _UNNAMED.fullmatch(name):
+            name = "union" if entry.tag == Tag.UNION else "struct"
         members = tuple(self._members(entry, depth))
         # The sign makes no difference to what may be passed.
         kinds = {member.type.number.replace("u", "i") for member in members}

@@ -123,15 +123,19 @@ class Packer:
             dtype = np.dtype(array.__cuda_array_interface__.get("typestr", "V"))
         if dtype is self._accepted[index]:
             return
-        name, pointer, _ = self._declared[index]
-        problem = element_types.mismatch(element_types.number_in(dtype), pointer)
+        name, declared, _ = self._declared[index]
+        problem = element_types.mismatch(element_types.number_in(dtype), declared)
         if not problem:
             self._accepted[index] = dtype
         elif 0 not in getattr(array, "shape", ()):  # an empty array holds nothing to misread
-            raise CucatchError(
-                f"{describe_argument(self._kernel, index, name)} {problem}: convert it, or launch "
-                "with check_types=False if the kernel is meant to reinterpret its bytes"
+            advice = (
+                "pass a scalar, or a struct's bytes"
+                if element_types.holds_no_address(declared)
+                else "convert it, or launch with check_types=False if the kernel is meant to "
+                "reinterpret its bytes"
             )
+            argument = describe_argument(self._kernel, index, name)
+            raise CucatchError(f"{argument} {problem}: {advice}")
 
     def _is_by_value(self, index: int, array: Array) -> bool:
         """As in CuPy, a one-element array can stand for a scalar or a struct."""

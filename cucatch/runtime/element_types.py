@@ -7,13 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from cucatch.signatures import NUMBER_BYTES, Type
+from cucatch.signatures import NUMBER_BYTES, POINTER_BYTES, Declared, Type, leaves
 
+_ADDRESS = Type("address", POINTER_BYTES, "u64")
 _BYTES = {"i8", "u8"}
 _SHORTS = {"i16", "u16"}
-# NumPy has no bf16, so people keep its bits in any other 16-bit type.
-_ALSO = {"f16": _SHORTS, "bf16": {*_SHORTS, "f16"}, "i16": {"f16", "bf16"}}
-_WIDEST_ACCESS = 16
+_WORDS = {"i32", "u32"}
+# By an element's number and size. People keep the bits of 16-bit floats in integers, and an int4
+# is how kernels move any data.
+_ALSO = {
+    ("f16", 4): _WORDS,
+    ("bf16", 4): _WORDS,
+    ("i32", 16): {*_SHORTS, "bool", "f16", "bf16", "f32"},
+}
+_SAME_BITS = {"f16": _SHORTS, "bf16": _SHORTS, "i16": {"f16", "bf16"}}
 
 
 def number_in(dtype: Any) -> str:
@@ -38,30 +45,39 @@ def _number_in(dtype: np.dtype[Any]) -> str:
     return kind if kind in NUMBER_BYTES else ""
 
 
-def expected_number(pointer: Type) -> str:
-    """What the elements are made of. Those of a table of pointers are addresses."""
-    if pointer.target is None:
-        return ""
-    return "u64" if pointer.target.target else pointer.target.number
-
-
-def fits(given: str, wanted: str, element_size: int) -> bool:
-    if not given or not wanted or given in _BYTES or wanted in _BYTES:
+def fits(given: str, element: Type) -> bool:
+    wanted = element.number.replace("u", "i")
+    if not given or not wanted or given in _BYTES or given.replace("u", "i") == wanted:
         return True
-    wanted = wanted.replace("u", "i")
-    if (wanted, element_size) == ("i32", _WIDEST_ACCESS):  # an int4 is how kernels move any data
-        return NUMBER_BYTES[given] <= 4
-    return given.replace("u", "i") == wanted or given in _ALSO.get(wanted, ())
+    if wanted == "i8":  # a char is any memory, and a uchar4 any number that it can hold
+        return element.size == 1 or NUMBER_BYTES[given] <= element.size
+    if element.members and wanted[0] == "i" and element.size == NUMBER_BYTES[wanted]:
+        return NUMBER_BYTES[given] == element.size  # a class around some number's bits
+    return given in _SAME_BITS.get(wanted, ()) or given in _ALSO.get((wanted, element.size), ())
 
 
-def mismatch(given: str, pointer: Type) -> str:
+def unwrapped(parameter: Type) -> Type:
+    """A struct of one member is passed as that member is."""
+    if parameter.size != POINTER_BYTES:
+        return parameter
+    parts = list(leaves(Declared("", parameter)))
+    return parts[0].type if len(parts) == 1 else parameter
+
+
+def holds_no_address(parameter: Type) -> bool:
+    return parameter.number not in ("", "i64", "u64")
+
+
+def mismatch(given: str, parameter: Type) -> str:
     """Why an array of the number `given` may not be passed, to follow the argument's name."""
-    wanted = expected_number(pointer)
-    if pointer.target is None or fits(given, wanted, pointer.target.size):
+    if holds_no_address(parameter):
+        return f"has type {parameter.name}, which is no pointer, but was given an array"
+    target = unwrapped(parameter).target
+    if target is None or fits(given, _ADDRESS if target.target else target):
         return ""
-    needed = "addresses, as uint64" if pointer.target.target else numpy_name(wanted)
+    needed = "addresses, as uint64" if target.target else numpy_name(target.number)
     return (
-        f"has type {pointer.name}, which takes an array of {needed}, "
+        f"has type {parameter.name or 'pointer'}, which takes an array of {needed}, "
         f"but was given one of {numpy_name(given)}"
     )
 

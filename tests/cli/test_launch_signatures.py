@@ -20,6 +20,10 @@ __global__ void rows(float** r) { r[1][0] = r[0][1]; }
 __global__ void brain(__nv_bfloat16* y, const __nv_bfloat16* x, __nv_bfloat16 last) {
     y[0] = x[1], y[1] = last;
 }
+struct Empty {};
+struct Filter { float* out; float w[2][32]; union { int i; float f; }; union { int* p; long n; }; };
+__global__ void filter(Filter f, Empty) { *f.out = f.w[1][31] + f.f + f.n; }
+__global__ void sizes(size_t* n, int2 pair) {}
 namespace ns {
 template <typename T, size_t N = 4>
 __global__ void __launch_bounds__(32) fill(T* x, const T v = 1) {
@@ -104,6 +108,12 @@ def test_pointers_to_structs_and_tables(launch, kernels):
     assert launch(kernels, "rows", "&{f32[2]=3, f32[1]}", "--print", "0.1")[1].endswith("[3.]\n")
 
 
+def test_arrays_unions_and_empty_structs(launch, kernels):
+    members = "{f32[1], f32[64]=iota, f32=0.5, null}"
+    status, said = launch(kernels, "filter", members, "{}", "--print", 0)
+    assert status == 0 and "argument 0.0: [63.5]" in said
+
+
 @pytest.mark.parametrize("last", ["bf16=3", "3", "3.001"])
 def test_bfloat16(launch, kernels, last):
     said = launch(kernels, "brain", "bf16[2]", "bf16[2]=0,1.5", last, "--print", 0)[1]
@@ -122,6 +132,15 @@ def test_bfloat16(launch, kernels, last):
         (["job", "{1,"], "one quoted word"),
         (["job", "f32[4]"], "write a struct as {MEMBER, ...}"),
         (["spans", "{0, null, 0}", 0], "write &{...}"),
+        (["filter", "{null, f64[64], i32=0, null}", "{}"], "is of type float, but was given f64"),
+        (
+            ["filter", "{null, f32[64], 1, null}", "{}"],
+            "type union, but was given 1: write it with",
+        ),
+        (["sizes", "f32[1]", "{1, 2}"], "give it u64[...]"),
+        (["sizes", "u64[1]", "i32[2]=1,2"], "write a struct as {MEMBER, ...}"),
+        (["rows", "f32[2,2]"], "give it '&{BUFFER, ...}'"),
+        (["brain", "f16[2]", "bf16[2]", 0], "give it bf16[...]"),
         (["twice", "bf16[2]"], "one of bfloat16"),
         (["twice", "bf16=1e39"], "out of bounds for bfloat16"),
         (["ns::fill<double, 2>"], "template __global__ void ns::fill<double, 2>(double* x, const"),

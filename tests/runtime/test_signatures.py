@@ -21,7 +21,10 @@ POINTEES = {
     "char": (["f8", "S3", "?"], []),
     "bool": (["?", "u1"], ["i8"]),
     "__half": (["f2", "u2", "i2"], ["f4"]),
-    "__nv_bfloat162": (["f2", "u2"], ["f4"]),
+    "__nv_bfloat162": (["u2", "u4"], ["f2", "f4"]),
+    "uchar4": (["u1", "u4", "f4"], ["f8", "i8"]),
+    "Tf32": (["u4", "f4"], ["f8", "i2"]),
+    "int2": (["i4"], ["i8", "f4"]),
     "unsigned short": (["f2", "i2"], ["i4"]),
     "float2": (["f4", "c8"], ["f8", "c16"]),
     "uint4": (["u4", "f2", "f4"], ["i8"]),
@@ -38,6 +41,7 @@ typedef double real;
 struct Point { float x, y, z; };
 struct Mixed { int a; float b; };
 union Either { int a; float b; };
+struct Tf32 { unsigned storage; };
 enum Colour { RED };
 struct Opaque;
 template <class T> __device__ auto touch(T* p) -> decltype(void(sizeof(T))) { auto next = p + 1; }
@@ -90,6 +94,16 @@ def test_a_wrong_array_is_refused_untouched_unless_it_is_meant(s):
     launch(s, "twice", x, check_types=False)
     assert x.view("f4")[0] == 6
     assert launch(s, "put", np.zeros(1, "i4"), np.array([]), 0) == [Element("x", "float", (0,))]
+
+
+def test_an_array_for_a_value_of_eight_bytes(s):
+    code = """struct One { float* p; };
+    __global__ void k(One one, size_t address, double d, int2 pair) {}"""
+    good = [np.ones(2, "f4"), np.ones(2), 1.0, bytes(8)]
+    assert launch(s, "k", *good, code=code) == []
+    for index, problem in ((0, "array of float32"), (2, "is no pointer"), (3, "is no pointer")):
+        with pytest.raises(CucatchError, match=f"argument {index} .* {problem}"):
+            launch(s, "k", *good[:index], np.ones(2), *good[index + 1 :], code=code)
 
 
 def test_a_device_array_is_checked_at_each_launch(cupy):
