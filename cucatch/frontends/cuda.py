@@ -103,7 +103,10 @@ def _with_nvcc(
         advice = f"Host code and its headers need nvcc, but {missing}." if has_host_code else ""
         raise _explain(nvrtc_log, name, advice) from None
     except Rejected as rejection:
-        raise _explain(str(rejection) if has_host_code else nvrtc_log, name) from None
+        # An error that nvcc does not share is about host code too, such as a call of cudaFree.
+        messages = [error[3] for error in _ERROR.finditer(str(rejection))]
+        knows_better = has_host_code or (messages and first[3] not in messages)
+        raise _explain(str(rejection) if knows_better else nvrtc_log, name) from None
 
 
 def _first_to_compile(

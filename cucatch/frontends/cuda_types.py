@@ -10,7 +10,6 @@ from cucatch import signatures
 from cucatch.frontends.cuda_dwarf import Cursor, Entry, Key, Tag, read_entries
 from cucatch.signatures import DYNAMIC, NUMBER_BYTES, Declared, Type
 
-_KERNEL = re.compile(r"\.entry\s+([\w$]+)")
 _UNNAMED = re.compile(r"(?:__C\d+)?")  # as the compiler calls a type that has no name
 _ENCODINGS = {2: "bool", 4: "f{}", 5: "i{}", 6: "i{}", 7: "u{}", 8: "u{}"}
 _ADD_CONSTANT = b"\x23"  # DW_OP_plus_uconst
@@ -19,7 +18,7 @@ _BASE_CLASS = "__b_"  # starts the name of the member that stands for one
 
 def signature_comments(debug_ptx: str) -> str:
     """The `signatures.comment` of each kernel. Debug info that cannot be read states nothing."""
-    kernels = set(_KERNEL.findall(debug_ptx))
+    kernels = signatures.parameter_counts(debug_ptx)
     try:
         entries = read_entries(debug_ptx)
         types = _Types(entries)

@@ -5,8 +5,8 @@ Neither resolves a typedef or knows a struct, so only the language's and CUDA's 
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterator, Sequence
 
 from cucatch import signatures
 from cucatch.manifest import Kernel
@@ -34,11 +34,13 @@ _KEYWORDS = _INTEGER_WORDS | {"float", "double", "bool", "const", "__restrict__"
 _NO_TYPE = ("", "struct", "enum")  # what follows these is the type, not a name
 
 _NOISE = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
-_ATTRIBUTE = re.compile(r"__(?:launch_bounds|cluster_dims|maxnreg)__\s*\((?:[^()]|\([^()]*\))*\)")
-_KERNEL = re.compile(r"\b__global__\b[^(){};]*?(\w+)\s*\(([^(){};]*)\)\s*\{")
+_BRACKETED = r"\(((?:[^(){};]|\([^(){};]*\))*)\)"
+_ATTRIBUTE = re.compile(
+    rf"__(?:launch_bounds|cluster_dims|block_size|maxnreg|attribute)__\s*{_BRACKETED}"
+)
+_KERNEL = re.compile(rf"\b__global__\b[^(){{}};]*?(\w+)\s*{_BRACKETED}\s*[{{#]")
 _NAMED = re.compile(r"(.*[\w>][\s*&]+)([A-Za-z_]\w*)\s*((?:\[[^]]*\]\s*)*)", re.DOTALL)
-_MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
-_ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")
+_MACRO = re.compile(r"^[ \t]*#\s*define\s+(\w+)", re.MULTILINE)
 
 
 def declared_of(kernel: Kernel, source: str = "") -> tuple[Declared, ...]:
@@ -53,8 +55,8 @@ def declared_of(kernel: Kernel, source: str = "") -> tuple[Declared, ...]:
 def comments_from_source(source: str, ptx: str) -> str:
     """The `signatures.comment` of each kernel in PTX that was compiled from `source`."""
     return "".join(
-        signatures.comment(kernel, _read(kernel, parameters.count(".param"), source))
-        for kernel, parameters in _ENTRY.findall(ptx)
+        signatures.comment(kernel, _read(kernel, count, source))
+        for kernel, count in signatures.parameter_counts(ptx).items()
     )
 
 
@@ -81,12 +83,13 @@ def _read(kernel: str, count: int, source: str) -> tuple[Declared, ...]:
     if len(mangled) != count:
         mangled = [Type()] * count
     function = plain_name(kernel).partition("<")[0].rpartition("::")[2]
+    definitions = _definitions(source).get(function, [])
     readings = {
         tuple(
             Declared(p.name, known if known.name else p.type)
             for p, known in zip(reading, mangled, strict=True)
         )
-        for reading in _definitions(source, function)
+        for reading in (d if d is not None else [Declared()] * count for d in definitions)
         if len(reading) == count and all(map(_agree, (p.type for p in reading), mangled))
     }
     return readings.pop() if len(readings) == 1 else tuple(Declared("", t) for t in mangled)
@@ -107,17 +110,23 @@ def _mangled_types(kernel: str) -> list[Type]:
     return []
 
 
-def _definitions(source: str, function: str) -> Iterator[Sequence[Declared]]:
-    if function not in source:
-        return
+@functools.lru_cache(maxsize=8)  # a source is asked about for each kernel and each report
+def _definitions(source: str) -> dict[str, list[list[Declared] | None]]:
+    """By kernel. One that cannot be read is None, as it may be the one that was compiled."""
     source = without_noise(source)
     macros = set(_MACRO.findall(source))
+    found: dict[str, list[list[Declared] | None]] = {}
     for name, parameters in _KERNEL.findall(source):
-        if name == function and "#" not in parameters and "..." not in parameters:
-            yield [_parameter(text.partition("=")[0], macros) for text in split_list(parameters)]
+        texts = [text.partition("=")[0] for text in split_list(parameters)]
+        is_plain = "#" not in parameters and "..." not in parameters and macros.isdisjoint(texts)
+        reading = [_parameter(text, macros) for text in texts] if is_plain else None
+        found.setdefault(name, []).append(reading)
+    return found
 
 
 def _parameter(text: str, macros: set[str]) -> Declared:
+    if "(" in text:  # a pointer to arrays or to a function, or a macro's call
+        return Declared()
     spelling, name, extents = text, "", ""
     named = _NAMED.fullmatch(text)
     if named and named[2] not in _KEYWORDS and _QUALIFIER.sub("", named[1]).strip() not in _NO_TYPE:

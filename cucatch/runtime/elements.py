@@ -10,7 +10,7 @@ from cucatch.manifest import Kernel, Manifest
 from cucatch.runtime.declarations import declared_of
 from cucatch.runtime.sources import Sources
 from cucatch.runtime.violation import Element, Violation
-from cucatch.signatures import DYNAMIC, Declared
+from cucatch.signatures import DYNAMIC, Declared, Type
 
 
 def with_element(
@@ -36,7 +36,8 @@ def with_element(
     pointer = kernel.pointers[position]
     declared = declared_of(kernel, _source(kernel, manifest, sources))[pointer.parameter]
     within = pointer.offset - kernel.parameters[pointer.parameter].offset
-    leaf = next((p for p in signatures.leaves(declared) if p.offset == within), Declared())
+    there = (p for p in signatures.leaves(declared) if p.offset == within and p.type.target)
+    leaf = next(there, Declared())
     name = leaf.name if declared.name else ""  # a member's alone would mislead
     offset = _distance(pointers[position], address)
     return replace(violation, element=_element(leaf._replace(name=name), offset))
@@ -68,7 +69,15 @@ def _element(pointer: Declared, offset: int) -> Element | None:
     target, shape = pointer.type.target, pointer.type.shape
     if target is None or not target.size or shape is None or any(n <= 0 for n in shape[1:]):
         return None
+    if _is_open_ended(target):
+        return None
     indices = [offset // target.size]
     for extent in reversed(shape[1:]):
         indices[:1] = divmod(indices[0], extent)
     return Element(pointer.name, target.name, tuple(indices), () if DYNAMIC in shape else shape)
+
+
+def _is_open_ended(struct: Type) -> bool:
+    """What follows a struct that ends in `float data[]` is that array, not the next struct."""
+    last = struct.members[-1].type if struct.members else Type()
+    return last.is_array and not last.size

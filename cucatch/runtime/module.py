@@ -63,14 +63,22 @@ class Module:
         if kernel := self._match(name):
             return kernel
         instance = templates.instance_for(name, self._sources.text(self.name), self.name)
-        if instance and not instance.is_example and (kernel := self._match(instance.name)):
-            return kernel  # its default arguments were left out
+        # Its default arguments may have been left out.
+        whole = [instance.name] if instance and not instance.is_example else []
+        for written in (name, *whole):
+            for spelling in (written, *templates.without_aliases(written)):
+                if kernel := self._match(spelling):
+                    return kernel
         function = name.removeprefix("void ").partition("<")[0].strip()
         siblings = (k.name for k in self.manifest.kernels if function in _spellings(k.name))
         others = [plain for plain in map(plain_name, siblings) if "<" in plain]
         if instance is None and "<" in name and (others or not self.manifest.kernels):
             instance = templates.Instance(name.removeprefix("void ").partition("(")[0])
         advice = instance.advice if instance else self._suggest(name)
+        if instance and instance.is_written and others:
+            advice = (
+                "the compiler resolves typedefs, constants and enums, so use one of those names"
+            )
         if others:
             advice = f"it has {', '.join(others[:_LISTED_KERNELS])}, and {advice}"
         raise InputError(f"no kernel is named {name!r}; {advice}", self.name)

@@ -26,12 +26,13 @@ __global__ void filter(Filter f, Empty) { *f.out = f.w[1][31] + f.f + f.n; }
 __global__ void sizes(size_t* n, int2 pair) {}
 namespace ns {
 template <typename T, size_t N = 4>
-__global__ void __launch_bounds__(32) fill(T* x, const T v = 1) {
+__global__ void __launch_bounds__(32) fill(T* x, const T v = T()) {
     x[N] = v;
 }
 template __global__ void fill<int>(int*, int);
 }
-template <class T, bool B> __global__ void never(T* x) { *x = B; }
+enum Mode { ON };
+template <class T, bool B, Mode M> __attribute__((used)) __global__ void never(T* x) { *x = B; }
 """
 PROGRAM = """#include <iostream>
 #include <vector>
@@ -145,7 +146,7 @@ def test_bfloat16(launch, kernels, last):
         (["twice", "bf16=1e39"], "out of bounds for bfloat16"),
         (["ns::fill<double, 2>"], "template __global__ void ns::fill<double, 2>(double* x, const"),
         (["fill<char>"], "it has ns::fill<int, 4ul>"),
-        (["never"], "template __global__ void never<float, true>(float* x);"),
+        (["never"], "template __global__ void never<float, true, M>(float* x);"),
     ],
 )
 def test_bad_use_says_what_to_do(launch, kernels, arguments, message):
@@ -156,11 +157,24 @@ def test_bad_use_says_what_to_do(launch, kernels, arguments, message):
 def test_the_advised_instantiation_works(launch, tmp_path):
     (tmp_path / "k.cuh").write_text(KERNELS[KERNELS.index("namespace") :])
     source = tmp_path / "k.cu"
-    for kernel in ("ns::fill<double, 2>", "ns::fill<double>"):
-        source.write_text('#include "k.cuh"\n')
-        advice = launch(source, kernel)[1].splitlines()[-1]
-        source.write_text(f'#include "k.cuh"\n{advice}')
-        assert launch(source, kernel, "f64[5]", 1)[0] == 0
+    start = '#include <cstdint>\n#include "k.cuh"\ntypedef double real;\n'
+    source.write_text(start)
+    arguments = (
+        "double, 2",
+        "double",
+        "unsigned",
+        "std::uint8_t",
+        "int64_t, 1",
+        "float*",
+        "real, 3",
+    )
+    kernels = [f"ns::fill<{listed}>" for listed in arguments]
+    advice = [launch(source, kernel)[1].splitlines()[-1] for kernel in kernels]
+    source.write_text(start + "\n".join(advice))
+    for kernel in kernels[:-1]:
+        assert launch(source, kernel, "u8[40]", 1)[0] == 0
+    said = launch(source, kernels[-1])[1]
+    assert "ns::fill<double, 3ul>" in said and said.endswith("so use one of those names\n")
 
 
 def test_a_whole_program(launch, tmp_path, monkeypatch):
@@ -178,6 +192,8 @@ def test_errors_of_a_whole_program(monkeypatch, tmp_path):
     code = "int main() { cudaDeviceSynchronize(); }\n__global__ void k() { oops; }"
     with pytest.raises(CucatchError, match=r'^k\.cu:2: compile error: identifier "oops"'):
         cuda.compile_source(code, "k.cu", architecture=75)
+    with pytest.raises(CucatchError, match=r'^k\.cu:2: compile error: identifier "oops"'):
+        cuda.compile_source(code.replace("main", "helper"), "k.cu", architecture=75)
     monkeypatch.setenv("CUCATCH_NVCC", str(tmp_path / "absent"))
     with pytest.raises(CucatchError, match=r"(?s)^k\.cu:1: .*need nvcc, but CUCATCH_NVCC"):
         cuda.compile_source(code, "k.cu")

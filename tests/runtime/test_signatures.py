@@ -59,6 +59,8 @@ __global__ void put(int* __restrict__ other, float* x, long i) { x[i] = other[0]
 extern "C" __global__ void member(View v, int i) { v.rows[1][i] = *v.first; }
 extern "C" __global__ void table(float (*a)[4], int i, int j) { a[i][j] = 1; }
 extern "C" __global__ void node(Node* nodes, int i) { nodes[i].value = 1; }
+struct List { int n; float data[]; };
+extern "C" __global__ void list(List* list, int i) { list->data[i] = 1; }
 extern "C" __global__ void bytes(void* p, int i) { ((char*)p)[i] = 1; }
 extern "C" __global__ void loaded(float** p, int i) { p[0][i] = 1; }
 """
@@ -136,6 +138,7 @@ def test_reports_name_the_element(s, options):
     assert elements("member", view, 2) == [member]
     assert elements("table", s.malloc(64), 4, 1) == [Element("a", "float", (4, 1))]
     assert elements("node", s.malloc(32), 2) == [Element("nodes", "Node", (2,))]
+    assert elements("list", s.malloc(32), 7) == [None]
     assert elements("bytes", s.malloc(8), 8) == [None]
     assert elements("loaded", np.array([x], "u8"), 20000) == [None]
     s.free(x)
@@ -178,6 +181,10 @@ def test_debug_ptx_has_its_whole_signature(s):
         ("k", "k(ARGUMENTS) {}", ": :"),
         ("k", "k(float* x, int n) {}\n#define float double", "x: n:"),
         ("k", "k(float* x, int n) {}\n#else\n__global__ void k(double* y, int n) {}", ": :"),
+        ("k", "k(float (*x)[4], int n) {}", ": n:"),
+        ("k", "k(float (*x)[4], int n) {}\n#else\n__global__ void k(double* y, int n) {}", ": :"),
+        ("k", "k(float* x, int n)\n#else\n__global__ void k(double* y, int n) {\n#endif", ": :"),
+        ("k", "k(ALL) {}\n#define ALL\n__global__ void k(double* y, int n) {}", ": :"),
         ("_Z1kPdi", "k(float* x, int n) {} __global__ void k(double* y, int n) {}", "y:f64 n:"),
         ("_Z1kIPK6float2EvT_i", "k(T x, int n) {}", "x:f32 n:"),
         ("_ZN12_GLOBAL__N_11kEPFviEP6__half", "other(int* a, int* b) {}", ": :f16"),

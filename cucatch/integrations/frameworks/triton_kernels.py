@@ -25,7 +25,6 @@ Stage = Callable[[Any, dict[str, Any]], Any]
 
 _SIGNATURE = re.compile(r"^\s*tt\.func public @.*", re.MULTILINE)
 _ARGUMENT = re.compile(r"%([\w.$-]+): (?:!tt\.ptr<(\w+)>)?")
-_ENTRY = re.compile(r"\.entry\s+[\w$]+\s*\(([^)]*)\)")
 _assembling_checked = contextvars.ContextVar("assembling_checked", default=False)
 
 
@@ -100,8 +99,8 @@ class _CheckedStages:
     def _check(self, ptx: str, plain: bytes, metadata: dict[str, Any]) -> bytes | None:
         kernel = kernel_names(ptx)[0]
         # Triton adds parameters of its own at the end.
-        entry = _ENTRY.search(ptx)
-        added = [Declared()] * ((entry[1].count(".param") if entry else 0) - len(self._declared))
+        count = signatures.parameter_counts(ptx).get(kernel, 0)
+        added = [Declared()] * (count - len(self._declared))
         return assemble_checked(
             f"{ptx}\n{signatures.comment(kernel, [*self._declared, *added])}",
             kernel,
