@@ -61,9 +61,11 @@ class Decoder:
             manifests={m: self._module(kernel, m).manifest or _NO_MANIFEST for m in heap_modules},
         )
         if violation.argument is None and decode.origin_of(record) is Origin.ARGUMENT:
-            pairs = zip(self._kernel(kernel).pointers, launch.allocations, strict=False)
+            pointers = self._kernel(kernel).pointers
+            pairs = zip(pointers, launch.allocations, strict=False)
             parameters = {pointer.parameter for pointer, passed in pairs if passed == index}
-            if len(parameters) == 1:
+            # A pointer that the journal has no room for may lead to the same allocation.
+            if len(parameters) == 1 and len(pointers) <= journal.LAUNCH_POINTERS:
                 violation = replace(violation, argument=parameters.pop())
         if violation.kind is Kind.OUT_OF_BOUNDS and violation.space == "global":
             reached = self._view.other_allocation(violation.address, record.launch, index)
