@@ -18,7 +18,15 @@ _INT32 = 1 << 31
 _INT64 = 1 << 63
 _HALF = 1 << 61
 # About how many machine instructions these take, where it is not one or two.
-_COSTS = {"div.s32": 20, "div.s64": 80, "mul.lo.s64": 3}
+# A minimum or maximum is priced by its comparison alone.
+_COSTS = {
+    "div.s32": 20,
+    "div.s64": 80,
+    "mul.lo.s64": 3,
+    "and.pred": 0,
+    "selp.s32": 0,
+    "selp.s64": 0,
+}
 _KEEPS_FIRST = {"max": "ge", "min": "le"}
 
 
@@ -91,9 +99,7 @@ class GuardWriter:
         if made is None:
             kind = ptx.ParamOp if opcode.startswith("ld.") else ptx.ArithOp
             self.ops.append(editing.single(kind, bits, opcode, items))
-            self.cost += _COSTS.get(
-                opcode, 0 if opcode == "and.pred" else 1 + opcode.endswith("64")
-            )
+            self.cost += _COSTS.get(opcode, 1 + opcode.endswith("64"))
             [made] = self.ops[-1].results
             self._made[key] = made
         return made
@@ -136,7 +142,7 @@ class GuardWriter:
             # ptxas merges a chain of min or max into VIMNMX3, and can then lose a negation.
             pair = self._sized(a, bits), self._sized(b, bits)
             first = self._emit(1, f"setp.{_KEEPS_FIRST[name]}.s{bits}", *pair)
-            value = self._emit(bits, f"selp.b{bits}", *pair, first)
+            value = self._emit(bits, f"selp.s{bits}", *pair, first)
         else:
             value = self._emit(bits, f"{name}.s{bits}", self._sized(a, bits), self._sized(b, bits))
         return _Number(value, low, high)

@@ -159,4 +159,4 @@ def test_a_guard_has_no_maximum_for_ptxas_to_merge_wrongly():
     """
     checked = instrument(compile_source(source, "k.cu"), "k.ptx")
     twin = checked.ptx.partition(".entry k__cucatch(")[2]
-    assert "selp.b32" in twin and not re.search(r"\b(max|min)\.s32", twin)
+    assert "selp.s32" in twin and not re.search(r"\b(max|min)\.s32", twin)
