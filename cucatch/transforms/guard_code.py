@@ -24,8 +24,8 @@ _COSTS = {
     "div.s64": 80,
     "mul.lo.s64": 3,
     "and.pred": 0,
-    "selp.s32": 0,
-    "selp.s64": 0,
+    "selp.b32": 0,
+    "selp.b64": 0,
 }
 _KEEPS_FIRST = {"max": "ge", "min": "le"}
 
@@ -140,9 +140,10 @@ class GuardWriter:
             value = self._emit(64, "mul.wide.s32", self._sized(a, 32), self._sized(b, 32))
         elif name in _KEEPS_FIRST:
             # ptxas merges a chain of min or max into VIMNMX3, and can then lose a negation.
+            # It takes a signed `selp` for one of them too, but not an untyped one.
             pair = self._sized(a, bits), self._sized(b, bits)
             first = self._emit(1, f"setp.{_KEEPS_FIRST[name]}.s{bits}", *pair)
-            value = self._emit(bits, f"selp.s{bits}", *pair, first)
+            value = self._emit(bits, f"selp.b{bits}", *pair, first)
         else:
             value = self._emit(bits, f"{name}.s{bits}", self._sized(a, bits), self._sized(b, bits))
         return _Number(value, low, high)

@@ -150,13 +150,19 @@ def test_saving_around_the_slow_path_spares_a_capped_twin_spills(monkeypatch, tm
     assert with_saves < spilled_bytes()
 
 
-def test_a_guard_has_no_maximum_for_ptxas_to_merge_wrongly():
+@pytest.mark.skipif(not shutil.which("nvdisasm"), reason="needs ptxas and nvdisasm")
+@pytest.mark.parametrize("target", ["sm_90", "sm_100"])
+def test_ptxas_does_not_merge_a_guards_maxima(target, tmp_path):
+    def merges(ptx):
+        (tmp_path / "k.ptx").write_text(ptx)
+        subprocess.run(["ptxas", f"-arch={target}", "k.ptx", "-o", "k"], cwd=tmp_path, check=True)
+        return b"VIMNMX3" in subprocess.check_output(["nvdisasm", "k"], cwd=tmp_path)
+
     source = """
     extern "C" __global__ void k(const char* a, int n, int* out) {
     #pragma unroll 8
       for (size_t k = 0; k < (n + 3) / 4 * 16; k += 4) *out += *(const volatile int*)(a + k);
     }
     """
-    checked = instrument(compile_source(source, "k.cu"), "k.ptx")
-    twin = checked.ptx.partition(".entry k__cucatch(")[2]
-    assert "selp.s32" in twin and not re.search(r"\b(max|min)\.s32", twin)
+    checked = instrument(compile_source(source, "k.cu"), "k.ptx").ptx
+    assert not merges(checked) and merges(checked.replace("selp.b32", "selp.s32"))
