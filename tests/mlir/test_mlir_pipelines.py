@@ -76,6 +76,11 @@ def linalg_tiles():
     return Case([a, b, zeros(10, 12)], {2: a @ b}, 0, "memref.load")
 
 
+def linalg_contraction():
+    a, b = numbers(5, 2), numbers(2, 3)
+    return Case([a, b, zeros(5, 3)], {2: a @ b}, 0, "vector.transfer_read")
+
+
 def linalg_vectorised():
     a, b = numbers(21), numbers(21)[::-1].copy()
     return Case([a, b, zeros(21)], {2: a * b}, 2, "vector.transfer_write")
@@ -137,6 +142,11 @@ def vector_axpy():
 def vector_masked():
     table, at = numbers(6), np.arange(10, dtype=np.int32) * 5 % 6
     return Case([table, at, zeros(10)], {2: np.arctan(table[at])}, 0, "vector.gather")
+
+
+def vector_flattened():
+    a = numbers(4, 3)
+    return Case([a, zeros(12)], {1: a.ravel()}, 0, "vector.load")
 
 
 def vector_columns():

@@ -99,6 +99,75 @@ def test_a_vector_must_not_run_into_the_next_row(run, start, expected):
     assert elements(run(text, (np.zeros(12, np.float32), 6, start))) == expected
 
 
+@pytest.mark.parametrize(
+    ("basis", "start", "expected"),
+    [("6", 4, []), ("6", 9, [("a", (2, 0), (2, 6))]), ("5", 4, [("a", (0, 6), (2, 6))])],
+)
+def test_a_vector_at_a_flat_index_may_span_rows(run, basis, start, expected):
+    body = f"""
+        %at:2 = affine.delinearize_index %start into ({basis}) : index, index
+        %v = vector.load %a[%at#0, %at#1] : memref<2x6xf32>, vector<4xf32>
+    """
+    text = kernel("%a: memref<2x6xf32>, %start: index", body)
+    assert elements(run(text, (np.zeros(24, np.float32), start))) == expected
+
+
+@pytest.mark.parametrize(
+    ("offset", "expected"),
+    [(-4, []), (3, []), (4, [("a", (2, 0), (2, 4))]), (-5, [("a", (-1, 3), (2, 4))])],
+)
+def test_a_gather_may_reach_any_row_but_no_further(run, offset, expected):
+    types = "memref<2x?xi32>, vector<1xindex>, vector<1xi1>, vector<1xi32> into vector<1xi32>"
+    body = f"""
+        %all = arith.constant dense<true> : vector<1xi1>
+        %rest = arith.constant dense<0> : vector<1xi32>
+        %v = vector.gather %a[%c1, %c0][%offset], %all, %rest : {types}
+    """
+    text = kernel("%a: memref<2x?xi32>, %offset: vector<1xindex>", body)
+    assert elements(run(text, (np.zeros(16, np.int32), 4, offset))) == expected
+
+
+@pytest.mark.parametrize(("corner", "expected"), [(2, []), (3, [("a", (1, 4), (4, 4))])])
+def test_a_view_that_a_function_returns_keeps_to_its_source(run, corner, expected):
+    helper = f"""func.func @cut(%a: memref<4x4xi32>, %corner: index) -> {TILE} {{
+        %tile = memref.subview %a[1, %corner] [2, 2] [1, 1] : memref<4x4xi32> to {TILE}
+        return %tile : {TILE}
+    }}"""
+    body = f"""
+        %tile = func.call @cut(%whole, %corner) : (memref<4x4xi32>, index) -> {TILE}
+        %v = memref.load %tile[%c0, %c1] : {TILE}
+    """
+    text = kernel("%whole: memref<4x4xi32>, %corner: index", body, helper)
+    assert elements(run(text, (np.zeros(16, np.int32), corner))) == expected
+
+
+@pytest.mark.parametrize(("start", "expected"), [(4, []), (5, [("first", (6,), (6,))])])
+def test_a_carved_view_still_bounds_what_is_rebuilt_from_its_metadata(run, start, expected):
+    carved, part = "memref<2x3xi32, 3>", "memref<2xi32, strided<[1], offset: ?>, 3>"
+    body = f"""
+        %bytes = gpu.dynamic_shared_memory : {BYTES}
+        %c8 = arith.constant 8 : index
+        %first = memref.view %bytes[%c8][] : {BYTES} to {carved}
+        %m:6 = memref.extract_strided_metadata %first
+            : {carved} -> memref<i32, 3>, index, index, index, index, index
+        %part = memref.reinterpret_cast %m#0 to offset: [%start], sizes: [2], strides: [1]
+            : memref<i32, 3> to {part}
+        %v = memref.load %part[%c1] : {part}
+    """
+    assert elements(run(kernel("%start: index", body), (start,), shared_mem=64)) == expected
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(1, []), (0, [("part", (0, 1), (0, 4))])])
+def test_an_empty_dimension_has_no_elements(run, rows, expected):
+    part = f"memref<{rows}x4xi32, strided<[4, 1]>>"
+    body = f"""
+        %part = memref.subview %a[0, 0] [{rows}, 4] [1, 1] : memref<4x4xi32> to {part}
+        %v = memref.load %part[%c0, %c1] : {part}
+    """
+    found = run(kernel("%a: memref<4x4xi32>", body), (np.zeros(16, np.int32),))
+    assert elements(found) == expected
+
+
 def test_a_loop_over_a_dynamic_shape_is_proved_or_guarded():
     body = """
         %n = memref.dim %a, %c1 : memref<?x?xindex>

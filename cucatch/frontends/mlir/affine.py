@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xdsl.dialects import affine
-from xdsl.dialects.builtin import AffineMapAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -22,7 +22,10 @@ from xdsl.ir.affine import (
 )
 
 from cucatch.frontends.mlir import control, memrefs, scalars, transfers
+from cucatch.frontends.mlir.addressing import indices_of
 from cucatch.frontends.mlir.emitter import Emitter, Handlers, Index, Unsupported, Value
+from cucatch.frontends.mlir.linear_indices import basis_of, delinearize, divide, linearize
+from cucatch.frontends.mlir.views import numbers_of
 
 HANDLERS = Handlers()
 
@@ -51,40 +54,20 @@ def _evaluate(
         case AffineBinaryOpKind.Mul:
             return out.multiply_add(a, b)
         case AffineBinaryOpKind.FloorDiv:
-            return _divide(out, a, b)[0]
+            return divide(out, a, b)[0]
         case AffineBinaryOpKind.CeilDiv:
-            return _divide(out, out.multiply_add(out.multiply_add(a, 1, b), 1, -1), b)[0]
-    return _divide(out, a, b)[1]
+            return divide(out, out.multiply_add(out.multiply_add(a, 1, b), 1, -1), b)[0]
+    return divide(out, a, b)[1]
 
 
-def _divide(out: Emitter, a: Index, b: Index) -> tuple[Index, Index]:
-    """The quotient, rounded down, and the remainder. MLIR asks that the divisor is positive."""
-    if isinstance(b, int) and b <= 0:
-        raise Unsupported(f"division by {b}")
-    if isinstance(a, int) and isinstance(b, int):
-        return divmod(a, b)
-    if isinstance(b, int) and b.bit_count() == 1:
-        quotient = out.compute("b64", "shr.s64", a, b.bit_length() - 1)
-        return quotient, out.compute("b64", "and.b64", a, b - 1)
-    quotient, rest = (out.compute("b64", f"{name}.s64", a, b) for name in ("div", "rem"))
-    is_negative = out.compute("pred", "setp.lt.s64", a, 0)
-    is_short = out.compute(
-        "pred", "and.pred", is_negative, out.compute("pred", "setp.ne.s64", rest, 0)
-    )
-    return (
-        scalars.select(out, "b64", is_short, out.multiply_add(quotient, 1, -1), quotient),
-        scalars.select(out, "b64", is_short, out.multiply_add(rest, 1, b), rest),
-    )
-
-
-def _results(out: Emitter, found: object, operands: Sequence[SSAValue]) -> list[Index]:
+def results_of(out: Emitter, found: object, operands: Sequence[SSAValue]) -> list[Index]:
     assert isinstance(found, AffineMapAttr)
     if len(operands) != found.data.num_dims + found.data.num_symbols:
         raise Unsupported(f"use of {len(operands)} operands with {found}")
     return [_evaluate(out, item, found.data.num_dims, operands) for item in found.data.results]
 
 
-def _extreme(out: Emitter, which: str, values: Sequence[Index]) -> Index:
+def extreme_of(out: Emitter, which: str, values: Sequence[Index]) -> Index:
     result, *others = values
     for other in others:
         result = out.compute("b64", f"{which}.s64", result, other)
@@ -93,14 +76,27 @@ def _extreme(out: Emitter, which: str, values: Sequence[Index]) -> Index:
 
 @HANDLERS.add("affine.apply", "affine.min", "affine.max")
 def _apply(out: Emitter, op: Operation) -> str:
-    results = _results(out, op.properties["map"], op.operands)
-    return out.in_register(_extreme(out, op.name.removeprefix("affine."), results))
+    results = results_of(out, op.properties["map"], op.operands)
+    return out.in_register(extreme_of(out, op.name.removeprefix("affine."), results))
+
+
+@HANDLERS.add("affine.delinearize_index")
+def _delinearize(out: Emitter, op: Operation) -> list[Value]:
+    indices = delinearize(out, out.index(op.operands[0]), basis_of(out, op, len(op.results)))
+    return list(map(out.in_register, indices))
+
+
+@HANDLERS.add("affine.linearize_index")
+def _linearize(out: Emitter, op: Operation) -> str:
+    count = len(op.operands) - numbers_of(op, "static_basis").count(DYNAMIC_INDEX)
+    indices = indices_of(out, op.operands[:count])
+    return out.in_register(linearize(out, indices, basis_of(out, op, count)))
 
 
 @HANDLERS.add("affine.for")
 def _for(out: Emitter, op: affine.ForOp) -> list[Value]:
-    start = _extreme(out, "max", _results(out, op.lowerBoundMap, op.lowerBoundOperands))
-    limit = _extreme(out, "min", _results(out, op.upperBoundMap, op.upperBoundOperands))
+    start = extreme_of(out, "max", results_of(out, op.lowerBoundMap, op.lowerBoundOperands))
+    limit = extreme_of(out, "min", results_of(out, op.upperBoundMap, op.upperBoundOperands))
     if op.step.value.data <= 0:
         raise Unsupported(f"step {op.step.value.data}")
     return control.loop(out, op, op.inits, out.in_register(start), limit, op.step.value.data)
@@ -121,20 +117,20 @@ def _if(out: Emitter, op: affine.IfOp) -> list[Value]:
 
 @HANDLERS.add("affine.load")
 def _load(out: Emitter, op: affine.LoadOp) -> Value:
-    return memrefs.load_element(out, out.view(op.memref), _results(out, op.map, op.indices))
+    return memrefs.load_element(out, out.view(op.memref), results_of(out, op.map, op.indices))
 
 
 @HANDLERS.add("affine.store")
 def _store(out: Emitter, op: affine.StoreOp) -> None:
-    indices = _results(out, op.map, op.indices)
+    indices = results_of(out, op.map, op.indices)
     memrefs.store_element(out, out.view(op.memref), indices, out.values[op.value])
 
 
 @HANDLERS.add("affine.vector_load")
 def _load_vector(out: Emitter, op: affine.VectorLoadOp) -> Value:
-    return transfers.load_slice(out, op.memref, _results(out, op.map, op.indices), op.result)
+    return transfers.load_slice(out, op.memref, results_of(out, op.map, op.indices), op.result)
 
 
 @HANDLERS.add("affine.vector_store")
 def _store_vector(out: Emitter, op: affine.VectorStoreOp) -> None:
-    transfers.store_slice(out, op.memref, _results(out, op.map, op.indices), op.value)
+    transfers.store_slice(out, op.memref, results_of(out, op.map, op.indices), op.value)

@@ -39,6 +39,28 @@ class SemiAffineParser(AffineParser):
     def parse_indices(self) -> tuple[AffineMap, list[UnresolvedOperand]]:
         """`[%i + 1, symbol(%n), %pair#1]`, as a map over each value in turn."""
         operands: list[UnresolvedOperand] = []
+        results = self.parse_comma_separated_list(
+            self.Delimiter.SQUARE, lambda: self._parse_over_values(operands)
+        )
+        return AffineMap(len(operands), 0, tuple(results)), operands
+
+    def parse_bounds(self, extreme: str) -> tuple[AffineMap, list[UnresolvedOperand], list[int]]:
+        """`(max(0, %i), 4)` likewise, and how many results each bound is the extreme of."""
+        operands: list[UnresolvedOperand] = []
+
+        def bound() -> list[AffineExpr]:
+            if not self.parse_optional_keyword(extreme):
+                return [self._parse_over_values(operands)]
+            return self.parse_comma_separated_list(
+                self.Delimiter.PAREN, lambda: self._parse_over_values(operands)
+            )
+
+        groups = self.parse_comma_separated_list(self.Delimiter.PAREN, bound)
+        results = tuple(result for group in groups for result in group)
+        return AffineMap(len(operands), 0, results), operands, list(map(len, groups))
+
+    def _parse_over_values(self, operands: list[UnresolvedOperand]) -> AffineExpr:
+        """Each value that is met becomes a new dimension, and joins `operands`."""
 
         def value() -> AffineExpr | None:
             self.parse_optional_keyword("symbol")  # what follows reads as a group
@@ -49,10 +71,7 @@ class SemiAffineParser(AffineParser):
             operands.append(UnresolvedOperand(token.span, part))
             return AffineExpr.dimension(len(operands) - 1)
 
-        results = self.parse_comma_separated_list(
-            self.Delimiter.SQUARE, lambda: self._parse_affine_expr(value)
-        )
-        return AffineMap(len(operands), 0, tuple(results)), operands
+        return self._parse_affine_expr(value)
 
 
 def _negated(expression: AffineExpr) -> AffineExpr:

@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import IntegerAttr, IntegerType
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
+from xdsl.ir import Attribute
 
 KINDS = (
     *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
@@ -22,10 +23,22 @@ _KINDS_OF_21 = (
 
 def kind_of(op: memref.AtomicRMWOp, kinds: Sequence[str] = KINDS) -> str | None:
     """None if it has no kind that suits its type."""
-    number = op.kind.value.data
+    return _suitable(op.kind.value.data, op.value.type, kinds)
+
+
+def kind_of_reduction(number: int, type_: Attribute) -> str | None:
+    """`affine.parallel` numbers its reductions in the same way."""
+    return _suitable(number, type_, _KINDS_OF_21) or _suitable(number, type_, KINDS)
+
+
+def operation_of(kind: str) -> str:
+    return f"arith.{kind}i" if kind[-1] in "su" else f"arith.{kind}"
+
+
+def _suitable(number: int, type_: Attribute, kinds: Sequence[str]) -> str | None:
     if not 0 <= number < len(kinds):
         return None
-    is_integer = isinstance(op.value.type, IntegerType)
+    is_integer = isinstance(type_, IntegerType | IndexType)
     suits = kinds[number] == "assign" or kinds[number].endswith("f") != is_integer
     return kinds[number] if suits else None
 

@@ -8,7 +8,7 @@ from xdsl.dialects import memref
 from xdsl.ir import Operation, SSAValue
 
 from cucatch.frontends.mlir import addressing, control, scalars
-from cucatch.frontends.mlir.atomic_kinds import kind_of
+from cucatch.frontends.mlir.atomic_kinds import kind_of, operation_of
 from cucatch.frontends.mlir.emitter import Emitter, Handlers, Unsupported, View
 
 HANDLERS = Handlers()
@@ -38,9 +38,8 @@ def _atomic(out: Emitter, op: memref.AtomicRMWOp) -> str:
         return out.compute(element.kind, opcode, place, value)
     if kind == "assign":
         return _swap_until_unchanged(out, view, place, lambda old: value)
-    name = f"arith.{kind}i" if kind[-1] in "su" else f"arith.{kind}"
     return _swap_until_unchanged(
-        out, view, place, lambda old: scalars.apply(out, name, element, old, value)
+        out, view, place, lambda old: scalars.apply(out, operation_of(kind), element, old, value)
     )
 
 

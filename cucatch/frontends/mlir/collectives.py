@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation
 
 from cucatch.frontends.mlir import control, scalars
@@ -73,6 +74,36 @@ def _word(op: Operation, name: str) -> str:
     return str(getattr(op.properties[name], "data", ""))
 
 
+def _warp_of(out: Emitter, thread: str, threads: str) -> tuple[str, str]:
+    """Its first thread, and how many it has: a block's last warp may be short."""
+    first = out.compute("b32", "and.b32", thread, -WARP_SIZE)
+    rest = out.compute("b32", "sub.s32", threads, first)
+    return first, out.compute("b32", "min.s32", rest, WARP_SIZE)
+
+
+@HANDLERS.add("gpu.subgroup_reduce")
+@scalars.elementwise
+def _subgroup_reduce(out: Emitter, op: Operation) -> str:
+    """A cluster's first lane gathers the result, which is right in a short warp too."""
+    scalar, value = Scalar.of_each(op.results[0].type), out.scalar(op.operands[0])
+    size, stride = _number(op, "cluster_size", WARP_SIZE), _number(op, "cluster_stride", 1)
+    if size.bit_count() != 1 or stride.bit_count() != 1 or not 0 < size * stride <= WARP_SIZE:
+        raise Unsupported(f"cluster of size {size} and stride {stride}")
+    _, width = _warp_of(out, thread_in_block(out), threads_in_block(out))
+    for step in range(size.bit_length() - 1):
+        other, valid = _shuffle(out, "down", scalar, value, stride << step, width)
+        combined = scalars.combine(out, _word(op, "op"), scalar, value, other)
+        value = scalars.select(out, scalar.kind, valid, combined, value)
+    lane = out.compute("b32", "mov.u32", "%laneid")
+    first = out.compute("b32", "and.b32", lane, ~((size - 1) * stride))
+    return _shuffle(out, "idx", scalar, value, first, width)[0]
+
+
+def _number(op: Operation, name: str, default: int) -> int:
+    found = op.properties.get(name)
+    return found.value.data if isinstance(found, IntegerAttr) else default
+
+
 @HANDLERS.add("gpu.all_reduce")
 def _all_reduce(out: Emitter, op: Operation) -> str:
     scalar = Scalar.of(op.results[0].type)
@@ -83,8 +114,7 @@ def _all_reduce(out: Emitter, op: Operation) -> str:
         return control.run_scalar_region(out, op.regions[0], a, b)
 
     thread, threads = thread_in_block(out), threads_in_block(out)
-    first = out.compute("b32", "and.b32", thread, -WARP_SIZE)
-    width = out.compute("b32", "min.s32", out.compute("b32", "sub.s32", threads, first), WARP_SIZE)
+    first, width = _warp_of(out, thread, threads)
     value = out.scalar(op.operands[0])
     for distance in (1, 2, 4, 8, 16):
         other, valid = _shuffle(out, "down", scalar, value, distance, width)

@@ -19,6 +19,7 @@ HANDLERS = Handlers()
 _EXITS = (
     *("gpu.return", "gpu.yield", "func.return", "scf.yield", "scf.condition", "affine.yield"),
     *("memref.alloca_scope.return", "memref.atomic_yield", "vector.yield"),
+    *("scf.reduce", "scf.reduce.return", "scf.forall.in_parallel"),
 )
 TERMINATORS = (*_EXITS, "cf.br", "cf.cond_br", "cf.switch")
 
@@ -29,7 +30,7 @@ def run_region(
     """Emit a region that leaves what it yields in `results`, and go on after it."""
     if (entry := region.first_block) is None:
         return
-    if len(region.blocks) == 1 and not any(op.successors for op in entry.ops):
+    if _is_straight(region):
         assign(out, results, _run_block(out, entry, arguments))
         return
     labels, done = {block: out.label() for block in region.blocks}, out.label()
@@ -52,6 +53,21 @@ def run_region(
     out.mark(done)
 
 
+def _is_straight(region: Region) -> bool:
+    return len(region.blocks) == 1 and not any(op.successors for op in region.ops)
+
+
+def _run_once(
+    out: Emitter, op: Operation, region: Region, arguments: Sequence[Value]
+) -> list[Value]:
+    """The results of `op`. One block's are not copied, so that a view keeps its source's limits."""
+    if _is_straight(region):
+        return _run_block(out, region.block, arguments)
+    results = _variables(out, op.results)
+    run_region(out, region, arguments, results)
+    return results
+
+
 def run_scalar_region(out: Emitter, region: Region, *arguments: str) -> str:
     """For a region that yields one value, of its arguments' type."""
     result = out.register(out.kind_of(arguments[0]))
@@ -62,7 +78,7 @@ def run_scalar_region(out: Emitter, region: Region, *arguments: str) -> str:
 
 
 @contextmanager
-def _allocation_scope(out: Emitter, op: Operation, region: Region) -> Iterator[None]:
+def allocation_scope(out: Emitter, op: Operation, region: Region) -> Iterator[None]:
     """Give back the stack that the region's allocas take, unless `op` may return one of them."""
     grows = any(isinstance(o, memref.AllocaOp) and o.dynamic_sizes for o in region.walk())
     if not grows or any(isinstance(result.type, MemRefType) for result in op.results):
@@ -190,7 +206,7 @@ def loop(
 ) -> list[Value]:
     counter, carried = out.register(out.kind_of(start)), _variables(out, op.results)
     assign(out, [counter, *carried], [start, *_values(out, initial)])
-    with out.counting(counter, limit, step), _allocation_scope(out, op, op.regions[0]):
+    with out.counting(counter, limit, step), allocation_scope(out, op, op.regions[0]):
         run_region(out, op.regions[0], [counter, *carried], carried)
     return carried
 
@@ -213,14 +229,12 @@ def _while(out: Emitter, op: scf.WhileOp) -> list[Value]:
 
 @HANDLERS.add("scf.execute_region")
 def _execute(out: Emitter, op: Operation) -> list[Value]:
-    results = _variables(out, op.results)
-    run_region(out, op.regions[0], (), results)
-    return results
+    return _run_once(out, op, op.regions[0], ())
 
 
 @HANDLERS.add("memref.alloca_scope")
 def _scope(out: Emitter, op: Operation) -> list[Value]:
-    with _allocation_scope(out, op, op.regions[0]):
+    with allocation_scope(out, op, op.regions[0]):
         return _execute(out, op)
 
 
@@ -231,9 +245,8 @@ def _call(out: Emitter, op: func.CallOp) -> list[Value]:
         raise Unsupported(f"call of {op.callee}, which has no body here,")
     if callee in out.callers:
         raise Unsupported(f"recursive call of {op.callee}")
-    results = _variables(out, op.results)
     out.callers.append(callee)
-    with _allocation_scope(out, op, callee.body):
-        run_region(out, callee.body, _values(out, op.arguments), results)
+    with allocation_scope(out, op, callee.body):
+        results = _run_once(out, op, callee.body, _values(out, op.arguments))
     out.callers.pop()
     return results

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.dialects import gpu, memref
 from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    DenseResourceAttr,
     FunctionType,
     IndexType,
     IntegerAttr,
@@ -19,9 +22,15 @@ from xdsl.ir import Attribute, Block, Operation
 from xdsl.parser import Parser
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from cucatch.frontends.mlir import dialect_syntax
+from cucatch.frontends.mlir import dialect_syntax, loop_syntax
 from cucatch.frontends.mlir.atomic_kinds import KINDS
 from cucatch.frontends.mlir.dialect_syntax import indices_in, result_types, typed_operands
+
+# MLIR leaves these out, and xDSL requires them.
+GLOBAL_DEFAULTS: dict[str, Attribute] = {
+    "sym_visibility": StringAttr("public"),
+    "initial_value": UnitAttr(),
+}
 
 
 @dataclass(frozen=True)
@@ -130,6 +139,7 @@ def _return(parser: Parser, op_type: type[Operation]) -> Operation:
 
 
 def _from_to(parser: Parser) -> tuple[Attribute, Attribute]:
+    parser.parse_optional_attr_dict()
     parser.parse_punctuation(":")
     source = parser.parse_type()
     parser.parse_keyword("to")
@@ -156,6 +166,16 @@ def _copy(parser: Parser, op_type: type[Operation]) -> Operation:
     return op_type.create(operands=parser.resolve_operands(operands, _from_to(parser), parser.pos))
 
 
+def _transpose(parser: Parser, op_type: type[Operation]) -> Operation:
+    operand, order = parser.parse_unresolved_operand(), AffineMapAttr(parser.parse_affine_map())
+    source, result = _from_to(parser)
+    return op_type.create(
+        operands=[parser.resolve_operand(operand, source)],
+        result_types=[result],
+        properties={"permutation": order},
+    )
+
+
 def _atomic(parser: Parser, op_type: type[Operation]) -> Operation:
     kind = parser.parse_optional_str_literal() or parser.parse_identifier()
     if kind not in KINDS:
@@ -175,9 +195,18 @@ def _atomic(parser: Parser, op_type: type[Operation]) -> Operation:
     )
 
 
+def _initial_value(parser: Parser, tensor: TensorType[Any]) -> Attribute:
+    if parser.parse_optional_keyword("dense_resource"):
+        with parser.in_angle_brackets():
+            return DenseResourceAttr.from_params(parser.parse_identifier(), tensor)
+    parser.parse_keyword("dense")
+    return parser.parse_dense_int_or_fp_elements_attr(tensor)
+
+
 def _global(parser: Parser, op_type: type[Operation]) -> Operation:
-    visibility = StringAttr(parser.parse_optional_str_literal() or "public")
-    properties: dict[str, Attribute] = {"sym_visibility": visibility, "initial_value": UnitAttr()}
+    properties = dict(GLOBAL_DEFAULTS)
+    if visibility := parser.parse_optional_str_literal():
+        properties["sym_visibility"] = StringAttr(visibility)
     if parser.parse_optional_keyword("constant"):
         properties["constant"] = UnitAttr()
     properties["sym_name"] = parser.parse_symbol_name()
@@ -188,14 +217,14 @@ def _global(parser: Parser, op_type: type[Operation]) -> Operation:
     if parser.parse_optional_punctuation("=") and not parser.parse_optional_keyword(
         "uninitialized"
     ):
-        parser.parse_keyword("dense")
         tensor = TensorType(buffer.element_type, buffer.get_shape())
-        properties["initial_value"] = parser.parse_dense_int_or_fp_elements_attr(tensor)
+        properties["initial_value"] = _initial_value(parser, tensor)
     return op_type.create(properties={**properties, **parser.parse_optional_attr_dict()})
 
 
 PARSERS: dict[str, Callable[[Parser, type[Operation]], Operation]] = {
     **dialect_syntax.PARSERS,
+    **loop_syntax.PARSERS,
     "gpu.module": _module,
     "gpu.func": _function,
     "gpu.barrier": _barrier,
@@ -213,6 +242,7 @@ PARSERS: dict[str, Callable[[Parser, type[Operation]], Operation]] = {
     "memref.memory_space_cast": _cast,
     "memref.rank": _rank,
     "memref.copy": _copy,
+    "memref.transpose": _transpose,
     "memref.atomic_rmw": _atomic,
     "memref.global": _global,
 }

@@ -7,9 +7,11 @@ from typing import cast
 
 from xdsl.dialects import affine, arith
 from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
     AffineMapAttr,
     AffineSetAttr,
     BoolAttr,
+    DenseArrayBase,
     IndexType,
     IntegerAttr,
     MemRefType,
@@ -72,6 +74,19 @@ def indices_in(parser: Parser, delimiter: Parser.Delimiter) -> list[SSAValue]:
         delimiter, lambda: parser.parse_operand(IndexType())
     )
     return list(found or ())
+
+
+def mixed_list(parser: Parser) -> tuple[list[int], list[SSAValue]]:
+    """`(4, %n)`, as numbers with a gap for each value, and the values."""
+    values: list[SSAValue] = []
+
+    def item() -> int:
+        if (operand := parser.parse_optional_unresolved_operand()) is None:
+            return parser.parse_integer()
+        values.append(parser.resolve_operand(operand, IndexType()))
+        return DYNAMIC_INDEX
+
+    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, item), values
 
 
 def _last_type(parser: Parser) -> Attribute:
@@ -165,6 +180,20 @@ def _extreme(parser: Parser, kind: Kind) -> Operation:
     return kind.create(operands=operands, result_types=[IndexType()], properties={"map": found})
 
 
+def _with_basis(parser: Parser, kind: Kind) -> Operation:
+    """`%index into (4, %n)`, or `[%row, %column] by (4, %n)`."""
+    parser.parse_optional_keyword("disjoint")
+    listed = indices_in(parser, parser.Delimiter.SQUARE)
+    indices = listed or [parser.resolve_operand(parser.parse_unresolved_operand(), IndexType())]
+    parser.parse_keyword("by" if listed else "into")
+    numbers, values = mixed_list(parser)
+    types = [_last_type(parser)]
+    while parser.parse_optional_punctuation(","):
+        types.append(parser.parse_type())
+    properties = {"static_basis": DenseArrayBase.from_list(i64, numbers)}
+    return kind.create(operands=[*indices, *values], result_types=types, properties=properties)
+
+
 def _affine_if(parser: Parser, kind: Kind) -> Operation:
     (condition, operands), types = _applied(parser, AffineSetAttr), result_types(parser)
 
@@ -227,6 +256,45 @@ def _all_reduce(parser: Parser, kind: Kind) -> Operation:
     )
 
 
+def _subgroup_reduce(parser: Parser, kind: Kind) -> Operation:
+    properties: dict[str, Attribute] = {"op": StringAttr(parser.parse_identifier())}
+    operand = parser.parse_unresolved_operand()
+
+    def setting() -> None:
+        name = parser.parse_identifier()
+        parser.parse_punctuation("=")
+        properties[f"cluster_{name}"] = IntegerAttr(parser.parse_integer(), i32)
+
+    parser.parse_optional_keyword("uniform")
+    if parser.parse_optional_keyword("cluster"):
+        parser.parse_comma_separated_list(parser.Delimiter.PAREN, setting)
+    parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    signature = parser.parse_function_type()
+    return kind.create(
+        operands=parser.resolve_operands([operand], signature.inputs.data, parser.pos),
+        result_types=signature.outputs.data,
+        properties=properties,
+    )
+
+
+def _product(parser: Parser, kind: Kind) -> Operation:
+    """A contraction names its result's type, and an outer product leaves it to be worked out."""
+    properties, operands = parser.parse_optional_attr_dict(), operand_list(parser)
+    if combining := parser.parse_optional_attr_dict().get("kind"):
+        properties["kind"] = combining
+    left = _last_vector(parser)
+    parser.parse_punctuation(",")
+    right = parser.parse_type()
+    if parser.parse_optional_keyword("into"):
+        result = parser.parse_type()
+    else:
+        columns = right.get_shape() if isinstance(right, VectorType) else ()
+        result = VectorType(left.element_type, [*left.get_shape(), *columns])
+    resolved = parser.resolve_operands(operands, [left, right, result][: len(operands)], parser.pos)
+    return kind.create(operands=resolved, result_types=[result], properties=properties)
+
+
 def _from_elements(parser: Parser, kind: Kind) -> Operation:
     operands, result = operand_list(parser), _last_vector(parser)
     resolved = [parser.resolve_operand(operand, result.element_type) for operand in operands]
@@ -274,11 +342,14 @@ PARSERS: dict[str, Callable[[Parser, Kind], Operation]] = {
     "arith.select": _select,
     **dict.fromkeys((*CASTS, "arith.extf", "arith.truncf"), _cast),
     **dict.fromkeys(("affine.apply", "affine.min", "affine.max"), _extreme),
+    **dict.fromkeys(("affine.linearize_index", "affine.delinearize_index"), _with_basis),
     "affine.if": _affine_if,
     "memref.generic_atomic_rmw": _generic_atomic,
     "gpu.printf": _printf,
     "gpu.shuffle": _shuffle,
     "gpu.all_reduce": _all_reduce,
+    "gpu.subgroup_reduce": _subgroup_reduce,
+    **dict.fromkeys(("vector.contract", "vector.outerproduct"), _product),
     "vector.splat": _from_elements,
     "vector.from_elements": _from_elements,
     "vector.to_elements": _to_elements,

@@ -35,6 +35,12 @@ _WAY_ROUND = (
     "lower the file to PTX with `mlir-opt --gpu-lower-to-nvvm-pipeline=cubin-format=isa`, "
     "and give cucatch the result"
 )
+# That pipeline does not take these dialects either.
+_EARLIER_STEPS = {
+    "linalg": "run `mlir-opt --convert-linalg-to-loops` first",
+    "tensor": "run `mlir-opt --one-shot-bufferize` first",
+    "bufferization": "run `mlir-opt --one-shot-bufferize` first",
+}
 _REGISTER_PREFIXES = {"pred": "p", "b16": "rs", "b32": "r", "b64": "rd", "f32": "f", "f64": "fd"}
 _KINDS = {prefix: kind for kind, prefix in _REGISTER_PREFIXES.items()}
 _FLOAT_BITS: dict[type[Attribute], int] = {Float16Type: 16, Float32Type: 32, Float64Type: 64}
@@ -44,8 +50,8 @@ class Unsupported(Exception):
     """What cannot be translated, as a noun phrase. It is reported at the current op."""
 
 
-def refusal(what: str) -> str:
-    return f"unsupported {what}: {_WAY_ROUND}"
+def refusal(what: str, op: str = "") -> str:
+    return f"unsupported {what}: {_EARLIER_STEPS.get(op.partition('.')[0], _WAY_ROUND)}"
 
 
 @dataclass(frozen=True)
@@ -114,11 +120,21 @@ class View:
     array: Array | None = None  # its names, if its indices must keep to its sizes
     # For a view of another memref: where in that an element lies.
     in_source: Callable[[Sequence[Index]], Sequence[tuple[View, Sequence[Index]]]] | None = None
+    carved: View | None = None  # the `memref.view` that starts at `base`, with its rows end to end
 
     @property
     def bytes(self) -> int:
-        """Of an element. A vector is padded to a power of two."""
-        return self.element.size << (math.prod(self.lanes or ()) - 1).bit_length()
+        """Of an element."""
+        return self.element.size * math.prod(self._padded_lanes)
+
+    @property
+    def _padded_lanes(self) -> tuple[int, ...]:
+        """Each row of a vector takes a power of two."""
+        *rows, columns = self.lanes or (1,)
+        return (*rows, 1 << (columns - 1).bit_length())
+
+    def lane_number(self, at: Sequence[int]) -> int:
+        return int(np.ravel_multi_index(at or (0,), self._padded_lanes))
 
     def without_shape(self) -> View:
         """Only its buffer bounds this one."""
@@ -214,7 +230,7 @@ class Emitter:
             yield
         except Unsupported as error:
             within = "" if op.name in str(error) else f" in '{op.name}'"
-            raise error_at(op, refusal(f"{error}{within}")) from None
+            raise error_at(op, refusal(f"{error}{within}", op.name)) from None
         self._place = outer
 
     def scalar(self, value: SSAValue) -> str:
@@ -225,8 +241,14 @@ class Emitter:
 
     def view(self, value: SSAValue) -> View:
         view = self.values[value]
-        assert isinstance(view, View) and isinstance(value.type, MemRefType)
-        if 0 in value.type.get_shape():  # MLIR's way to leave a size to the launch
+        assert isinstance(view, View)
+        return self.named(view, value)
+
+    @staticmethod
+    def named(view: View, value: SSAValue) -> View:
+        """Its indices are then held to its sizes."""
+        assert isinstance(value.type, MemRefType)
+        if view.space == "shared" and 0 in value.type.get_shape():  # the launch gives the size
             return replace(view, array=None)
         return replace(view, array=Array(value.name_hint or "memref", str(value.type.element_type)))
 

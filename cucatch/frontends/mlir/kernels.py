@@ -31,6 +31,8 @@ from cucatch.frontends.mlir import (
     launch_indices,
     library,
     memrefs,
+    parallel,
+    products,
     reshapes,
     scalars,
     transfers,
@@ -46,12 +48,12 @@ from cucatch.frontends.mlir.emitter import (
     shape_of,
 )
 from cucatch.frontends.mlir.symbols import qualified
-from cucatch.frontends.mlir.views import make_view, one_element, space_of
+from cucatch.frontends.mlir.views import host_element, make_view, space_of
 from cucatch.frontends.ptx.builder import parse_ptx
 
 _PARTS = (
     *(affine, arithmetic, atomics, collectives, control, indices),
-    *(launch_indices, library, memrefs, reshapes, transfers, vectors),
+    *(launch_indices, library, memrefs, parallel, products, reshapes, transfers, vectors),
 )
 HANDLERS = {name: handler for part in _PARTS for name, handler in part.HANDLERS.items()}
 KNOWN_OPS = frozenset((*HANDLERS, *control.TERMINATORS, "gpu.func", "func.func", "memref.global"))
@@ -181,7 +183,7 @@ def _number_type(type_: Attribute) -> signatures.Type:
 
 
 def _pointer_type(type_: MemRefType) -> signatures.Type:
-    element, size = type_.element_type, one_element(type_).bytes
+    element, size = type_.element_type, host_element(type_).bytes
     lane = _number_type(element.element_type if isinstance(element, VectorType) else element)
     sizes = tuple(signatures.DYNAMIC if n == DYNAMIC_INDEX else n for n in type_.get_shape())
     shape = sizes if isinstance(type_.layout, NoneAttr) else None

@@ -29,6 +29,7 @@ from cucatch.frontends.mlir.emitter import (
 )
 from cucatch.frontends.mlir.symbols import find_symbol
 from cucatch.frontends.mlir.views import (
+    host_element,
     in_space,
     make_view,
     memref_type,
@@ -50,12 +51,14 @@ _VIEW_ALIGNMENT = 8  # `memref.view` may see a buffer of bytes as any other type
 def load_element(out: Emitter, view: View, indices: Sequence[Index]) -> Value:
     if view.lanes is None:
         return addressing.load(out, view, indices)
-    return lanes_of(view.lanes, lambda at: addressing.load(out, view, indices, lane=sum(at)))
+    return lanes_of(
+        view.lanes, lambda at: addressing.load(out, view, indices, lane=view.lane_number(at))
+    )
 
 
 def store_element(out: Emitter, view: View, indices: Sequence[Index], value: Value) -> None:
-    for lane, register in enumerate(np.array(value, object).flat):
-        addressing.store(out, view, indices, register, lane=lane)
+    for at, register in np.ndenumerate(np.array(value, object)):
+        addressing.store(out, view, indices, register, lane=view.lane_number(at))
 
 
 @HANDLERS.add("memref.load")
@@ -156,7 +159,7 @@ def _get_global(out: Emitter, op: memref.GetGlobalOp) -> View:
 
 def _declare_global(op: memref.GlobalOp, name: str, space: str) -> str:
     shape, initial = op.type.get_shape(), op.initial_value
-    size = math.prod(shape) * one_element(op.type).bytes
+    size = math.prod(shape) * host_element(op.type).bytes
     declaration = f".{space} .align {_alignment(op, op.type)} .b8 {name}"
     if space == "shared" and 0 in shape:
         return f".extern {declaration}[];"  # MLIR's way to ask for dynamic shared memory

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
     DenseArrayBase,
+    DenseIntOrFPElementsAttr,
     IndexType,
     IntegerAttr,
     MemRefType,
@@ -39,7 +40,7 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.traits import IsTerminator
+from xdsl.traits import IsTerminator, NoTerminator
 
 OPS: dict[str, type[Operation]] = {}
 ON_VECTORS: dict[str, type[Operation]] = {}  # xDSL has these, but only for scalars
@@ -86,6 +87,10 @@ def _index() -> Any:
 
 def _buffer() -> dict[str, Any]:
     return {"base": operand_def(MemRefType), "indices": var_operand_def(IndexType)}
+
+
+def _hints() -> dict[str, Any]:
+    return {"nontemporal": opt_prop_def(), "alignment": opt_prop_def()}
 
 
 def _vectors(*names: str) -> dict[str, Any]:
@@ -146,7 +151,52 @@ _define(
     map=prop_def(AffineMapAttr),
     result=result_def(IndexType),
 )
+for _name in ("affine.linearize_index", "affine.delinearize_index"):
+    _define(
+        _name,
+        values=var_operand_def(IndexType),
+        static_basis=prop_def(DenseArrayBase.constr(i64)),
+        disjoint=opt_prop_def(UnitAttr),
+        operandSegmentSizes=opt_prop_def(),
+        outputs=var_result_def(IndexType),
+    )
+# xDSL has this one, but counts its operands otherwise.
+_define(
+    "affine.parallel",
+    values=var_operand_def(IndexType),
+    lowerBoundsMap=prop_def(AffineMapAttr),
+    upperBoundsMap=prop_def(AffineMapAttr),
+    lowerBoundsGroups=prop_def(DenseIntOrFPElementsAttr),
+    upperBoundsGroups=prop_def(DenseIntOrFPElementsAttr),
+    **_integer_lists("steps"),
+    reductions=prop_def(ArrayAttr),
+    body=region_def("single_block"),
+    outputs=var_result_def(),
+)
 
+_define(
+    "scf.forall",
+    values=var_operand_def(IndexType),
+    staticLowerBound=prop_def(DenseArrayBase.constr(i64)),
+    staticUpperBound=prop_def(DenseArrayBase.constr(i64)),
+    staticStep=prop_def(DenseArrayBase.constr(i64)),
+    mapping=opt_prop_def(),
+    operandSegmentSizes=opt_prop_def(),
+    body=region_def("single_block"),
+)
+_define(
+    "scf.forall.in_parallel",
+    "$body attr-dict",
+    body=region_def(),
+    traits=traits_def(IsTerminator(), NoTerminator()),
+)
+
+_define(
+    "memref.transpose",
+    source=operand_def(MemRefType),
+    permutation=prop_def(AffineMapAttr),
+    result=result_def(MemRefType),
+)
 _define(
     "memref.generic_atomic_rmw", **_buffer(), body=region_def("single_block"), result=result_def()
 )
@@ -173,7 +223,50 @@ _define(
     body=region_def(),
     result=result_def(_SAME),
 )
+_define(
+    "gpu.subgroup_reduce",
+    value=operand_def(_SAME),
+    op=prop_def(StringAttr),
+    uniform=opt_prop_def(UnitAttr),
+    cluster_size=opt_prop_def(IntegerAttr),
+    cluster_stride=opt_prop_def(IntegerAttr),
+    result=result_def(_SAME),
+)
 
+_define("vector.load", "", ON_VECTORS, **_buffer(), **_hints(), result=result_def(VectorType))
+_define("vector.store", "", ON_VECTORS, **_vectors("vector"), **_buffer(), **_hints())
+_define("vector.type_cast", _FROM_TO, source=operand_def(MemRefType), result=result_def(MemRefType))
+_define(
+    "vector.contract",
+    **_vectors("lhs", "rhs"),
+    acc=operand_def(_SAME),
+    indexing_maps=prop_def(ArrayAttr[AffineMapAttr]),
+    iterator_types=prop_def(ArrayAttr),
+    kind=opt_prop_def(vector.CombiningKindAttr),
+    result=result_def(_SAME),
+)
+_define(
+    "vector.outerproduct",
+    **_vectors("lhs"),
+    rhs=operand_def(),
+    acc=opt_operand_def(VectorType),
+    kind=opt_prop_def(vector.CombiningKindAttr),
+    result=result_def(VectorType),
+)
+_define(
+    "vector.interleave",
+    "$lhs `,` $rhs attr-dict `:` type($lhs) `->` type($result)",
+    lhs=operand_def(_SAME),
+    rhs=operand_def(_SAME),
+    result=result_def(VectorType),
+)
+_define(
+    "vector.deinterleave",
+    "$source attr-dict `:` type($source) `->` type($even)",
+    **_vectors("source"),
+    even=result_def(_SAME),
+    odd=result_def(_SAME),
+)
 _define("vector.step", "attr-dict `:` type($result)", result=result_def(VectorType))
 _define("vector.splat", values=var_operand_def(), result=result_def(VectorType))
 _define("vector.from_elements", values=var_operand_def(), result=result_def(VectorType))

@@ -16,13 +16,14 @@ from xdsl.dialects.builtin import (
     IntAttr,
     IntegerAttr,
     LocationAttr,
+    MemRefType,
     StringAttr,
     VectorType,
 )
 from xdsl.ir import Attribute, AttributeInvT, Operation, SSAValue
 from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.irdl import IRDLOperation
-from xdsl.parser import ForwardDeclaredValue, Parser, UnresolvedOperand
+from xdsl.parser import ForwardDeclaredValue, UnresolvedOperand
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
@@ -30,20 +31,33 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from cucatch.analysis.locations import file_location
 from cucatch.frontends.mlir import custom_syntax, dialect_syntax, missing_ops
 from cucatch.frontends.mlir.affine_syntax import SemiAffineParser
+from cucatch.frontends.mlir.dense_syntax import DenseParser
 
 _ADDRESS_SPACES = {"global": 1, "workgroup": 3, "constant": 4, "private": 5}
 _ALIAS = re.compile(r"^\s*([#!][\w$.]+)\s*=\s*", re.M)
 # The attributes that are one word, which is kept as a string.
-_WORD_ATTRIBUTE = re.compile(r"#(gpu<(?:all_reduce_op|shuffle_mode)|index<cmp_predicate)\s+(\w+)>")
+_WORD_ATTRIBUTE = re.compile(
+    r"#(gpu<(?:all_reduce_op|shuffle_mode)\s|index<cmp_predicate\s|vector\.iterator_type<"
+    r"|gpu\.(?:block|warpgroup|warp|thread|lane)<)\s*(\w+)>"
+)
 # xDSL refuses a property that it does not know, so these become attributes. Any other may change
 # what its op means.
 _UNKNOWN_PROPERTIES = (
     *("known_block_size", "known_grid_size", "roundingmode"),
     *("upper_bound", "alignment", "nontemporal", "no_inline", "fastmath", "overflowFlags"),
     *("arg_attrs", "res_attrs", "workgroup_attrib_attrs", "private_attrib_attrs"),
+    "branch_weights",
 )
 # xDSL's op and attribute constructors check what they are given with these.
 REJECTIONS = (DiagnosticException, ValueError, AssertionError, LookupError, NotImplementedError)
+
+
+def _is_on_vectors(op: Operation) -> bool:
+    """Whether a load's or a store's memref holds vectors, or another op's first operand is one."""
+    types = op.operand_types
+    if op.name in ("vector.load", "vector.store"):
+        types = [type_.element_type for type_ in types if isinstance(type_, MemRefType)]
+    return any(isinstance(type_, VectorType) for type_ in types[:1])
 
 
 class _Aliases(dict[str, Attribute]):
@@ -58,7 +72,7 @@ class _Aliases(dict[str, Attribute]):
         return super().__contains__(name)
 
 
-class LocatingParser(Parser):
+class LocatingParser(DenseParser):
     """Also reads what MLIR 21 prints and xDSL does not know, in the ops that kernels use."""
 
     def __init__(self, context: Context, text: str, name: str) -> None:
@@ -129,9 +143,7 @@ class LocatingParser(Parser):
             custom_syntax.attributions_to_allocas(op)
         elif isinstance(op, scf.IndexSwitchOp) and op.regions:
             dialect_syntax.ended(op.regions[0], scf.YieldOp)
-        elif op.name in missing_ops.ON_VECTORS and any(
-            isinstance(operand.type, VectorType) for operand in op.operands[:1]
-        ):
+        elif op.name in missing_ops.ON_VECTORS and _is_on_vectors(op):
             op.__class__ = missing_ops.ON_VECTORS[op.name]
         return op
 
@@ -149,6 +161,8 @@ class LocatingParser(Parser):
                 op.attributes[key] = op.properties.pop(key)
         if isinstance(op, memref.AtomicRMWOp):
             self.generic_atomics.append(op)
+        if isinstance(op, memref.GlobalOp):
+            op.properties = custom_syntax.GLOBAL_DEFAULTS | op.properties
         if isinstance(op, gpu.FuncOp) and "gpu.kernel" in op.attributes:
             op.properties["kernel"] = op.attributes.pop("gpu.kernel")
             self.is_from_mlir = True

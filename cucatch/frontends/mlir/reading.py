@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects, gpu
-from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, UnknownLoc
+from xdsl.dialects.builtin import DenseResourceAttr, ModuleOp, StringAttr, SymbolRefAttr, UnknownLoc
 from xdsl.ir import Block, Operation, Region
 from xdsl.utils.exceptions import ParseError
 
@@ -19,10 +19,13 @@ from cucatch.frontends.mlir.emitter import refusal
 from cucatch.frontends.mlir.kernels import KNOWN_OPS
 from cucatch.frontends.mlir.parser import REJECTIONS, LocatingParser
 
+_NO_KERNEL = "expected a 'gpu.func' that is marked 'kernel'"
 _TOO_EARLY_OR_LATE = {
     "gpu.launch": "run `mlir-opt --gpu-kernel-outlining` on this 'gpu.launch' first",
-    "gpu.module": "expected a 'gpu.func' that is marked 'kernel'",
+    "nvvm.kernel": "run `mlir-opt --gpu-lower-to-nvvm-pipeline=cubin-format=isa` on this first",
+    "gpu.module": _NO_KERNEL,
 }
+_IF_VALID = "; if mlir-opt takes it, try what that prints with --mlir-print-op-generic"
 
 
 def standard_context() -> Context:
@@ -65,12 +68,17 @@ def parse_module(context: Context, text: str, name: str, *, skip_host: bool = Fa
             atomic_kinds.renumber(parser.generic_atomics)
         return module
     message = " ".join(message.split()) or "this operation is malformed"
+    if skip_host and not has_kernels and "func.func" in text and "ptx." not in text:
+        raise InputError(f"found no kernel: {_NO_KERNEL}", name)  # host code need not be readable
     if parser and has_kernels:
         opened = list(zip(parser.names, parser.starts, strict=False))
         if unknown := [(op, start) for op, start in opened if op not in KNOWN_OPS]:
-            message, position = refusal(f"operation '{unknown[0][0]}'"), unknown[0][1]
+            op, position = unknown[0]
+            message = refusal(f"operation '{op}'", op)
         elif opened and message.endswith("is not registered"):
             message = refusal(f"type or attribute in '{opened[-1][0]}' ({message})")
+        elif opened:
+            message = f"cannot read this '{opened[-1][0]}': {message.rstrip('.')}{_IF_VALID}"
     raise InputError(message, name, text.count("\n", 0, position) + 1)
 
 
@@ -82,6 +90,8 @@ def _device_code(parser: LocatingParser, outline: Outline) -> ModuleOp:
             ops[definition] = parser.parse_operation_at(definition.start)
             for op in ops[definition].walk():
                 _refuse_if_misread(op)
+                if any(isinstance(value, DenseResourceAttr) for value in op.properties.values()):
+                    raise error_at(op, refusal(f"dense_resource in '{op.name}'"))
                 wanted += [d for name in _symbols(op) for d in outline.named(name, definition)]
     module = ModuleOp([])
     blocks: dict[Scope, Block] = {}
@@ -118,4 +128,4 @@ def _refuse_if_misread(op: Operation) -> None:
         try:
             op.verify_()
         except REJECTIONS:
-            raise error_at(op, refusal(f"operation '{op.name}'")) from None
+            raise error_at(op, refusal(f"operation '{op.name}'", op.name)) from None

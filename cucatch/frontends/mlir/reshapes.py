@@ -13,7 +13,9 @@ from xdsl.ir import Operation
 
 from cucatch.frontends.mlir.addressing import indices_of, linear
 from cucatch.frontends.mlir.emitter import Emitter, Handlers, Index, Unsupported, Value, View
+from cucatch.frontends.mlir.linear_indices import delinearize
 from cucatch.frontends.mlir.views import (
+    dimensions_of,
     in_space,
     make_view,
     memref_type,
@@ -73,12 +75,15 @@ def _kept_dimensions(sizes: Sequence[int], shape: Sequence[int]) -> list[int]:
 
 @HANDLERS.add("memref.reinterpret_cast")
 def _reinterpret(out: Emitter, op: memref.ReinterpretCastOp) -> View:
-    """It starts again from the buffer, whatever its source's shape was."""
+    """It starts again from the buffer, or from the part that a `memref.view` carved out of one."""
     offsets, sizes, strides = _window(out, op)
     if len(offsets) != 1 or len(sizes) != len(strides):
         raise Unsupported("list of offsets or strides")
     whole = out.view(op.source).without_shape()
-    return replace(whole, offset=offsets[0], sizes=sizes, strides=strides)
+    view = replace(whole, offset=offsets[0], sizes=sizes, strides=strides)
+    if (carved := view.carved) is None:
+        return view
+    return replace(view, in_source=lambda indices: [(carved, [linear(out, view, indices)])])
 
 
 @HANDLERS.add("memref.extract_strided_metadata")
@@ -94,18 +99,46 @@ def _view_bytes(out: Emitter, op: memref.ViewOp) -> View:
     base = out.compute("b64", "add.s64", source.base, out.multiply_add(source.offset, 1, shift))
     view = make_view(out, memref_type(op.result), source.space, base, indices_of(out, op.sizes))
 
-    def in_source(indices: Sequence[Index]) -> _Places:
-        first = out.multiply_add(linear(out, view, indices), view.bytes, shift)
+    def in_bytes(position: Index) -> _Places:
+        first = out.multiply_add(position, view.bytes, shift)
         ends = dict.fromkeys((first, out.multiply_add(first, 1, view.bytes - 1)))
         return [(source, [end]) for end in ends]
 
-    return replace(view, in_source=in_source)
+    count = _product(out, view.sizes)
+    flat = replace(view, sizes=(count,), strides=(1,), in_source=lambda at: in_bytes(*at))
+    return replace(
+        view,
+        in_source=lambda indices: in_bytes(linear(out, view, indices)),
+        carved=out.named(flat, op.result),
+    )
 
 
 @HANDLERS.add("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
 def _cast(out: Emitter, op: Operation) -> View:
     view, space = out.view(op.operands[0]), space_of(memref_type(op.results[0]))
     return in_space(out, view, space or view.space)
+
+
+@HANDLERS.add("memref.transpose")
+def _transpose(out: Emitter, op: Operation) -> View:
+    source, order = out.view(op.operands[0]), dimensions_of(op.properties["permutation"])
+    return replace(
+        source,
+        sizes=tuple(source.sizes[d] for d in order),
+        strides=tuple(source.strides[d] for d in order),
+        in_source=lambda at: [(source, [at[order.index(d)] for d in range(len(source.sizes))])],
+    )
+
+
+@HANDLERS.add("vector.type_cast")
+def _unpack_vectors(out: Emitter, op: Operation) -> View:
+    """Its outer dimensions move between a memref's shape and its elements'."""
+    source, type_ = out.view(op.operands[0]), memref_type(op.results[0])
+    view, given = make_view(out, type_, source.space, source.base, ()), memref_type(op.operands[0])
+    sizes = (given.element_count() * source.bytes, type_.element_count() * view.bytes)
+    if source.offset != 0 or sizes[0] != sizes[1]:  # they differ if only one's rows are padded
+        raise Unsupported(f"cast from {given} to {type_}")
+    return view
 
 
 @HANDLERS.add("memref.collapse_shape")
@@ -115,22 +148,15 @@ def _collapse(out: Emitter, op: memref.CollapseShapeOp) -> View:
     sizes: list[Index] = []
     strides: list[Index] = []
     for group in groups:
-        size: Index = 1
-        for dimension in group:
-            size = out.multiply_add(size, source.sizes[dimension])
         innermost = next((d for d in reversed(group) if source.sizes[d] != 1), group[-1])
-        sizes.append(size)
+        sizes.append(_product(out, [source.sizes[d] for d in group]))
         strides.append(source.strides[innermost])
 
     def in_source(indices: Sequence[Index]) -> _Places:
-        at: list[Index] = [0] * len(source.sizes)
-        for index, (first, *others) in zip(indices, groups, strict=True):
-            for dimension in reversed(others):
-                size = out.compute("b64", "max.s64", out.in_register(source.sizes[dimension]), 1)
-                at[dimension] = out.compute("b64", "rem.s64", index, size)
-                index = out.compute("b64", "div.s64", index, size)
-            at[first] = index
-        return [(source, at)]
+        at: list[Index] = []
+        for index, group in zip(indices, groups, strict=True):
+            at += delinearize(out, index, [source.sizes[d] for d in group[1:]])
+        return [(source, at or [0] * len(source.sizes))]
 
     # It has just its source's elements, so only what that is a view of can add a limit.
     limits = in_source if source.in_source else None
@@ -157,6 +183,13 @@ def _expand(out: Emitter, op: memref.ExpandShapeOp) -> View:
 
     strides += [1] * (len(sizes) - len(strides))
     return replace(source, sizes=sizes, strides=tuple(strides), in_source=in_source)
+
+
+def _product(out: Emitter, sizes: Sequence[Index]) -> Index:
+    count: Index = 1
+    for size in sizes:
+        count = out.multiply_add(count, size)
+    return count
 
 
 def _groups(op: memref.AlterShapeOperation, rank: int) -> list[list[int]]:

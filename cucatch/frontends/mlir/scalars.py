@@ -286,6 +286,7 @@ def neutral(out: Emitter, kind: str, scalar: Scalar) -> str:
     """The value that leaves a reduction as it is."""
     half = 1 << scalar.bits - 1
     values = {"add": -0.0, "mul": 1, "and": -1, "minui": -1, "minsi": half - 1, "maxsi": -half}
+    values |= {"addf": values["add"], "mulf": 1, "muli": 1, "andi": -1}  # as `arith` calls them
     values |= {
         "minimumf": math.inf,
         "maximumf": -math.inf,

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects import vector
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import MemRefType, NoneAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
-from cucatch.frontends.mlir import addressing, scalars
+from cucatch.frontends.mlir import addressing, memrefs, scalars
 from cucatch.frontends.mlir.addressing import indices_of
 from cucatch.frontends.mlir.emitter import (
     Emitter,
@@ -19,10 +20,13 @@ from cucatch.frontends.mlir.emitter import (
     Index,
     Scalar,
     Unsupported,
+    Value,
     Vector,
     View,
     shape_of,
 )
+from cucatch.frontends.mlir.linear_indices import basis_of, delinearize, linearize
+from cucatch.frontends.mlir.views import memref_type
 
 HANDLERS = Handlers()
 
@@ -38,6 +42,34 @@ def _view(out: Emitter, buffer: SSAValue, lanes: SSAValue) -> View:
     view = out.view(buffer)
     if view.lanes is not None or view.element != Scalar.of_each(lanes.type):
         raise Unsupported(f"transfer between {lanes.type} and {buffer.type}")
+    return view
+
+
+def _end_to_end(out: Emitter, view: View, rank: int) -> View:
+    """Lets the last index run on from one row into the next, within the last `rank` dimensions."""
+    if rank < 2:
+        return view
+    basis = view.sizes[1 - rank :]
+
+    def in_source(indices: Sequence[Index]) -> list[tuple[View, Sequence[Index]]]:
+        position = linearize(out, indices[-rank:], basis)
+        return [(view, [*indices[:-rank], *delinearize(out, position, basis)])]
+
+    return replace(view, array=None, in_source=in_source)
+
+
+def _as_indexed(out: Emitter, view: View, indices: Sequence[SSAValue]) -> View:
+    """A vector of a collapsed memref may span rows, and still does once the collapse is folded.
+
+    That leaves its last indices as the results of one `affine.delinearize_index` by their sizes.
+    """
+    origin = indices[-1].owner if indices else None
+    if not isinstance(origin, Operation) or origin.name != "affine.delinearize_index":
+        return view
+    rank = len(origin.results)
+    is_folded = tuple(indices[-rank:]) == tuple(origin.results)
+    if is_folded and basis_of(out, origin, rank) == view.sizes[1 - rank :]:
+        return _end_to_end(out, view, rank)
     return view
 
 
@@ -82,13 +114,22 @@ def store_slice(out: Emitter, buffer: SSAValue, start: Sequence[Index], value: S
 
 
 @HANDLERS.add("vector.load")
-def _plain_load(out: Emitter, op: vector.LoadOp) -> Vector:
-    return load_slice(out, op.base, indices_of(out, op.indices), op.result)
+def _plain_load(out: Emitter, op: vector.LoadOp) -> Value:
+    if (view := out.view(op.base)).lanes is not None:
+        return memrefs.load_element(out, view, indices_of(out, op.indices))
+    lanes = _slice(out, indices_of(out, op.indices), shape_of(op.result.type))
+    return _load(
+        out, _as_indexed(out, _view(out, op.base, op.result), op.indices), lanes, op.result
+    )
 
 
 @HANDLERS.add("vector.store")
 def _plain_store(out: Emitter, op: vector.StoreOp) -> None:
-    store_slice(out, op.base, indices_of(out, op.indices), op.vector)
+    if (view := out.view(op.base)).lanes is not None:
+        memrefs.store_element(out, view, indices_of(out, op.indices), out.vector(op.vector))
+    else:
+        lanes = _slice(out, indices_of(out, op.indices), shape_of(op.vector.type))
+        _store(out, _as_indexed(out, _view(out, op.base, op.vector), op.indices), lanes, op.vector)
 
 
 def _masked_lanes(out: Emitter, op: Operation) -> Iterator[_Lane]:
@@ -112,22 +153,32 @@ def _masked_lanes(out: Emitter, op: Operation) -> Iterator[_Lane]:
             yield _Lane([*row, out.multiply_add(offset, 1, column)], when)
 
 
-def _flat_if_scattered(out: Emitter, op: Operation) -> View:
-    """Vectorisers gather from any row by an offset from the first, so only the buffer bounds it."""
-    view = _view(out, op.operands[0], op.operands[-1])
-    is_scattered = op.name in ("vector.gather", "vector.scatter") and len(view.sizes) > 1
-    return view.without_shape() if is_scattered else view
+def _masked_view(out: Emitter, op: Operation) -> View:
+    """Vectorisers gather from any row by an offset from the first."""
+    buffer = op.operands[0]
+    view = _view(out, buffer, op.operands[-1])
+    if op.name not in ("vector.gather", "vector.scatter"):
+        return _as_indexed(out, view, op.operands[1:-2])
+    if len(view.sizes) < 2 or _is_contiguous(view, buffer):
+        return _end_to_end(out, view, len(view.sizes))
+    return view.without_shape()
+
+
+def _is_contiguous(view: View, buffer: SSAValue) -> bool:
+    type_ = memref_type(buffer)
+    packed = MemRefType(type_.element_type, type_.get_shape()).get_strides() or ()
+    return isinstance(type_.layout, NoneAttr) or view.strides == tuple(packed)
 
 
 @HANDLERS.add("vector.maskedload", "vector.gather", "vector.expandload")
 def _masked_load(out: Emitter, op: Operation) -> Vector:
-    view, rest = _flat_if_scattered(out, op), out.vector(op.operands[-1])
+    view, rest = _masked_view(out, op), out.vector(op.operands[-1])
     return _load(out, view, _masked_lanes(out, op), op.results[0], rest)
 
 
 @HANDLERS.add("vector.maskedstore", "vector.scatter", "vector.compressstore")
 def _masked_store(out: Emitter, op: Operation) -> None:
-    _store(out, _flat_if_scattered(out, op), _masked_lanes(out, op), op.operands[-1])
+    _store(out, _masked_view(out, op), _masked_lanes(out, op), op.operands[-1])
 
 
 def _transferred(

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from xdsl.dialects import vector
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr
 from xdsl.ir import Operation
 
 from cucatch.frontends.mlir import control, scalars
@@ -23,20 +22,12 @@ from cucatch.frontends.mlir.emitter import (
     lanes_of,
     shape_of,
 )
-from cucatch.frontends.mlir.views import merge, variable
+from cucatch.frontends.mlir.views import merge, numbers_of, variable
 
 HANDLERS = Handlers()
 
 
-def _numbers(op: Operation, name: str) -> list[int]:
-    found = op.properties[name]
-    if isinstance(found, DenseArrayBase):
-        return [int(number) for number in found.get_values()]
-    assert isinstance(found, ArrayAttr)
-    return [item.value.data for item in found.data if isinstance(item, IntegerAttr)]
-
-
-def _any(out: Emitter, op: Operation, position: int = 0) -> Vector:
+def any_operand(out: Emitter, op: Operation, position: int = 0) -> Vector:
     """An operand that is a vector or a scalar."""
     value = op.operands[position]
     return (
@@ -48,7 +39,7 @@ def _is_scalar(value: Value) -> bool:
     return isinstance(value, str)
 
 
-def _as_result(op: Operation, lanes: Vector | str) -> Value:
+def as_result(op: Operation, lanes: Vector | str) -> Value:
     result, found = op.results[0].type, np.asarray(lanes, object)
     return found.reshape(shape_of(result)) if result.name == "vector" else str(found.item())
 
@@ -62,22 +53,22 @@ def _chosen(out: Emitter, condition: str, if_true: Vector, if_false: Vector) -> 
 
 @HANDLERS.add("vector.broadcast", "vector.splat")
 def _broadcast(out: Emitter, op: Operation) -> Vector:
-    return np.broadcast_to(_any(out, op), shape_of(op.results[0].type))
+    return np.broadcast_to(any_operand(out, op), shape_of(op.results[0].type))
 
 
 @HANDLERS.add("vector.shape_cast")
 def _reshape(out: Emitter, op: Operation) -> Value:
-    return _as_result(op, out.vector(op.operands[0]))
+    return as_result(op, out.vector(op.operands[0]))
 
 
 @HANDLERS.add("vector.transpose")
 def _transpose(out: Emitter, op: Operation) -> Vector:
-    return out.vector(op.operands[0]).transpose(_numbers(op, "permutation"))
+    return out.vector(op.operands[0]).transpose(numbers_of(op, "permutation"))
 
 
 @HANDLERS.add("vector.from_elements")
 def _from_elements(out: Emitter, op: Operation) -> Value:
-    return _as_result(op, np.array(list(map(out.scalar, op.operands)), object))
+    return as_result(op, np.array(list(map(out.scalar, op.operands)), object))
 
 
 @HANDLERS.add("vector.to_elements")
@@ -96,10 +87,20 @@ def _shuffle(out: Emitter, op: vector.ShuffleOp) -> Vector:
     return both[list(op.mask.get_values())]  # -1 asks for poison, so any lane will do
 
 
+@HANDLERS.add("vector.interleave")
+def _interleave(out: Emitter, op: Operation) -> Value:
+    return as_result(op, np.stack(list(map(out.vector, op.operands)), axis=-1))
+
+
+@HANDLERS.add("vector.deinterleave")
+def _deinterleave(out: Emitter, op: Operation) -> list[Value]:
+    return [out.vector(op.operands[0])[..., first::2] for first in (0, 1)]
+
+
 @HANDLERS.add("vector.create_mask", "vector.constant_mask")
 def _make_mask(out: Emitter, op: Operation) -> Vector:
     is_constant = op.name == "vector.constant_mask"
-    sizes = _numbers(op, "mask_dim_sizes") if is_constant else indices_of(out, op.operands)
+    sizes = numbers_of(op, "mask_dim_sizes") if is_constant else indices_of(out, op.operands)
 
     def is_inside(at: Sequence[int]) -> str:
         holds = ""
@@ -123,7 +124,7 @@ def _position(out: Emitter, op: Operation, first: int) -> Sequence[Index]:
             index if is_known else scalars.resize(out, str(index), scalar, Scalar(64), True)
         )
     is_mixed = "static_position" in op.properties
-    return merge(_numbers(op, "static_position"), dynamic) if is_mixed else dynamic
+    return merge(numbers_of(op, "static_position"), dynamic) if is_mixed else dynamic
 
 
 def _part(out: Emitter, lanes: Vector, position: Sequence[Index]) -> Vector:
@@ -155,30 +156,32 @@ def _with_part(out: Emitter, lanes: Vector, position: Sequence[Index], part: Vec
 
 @HANDLERS.add("vector.extract", "vector.extractelement")
 def _extract(out: Emitter, op: Operation) -> Value:
-    return _as_result(op, _part(out, out.vector(op.operands[0]), _position(out, op, 1)))
+    return as_result(op, _part(out, out.vector(op.operands[0]), _position(out, op, 1)))
 
 
 @HANDLERS.add("vector.insert", "vector.insertelement")
 def _insert(out: Emitter, op: Operation) -> Vector:
-    return _with_part(out, out.vector(op.operands[1]), _position(out, op, 2), _any(out, op))
+    return _with_part(out, out.vector(op.operands[1]), _position(out, op, 2), any_operand(out, op))
 
 
 def _window(op: Operation, offsets: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:
-    if set(_numbers(op, "strides")) - {1}:
+    if set(numbers_of(op, "strides")) - {1}:
         raise Unsupported("stride")
     return tuple(slice(start, start + size) for start, size in zip(offsets, sizes, strict=True))
 
 
 @HANDLERS.add("vector.extract_strided_slice")
 def _extract_slice(out: Emitter, op: Operation) -> Vector:
-    return out.vector(op.operands[0])[_window(op, _numbers(op, "offsets"), _numbers(op, "sizes"))]
+    return out.vector(op.operands[0])[
+        _window(op, numbers_of(op, "offsets"), numbers_of(op, "sizes"))
+    ]
 
 
 @HANDLERS.add("vector.insert_strided_slice")
 def _insert_slice(out: Emitter, op: Operation) -> Vector:
     part, result = out.vector(op.operands[0]), out.vector(op.operands[1]).copy()
     sizes = (1,) * (result.ndim - part.ndim) + part.shape
-    result[_window(op, _numbers(op, "offsets"), sizes)] = part
+    result[_window(op, numbers_of(op, "offsets"), sizes)] = part
     return result
 
 
@@ -198,7 +201,7 @@ def _bitcast(out: Emitter, op: vector.BitcastOp) -> Value:
             moved = out.compute("b64", "shl.b64", words[first + more], more * source.bits)
             word = out.compute("b64", "or.b64", word, moved)
         lanes.append(scalars.bitcast(out, scalars.resize(out, word, wide, new, False), new, target))
-    return _as_result(op, np.array(lanes, object))
+    return as_result(op, np.array(lanes, object))
 
 
 @HANDLERS.add("vector.reduction", "vector.multi_reduction")
@@ -207,7 +210,7 @@ def _reduce(out: Emitter, op: Operation) -> Value:
     assert isinstance(kind, vector.CombiningKindAttr)
     scalar, mask = Scalar.of_each(op.operands[0].type), out.masks.get(op)
     axes = (
-        _numbers(op, "reduction_dims") if "reduction_dims" in op.properties else range(lanes.ndim)
+        numbers_of(op, "reduction_dims") if "reduction_dims" in op.properties else range(lanes.ndim)
     )
     if mask is not None:
         neutral = scalars.neutral(out, kind.data, scalar)
@@ -217,7 +220,9 @@ def _reduce(out: Emitter, op: Operation) -> Value:
         )
     kept = [axis for axis in range(lanes.ndim) if axis not in axes]
     rows = lanes.transpose(*kept, *axes)
-    start = _any(out, op, 1).reshape(rows.shape[: len(kept)]) if len(op.operands) > 1 else None
+    start = (
+        any_operand(out, op, 1).reshape(rows.shape[: len(kept)]) if len(op.operands) > 1 else None
+    )
 
     def fold(at: tuple[int, ...]) -> str:
         values = [*([] if start is None else [start[at]]), *np.array(rows[at], object).flat]
@@ -225,7 +230,7 @@ def _reduce(out: Emitter, op: Operation) -> Value:
             functools.reduce(functools.partial(scalars.combine, out, kind.data, scalar), values)
         )
 
-    return _as_result(op, lanes_of(rows.shape[: len(kept)], fold))
+    return as_result(op, lanes_of(rows.shape[: len(kept)], fold))
 
 
 @HANDLERS.add("vector.mask")

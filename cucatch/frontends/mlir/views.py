@@ -8,6 +8,9 @@ from dataclasses import replace
 import numpy as np
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    AffineMapAttr,
+    ArrayAttr,
+    DenseArrayBase,
     IntegerAttr,
     MemRefType,
     NoneAttr,
@@ -15,7 +18,8 @@ from xdsl.dialects.builtin import (
     StringAttr,
     VectorType,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr
 
 from cucatch.frontends.mlir.emitter import (
     Emitter,
@@ -51,10 +55,15 @@ def one_element(type_: MemRefType, space: str = "", base: str = "") -> View:
     """A view of rank 0, with the elements of a type."""
     element = type_.element_type
     lanes = shape_of(element) if isinstance(element, VectorType) else None
-    scalar = Scalar.of_each(element)
-    if lanes is not None and (len(lanes) > 1 or scalar.bits == 1):
+    return View(space, base, Scalar.of_each(element), 0, (), (), lanes)
+
+
+def host_element(type_: MemRefType) -> View:
+    """Likewise for memory that the host fills. LLVM packs a vector of i1, and `View` does not."""
+    view = one_element(type_)
+    if view.lanes is not None and view.element.bits == 1:
         raise Unsupported(f"type {type_}")
-    return View(space, base, scalar, 0, (), (), lanes)
+    return view
 
 
 def space_of(type_: MemRefType) -> str:
@@ -66,6 +75,23 @@ def space_of(type_: MemRefType) -> str:
         case StringAttr(data=name) if name in _SPACES:
             return _SPACES[name]
     raise Unsupported(f"memory space {type_.memory_space}")
+
+
+def numbers_of(op: Operation, name: str) -> list[int]:
+    found = op.properties[name]
+    if isinstance(found, DenseArrayBase):
+        return [int(number) for number in found.get_values()]
+    assert isinstance(found, ArrayAttr)
+    return [item.value.data for item in found.data if isinstance(item, IntegerAttr)]
+
+
+def dimensions_of(found: Attribute) -> list[int]:
+    """The results of an affine map that only picks and reorders its dimensions."""
+    assert isinstance(found, AffineMapAttr)
+    picked = [item.position for item in found.data.results if isinstance(item, AffineDimExpr)]
+    if len(picked) != len(found.data.results):
+        raise Unsupported(f"map {found}")
+    return picked
 
 
 def merge(static: Iterable[int | None], dynamic: Iterable[Index]) -> tuple[Index, ...]:
