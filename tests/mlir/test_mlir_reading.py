@@ -95,3 +95,10 @@ def test_a_refusal_gives_the_line_and_the_way_on(text, culprit, message):
 def test_host_code_alone_has_no_kernel():
     with pytest.raises(cucatch.CucatchError, match="found no kernel"):
         parse_kernels(HOST.replace("gpu.", ""), "k.mlir")
+
+
+def test_a_string_that_is_never_closed_is_refused_at_once():
+    text = kernel("", f'gpu.printf "{"word " * 20}')
+    parse_kernels(text.replace("word \n", 'word"\n'), "k.mlir")
+    with pytest.raises(cucatch.CucatchError, match=f":{line_of(text, 'printf')}: .*closing string"):
+        parse_kernels(text, "k.mlir")

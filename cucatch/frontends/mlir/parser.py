@@ -23,10 +23,10 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, AttributeInvT, Operation, SSAValue
 from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.irdl import IRDLOperation
-from xdsl.parser import ForwardDeclaredValue, UnresolvedOperand
+from xdsl.parser import ForwardDeclaredValue, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import DiagnosticException, ParseError
-from xdsl.utils.lexer import Span
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
 from cucatch.analysis.locations import file_location
 from cucatch.frontends.mlir import custom_syntax, dialect_syntax, missing_ops
@@ -60,6 +60,11 @@ def _is_on_vectors(op: Operation) -> bool:
     return any(isinstance(type_, VectorType) for type_ in types[:1])
 
 
+class _Lexer(MLIRLexer):
+    # xDSL's own pattern takes exponential time over a string that is never closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*"')
+
+
 class _Aliases(dict[str, Attribute]):
     """An alias that has not been met is read at its first use."""
 
@@ -76,7 +81,8 @@ class LocatingParser(DenseParser):
     """Also reads what MLIR 21 prints and xDSL does not know, in the ops that kernels use."""
 
     def __init__(self, context: Context, text: str, name: str) -> None:
-        super().__init__(context, text, name)
+        super().__init__(context, "", name)
+        self._parser_state = ParserState(_Lexer(Input(text, name)))
         self._unread = {match[1]: match.end() for match in _ALIAS.finditer(text)}
         self._locations: dict[str, LocationAttr] = {}
         self.starts: list[int] = []  # of the ops being parsed, innermost last
