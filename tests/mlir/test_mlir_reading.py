@@ -102,3 +102,26 @@ def test_a_string_that_is_never_closed_is_refused_at_once():
     parse_kernels(text.replace("word \n", 'word"\n'), "k.mlir")
     with pytest.raises(cucatch.CucatchError, match=f":{line_of(text, 'printf')}: .*closing string"):
         parse_kernels(text, "k.mlir")
+
+
+WHILE = """%r = scf.while (%j = %i) : (index) -> index {
+    %more = arith.cmpi ult, %j, %c0 : index
+    scf.condition(%more) %j : index
+} do { ^body(%k: index): scf.yield %c0 : index }"""
+
+
+@pytest.mark.parametrize(
+    ("body", "right", "wrong", "message"),
+    [
+        ("%r = memref.load %a[%i, %i] : memref<2x2xindex>", "[%i, ", "[", "each dimension"),
+        ("memref.store %i, %a[%i, %i] : memref<2x2xindex>", "[%i, ", "[", "each dimension"),
+        ("scf.for %j = %c0 to %c1 step %c1 {}", "%c0", "%j", "defines itself"),
+        (WHILE, "%k: index", "%k: i32", "must match"),
+    ],
+    ids=["load", "store", "for", "while"],
+)
+def test_a_slip_in_a_known_op_is_refused_at_its_line(body, right, wrong, message):
+    parse_kernels(kernel("%a: memref<2x2xindex>", body), "k.mlir")
+    text = kernel("%a: memref<2x2xindex>", body.replace(right, wrong))
+    with pytest.raises(cucatch.CucatchError, match=f":{line_of(text, body[:8])}: .*{message}"):
+        parse_kernels(text, "k.mlir")

@@ -141,6 +141,8 @@ class LocatingParser(DenseParser):
     def parse_operation(self) -> Operation:
         self.starts.append(self.pos)
         op = super().parse_operation()
+        if fault := self._fault_in(op):
+            self.raise_error(fault, self.starts[-1])
         start = self.starts.pop()
         self.names.pop()
         if file_location(op) is None:
@@ -152,6 +154,23 @@ class LocatingParser(DenseParser):
         elif op.name in missing_ops.ON_VECTORS and _is_on_vectors(op):
             op.__class__ = missing_ops.ON_VECTORS[op.name]
         return op
+
+    def _fault_in(self, op: Operation) -> str:
+        """What xDSL would crash on later, instead of refusing it."""
+        for operand in op.operands:
+            if isinstance(operand, ForwardDeclaredValue) and not any(
+                operand in parts.values() for parts in self.forward_ssa_references.values()
+            ):
+                return "it uses a value that it defines itself"
+        if isinstance(op, memref.LoadOp | memref.StoreOp):
+            type_ = op.memref.type
+            if isinstance(type_, MemRefType) and len(op.indices) != type_.get_num_dims():
+                return f"{type_} takes an index for each dimension"
+        if isinstance(op, scf.WhileOp):
+            given = [block.arg_types for region in op.regions for block in region.blocks]
+            if given != [op.operand_types, op.result_types]:
+                return "its regions' arguments must match its operands and results"
+        return ""
 
     def parse_optional_argument(self, expect_type: bool = True) -> Any:
         argument = super().parse_optional_argument(expect_type)
