@@ -189,7 +189,10 @@ class Packer:
 
     def _wrong_count(self, given: int) -> CucatchError:
         parameters = self._kernel.parameters
-        listed = f" ({', '.join(_type_name(p) for p in parameters)})" if parameters else ""
+        declared = [f"{d.type.name} {d.name}".strip() for d in self._declared]
+        known = all(d.type.name for d in self._declared)
+        names = declared if known else list(map(_type_name, parameters))
+        listed = f" ({', '.join(names)})" if names else ""
         return CucatchError(
             f"kernel {demangle(self._kernel.name)} takes {plural(len(parameters), 'argument')}"
             f"{listed}, but was given {given}"
