@@ -1,7 +1,5 @@
 """The kernels of programs/leftovers.mlir, as written and in both printed forms."""
 
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +7,6 @@ import pytest
 from mlir_helpers import from_bf16
 
 import cucatch
-from cucatch.compiler import instrument_ir
-from cucatch.frontends.mlir import parse_kernels
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -69,10 +65,3 @@ def test_reductions_within_a_warp(launch, count):
     assert launch("warps", x, count, sums, count, peaks, count, block=(count,)) == []
     assert sums.tolist() == [x[lanes // 32 == lane // 32].sum() for lane in lanes]
     assert peaks.tolist() == [x[lanes & ~6 == lane & ~6].max() for lane in lanes]
-
-
-@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
-def test_ptxas_takes_the_checked_code(tmp_path):
-    text = (PROGRAMS / "leftovers.mlir").read_text()
-    (tmp_path / "k.ptx").write_text(instrument_ir(parse_kernels(text, "k.mlir")).ptx)
-    subprocess.run(["ptxas", "-O0", "k.ptx"], cwd=tmp_path, check=True)

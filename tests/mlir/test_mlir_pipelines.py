@@ -208,8 +208,8 @@ def test_an_overrun_is_reported_at_its_line(backend, name, form):
 
 
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*(f"usual/{name}" for name in NAMES), "leftovers", "vocabulary"])
 def test_ptxas_takes_the_checked_code(name, tmp_path):
-    text = (PROGRAMS / "usual" / f"{name}.mlir").read_text()
+    text = (PROGRAMS / f"{name}.mlir").read_text()
     (tmp_path / "k.ptx").write_text(instrument_ir(parse_kernels(text, "k.mlir")).ptx)
     subprocess.run(["ptxas", "-O0", "k.ptx"], cwd=tmp_path, check=True)

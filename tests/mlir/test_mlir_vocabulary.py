@@ -1,15 +1,11 @@
 """The ops of programs/vocabulary.mlir, as written and in both printed forms, and the way round."""
 
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import cucatch
-from cucatch.compiler import instrument_ir
-from cucatch.frontends.mlir import parse_kernels
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -90,13 +86,6 @@ def test_reductions_and_shuffles(launch, block):
 def test_printf(launch, capfd):
     launch("say", np.int8(-3), np.float32(0.5), 1 << 40)
     assert capfd.readouterr().out == f'café {{"\n-3 0.480 {1 << 40} 0\n'
-
-
-@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
-def test_ptxas_takes_the_checked_code(tmp_path):
-    text = (PROGRAMS / "vocabulary.mlir").read_text()
-    (tmp_path / "k.ptx").write_text(instrument_ir(parse_kernels(text, "k.mlir")).ptx)
-    subprocess.run(["ptxas", "-O0", "k.ptx"], cwd=tmp_path, check=True)
 
 
 @pytest.mark.parametrize("form", ["usual", "generic"])

@@ -13,12 +13,12 @@ from cucatch.frontends.mlir.symbols import qualified
 from cucatch.frontends.ptx.builder import build_module
 from cucatch.frontends.ptx.dumps import Section
 from cucatch.frontends.ptx.linking import link
+from cucatch.signatures import parameter_counts
 
 _BINARY = re.compile(r'^\s*(?:gpu\.binary\s+@([\w$]+)|"gpu\.binary").*', re.MULTILINE)
 _NAME = re.compile(r'sym_name = "([\w$]+)"')
 _ASSEMBLY = re.compile(r'#nvvm\.target.*?assembly = "((?:[^"\\]|\\.)*)"')
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|\\)")
-_KERNEL = re.compile(r"\.entry\s+([\w$]+)")
 _TARGET = re.compile(r"\.target\s+sm_(\d+)([a-z]?)")
 
 
@@ -27,10 +27,10 @@ def read_binaries(text: str, name: str) -> ModuleOp | None:
     found = [_read(match, text, name) for match in _BINARY.finditer(text)]
     if not found:
         return None
-    counts = Counter(kernel for _, section in found for kernel in _KERNEL.findall(section.ptx))
+    counts = Counter(kernel for _, section in found for kernel in parameter_counts(section.ptx))
     sections = []
     for module, section in found:
-        for kernel in (k for k in _KERNEL.findall(section.ptx) if counts[k] > 1):
+        for kernel in (k for k in parameter_counts(section.ptx) if counts[k] > 1):
             word = rf"(?<![\w$.%]){re.escape(kernel)}(?![\w$.])"
             section = section._replace(ptx=re.sub(word, qualified(module, kernel), section.ptx))
         sections.append(section)

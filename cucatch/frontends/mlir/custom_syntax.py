@@ -24,7 +24,13 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from cucatch.frontends.mlir import dialect_syntax, loop_syntax
 from cucatch.frontends.mlir.atomic_kinds import KINDS
-from cucatch.frontends.mlir.dialect_syntax import indices_in, result_types, typed_operands
+from cucatch.frontends.mlir.dialect_syntax import (
+    indices_in,
+    last_signature,
+    last_type,
+    result_types,
+    typed_operands,
+)
 
 # MLIR leaves these out, and xDSL requires them.
 GLOBAL_DEFAULTS: dict[str, Attribute] = {
@@ -139,9 +145,7 @@ def _return(parser: Parser, op_type: type[Operation]) -> Operation:
 
 
 def _from_to(parser: Parser) -> tuple[Attribute, Attribute]:
-    parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    source = parser.parse_type()
+    source = last_type(parser)
     parser.parse_keyword("to")
     return source, parser.parse_type()
 
@@ -184,9 +188,7 @@ def _atomic(parser: Parser, op_type: type[Operation]) -> Operation:
     parser.parse_punctuation(",")
     buffer = parser.parse_unresolved_operand()
     indices = indices_in(parser, parser.Delimiter.SQUARE)
-    parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    signature = parser.parse_function_type()
+    signature = last_signature(parser)
     operands = parser.resolve_operands([value, buffer], signature.inputs.data, parser.pos)
     return op_type.create(
         operands=[*operands, *indices],

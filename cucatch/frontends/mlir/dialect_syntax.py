@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     AffineSetAttr,
     BoolAttr,
     DenseArrayBase,
+    FunctionType,
     IndexType,
     IntegerAttr,
     MemRefType,
@@ -89,15 +90,22 @@ def mixed_list(parser: Parser) -> tuple[list[int], list[SSAValue]]:
     return parser.parse_comma_separated_list(parser.Delimiter.PAREN, item), values
 
 
-def _last_type(parser: Parser) -> Attribute:
+def last_type(parser: Parser) -> Attribute:
     """Attributes may stand before it, but none that these ops depend on."""
     parser.parse_optional_attr_dict()
     parser.parse_punctuation(":")
     return parser.parse_type()
 
 
+def last_signature(parser: Parser) -> FunctionType:
+    found = last_type(parser)
+    if not isinstance(found, FunctionType):
+        parser.raise_error("expected a function type")
+    return found
+
+
 def _last_vector(parser: Parser) -> VectorType:
-    found = _last_type(parser)
+    found = last_type(parser)
     if not isinstance(found, VectorType):
         parser.raise_error("expected a vector type")
     return found
@@ -139,7 +147,7 @@ def _test(parser: Parser, kind: Kind) -> Operation:
         parser.parse_punctuation(",")
     operands = operand_list(parser)
     _skip_flags(parser)
-    given = _last_type(parser)
+    given = last_type(parser)
     return kind.create(
         operands=[parser.resolve_operand(operand, given) for operand in operands],
         result_types=[VectorType(i1, given.get_shape()) if isinstance(given, VectorType) else i1],
@@ -148,7 +156,7 @@ def _test(parser: Parser, kind: Kind) -> Operation:
 
 
 def _select(parser: Parser, kind: Kind) -> Operation:
-    operands, given, condition = operand_list(parser), _last_type(parser), cast(Attribute, i1)
+    operands, given, condition = operand_list(parser), last_type(parser), cast(Attribute, i1)
     if parser.parse_optional_punctuation(","):
         condition, given = given, parser.parse_type()
     resolved = parser.resolve_operands(operands, [condition, given, given], parser.pos)
@@ -160,7 +168,7 @@ def _cast(parser: Parser, kind: Kind) -> Operation:
     if mode := parser.parse_optional_keyword_in(_ROUNDING_MODES):
         attributes["roundingmode"] = IntegerAttr(_ROUNDING_MODES.index(mode), i32)
     _skip_flags(parser)
-    source = parser.resolve_operand(operand, _last_type(parser))
+    source = parser.resolve_operand(operand, last_type(parser))
     parser.parse_keyword("to")
     return kind.create(operands=[source], result_types=[parser.parse_type()], attributes=attributes)
 
@@ -187,7 +195,7 @@ def _with_basis(parser: Parser, kind: Kind) -> Operation:
     indices = listed or [parser.resolve_operand(parser.parse_unresolved_operand(), IndexType())]
     parser.parse_keyword("by" if listed else "into")
     numbers, values = mixed_list(parser)
-    types = [_last_type(parser)]
+    types = [last_type(parser)]
     while parser.parse_optional_punctuation(","):
         types.append(parser.parse_type())
     properties = {"static_basis": DenseArrayBase.from_list(i64, numbers)}
@@ -210,7 +218,7 @@ def _affine_if(parser: Parser, kind: Kind) -> Operation:
 
 def _generic_atomic(parser: Parser, kind: Kind) -> Operation:
     buffer = parser.parse_unresolved_operand()
-    indices, given = indices_in(parser, parser.Delimiter.SQUARE), _last_type(parser)
+    indices, given = indices_in(parser, parser.Delimiter.SQUARE), last_type(parser)
     if not isinstance(given, MemRefType):
         parser.raise_error("expected a memref type")
     operands, body = [parser.resolve_operand(buffer, given), *indices], parser.parse_region()
@@ -229,7 +237,7 @@ def _printf(parser: Parser, kind: Kind) -> Operation:
 
 
 def _shuffle(parser: Parser, kind: Kind) -> Operation:
-    mode, operands, given = parser.parse_identifier(), operand_list(parser), _last_type(parser)
+    mode, operands, given = parser.parse_identifier(), operand_list(parser), last_type(parser)
     return kind.create(
         operands=parser.resolve_operands(operands, [given, i32, i32], parser.pos),
         result_types=[given, i1],
@@ -245,9 +253,7 @@ def _all_reduce(parser: Parser, kind: Kind) -> Operation:
     if parser.parse_optional_keyword("uniform"):
         properties["uniform"] = UnitAttr()
     body = parser.parse_region()
-    parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    signature = parser.parse_function_type()
+    signature = last_signature(parser)
     return kind.create(
         operands=parser.resolve_operands([operand], signature.inputs.data, parser.pos),
         result_types=signature.outputs.data,
@@ -268,9 +274,7 @@ def _subgroup_reduce(parser: Parser, kind: Kind) -> Operation:
     parser.parse_optional_keyword("uniform")
     if parser.parse_optional_keyword("cluster"):
         parser.parse_comma_separated_list(parser.Delimiter.PAREN, setting)
-    parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    signature = parser.parse_function_type()
+    signature = last_signature(parser)
     return kind.create(
         operands=parser.resolve_operands([operand], signature.inputs.data, parser.pos),
         result_types=signature.outputs.data,
@@ -322,7 +326,7 @@ def _element(parser: Parser, kind: Kind) -> Operation:
 
 def _mask(parser: Parser, kind: Kind) -> Operation:
     operands, body = operand_list(parser), parser.parse_region()
-    given = _last_type(parser)
+    given = last_type(parser)
     types = result_types(parser)
     if not body.blocks:
         body.add_block(Block())

@@ -26,9 +26,7 @@ def divide(out: Emitter, a: Index, b: Index) -> tuple[Index, Index]:
         return quotient, out.compute("b64", "and.b64", a, b - 1)
     quotient, rest = (out.compute("b64", f"{name}.s64", a, b) for name in ("div", "rem"))
     is_negative = out.compute("pred", "setp.lt.s64", a, 0)
-    is_short = out.compute(
-        "pred", "and.pred", is_negative, out.compute("pred", "setp.ne.s64", rest, 0)
-    )
+    is_short = out.both(is_negative, out.compute("pred", "setp.ne.s64", rest, 0))
     return (
         scalars.select(out, "b64", is_short, out.multiply_add(quotient, 1, -1), quotient),
         scalars.select(out, "b64", is_short, out.multiply_add(rest, 1, b), rest),

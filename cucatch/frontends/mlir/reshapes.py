@@ -13,7 +13,7 @@ from xdsl.ir import Operation
 
 from cucatch.frontends.mlir.addressing import indices_of, linear
 from cucatch.frontends.mlir.emitter import Emitter, Handlers, Index, Unsupported, Value, View
-from cucatch.frontends.mlir.linear_indices import delinearize
+from cucatch.frontends.mlir.linear_indices import delinearize, linearize
 from cucatch.frontends.mlir.views import (
     dimensions_of,
     in_space,
@@ -175,10 +175,7 @@ def _expand(out: Emitter, op: memref.ExpandShapeOp) -> View:
     ]
 
     def in_source(indices: Sequence[Index]) -> _Places:
-        at: list[Index] = [0] * len(groups)
-        for position, group in enumerate(groups):
-            for dimension in group:
-                at[position] = out.multiply_add(at[position], sizes[dimension], indices[dimension])
+        at = [linearize(out, [indices[d] for d in g], [sizes[d] for d in g[1:]]) for g in groups]
         return [(source, at)]
 
     strides += [1] * (len(sizes) - len(strides))
