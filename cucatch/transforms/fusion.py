@@ -2,11 +2,12 @@
 
 ptxas fuses a `mul` that names no rounding into the `add` that uses it, which then rounds once
 and not twice. A check between the two would stop that, so a product that ptxas would fuse is
-copied to just before its sum.
+copied to just before its sum. An approximate quotient ends in a multiplication, so it is a product
+too.
 
 Its rules, as observed in CUDA 13.0: products with one use go first, then the others sum by sum.
-A product is fused only while all of its remaining uses are sums in its own basic block. Of two
-in one sum, the one with fewer uses wins, and then the first.
+A product is fused only while all of its remaining uses are sums in its own basic block, which
+treat subnormals as it does. Of two in one sum, the one with fewer uses wins, and then the first.
 """
 
 from __future__ import annotations
@@ -20,10 +21,14 @@ from xdsl.ir import Operation, SSAValue
 from cucatch.analysis.cfg import Cfg
 from cucatch.dialects import editing, ptx, state
 
-_PRODUCT = re.compile(r"mul(\.ftz)?\.(f16|f16x2|bf16|bf16x2|f32|f32x2|f64) .*")
+_PRODUCT = re.compile(
+    r"(mul(\.ftz)?\.(f16|f16x2|bf16|bf16x2|f32|f32x2|f64)"
+    r"|div\.(approx|full)(\.ftz)?\.f32|rcp\.approx\.f32) .*"
+)
 _SUM = re.compile(r"(add|sub)(\.ftz)?(\.sat)?\.b?f\w+")
 # ptxas sees through these.
 _TRANSPARENT = re.compile(r"(neg(\.ftz)?\.b?f\w+|mov\.[bf]\d+) #0, %0")
+_ONE = "0f3F800000"
 
 _Path = list[Operation]
 
@@ -41,7 +46,7 @@ def fix_fusion(function: ptx.FuncOp) -> None:
     uses = {
         product: paths
         for product, paths in zip(products, map(_paths, products), strict=True)
-        if all(_is_sum(path[-1]) and stretch[path[-1]] == stretch[product] for path in paths)
+        if all(_ends_in_sum(path) and stretch[path[-1]] == stretch[product] for path in paths)
     }
     fusable = set(uses)
     offers: dict[Operation, list[_Path]] = {}
@@ -58,11 +63,12 @@ def fix_fusion(function: ptx.FuncOp) -> None:
             _sink(paths[0])
             fusable -= {path[0] for path in paths[1:]}
     for product, paths in uses.items():
-        # What is left of it lost to another product, and must not be fused in its place.
-        _never_fuse(product)
         for step in (step for path in paths for step in reversed(path[:-1])):
             if step.parent is not None and step.results[0].first_use is None:
                 editing.erase(step)
+        if product.parent is not None:
+            # What is left of it lost to another product, and must not be fused in its place.
+            _never_fuse(product)
 
 
 def keep_products_from_calls(module: ModuleOp, opaque: Container[str]) -> None:
@@ -87,8 +93,20 @@ def _products(function: ptx.FuncOp) -> list[Operation]:
 
 
 def _never_fuse(product: Operation) -> None:
-    text = ptx.template_of(product).text.replace("mul", "mul.rn", 1)
-    product.properties["text"] = ptx.template_attr(text)
+    text, value = ptx.template_of(product).text, product.results[0]
+    if text.startswith("mul"):
+        product.properties["text"] = ptx.template_attr(text.replace("mul", "mul.rn", 1))
+        return
+    # A quotient takes no rounding mode. ptxas drops a factor of one, but keeps its rounding.
+    rounded = editing.single(
+        ptx.InstOp, 32, f"mul.rn{'.ftz' * _flushes(product)}.f32", [value, _ONE]
+    )
+    editing.insert_before(editing.after(value), rounded)
+    editing.replace_uses(value, rounded.results[0], keep=rounded)
+
+
+def _flushes(op: Operation) -> bool:
+    return ".ftz" in ptx.template_of(op).opcode
 
 
 def _stretches(function: ptx.FuncOp) -> dict[Operation, int]:
@@ -118,8 +136,10 @@ def _paths(product: Operation) -> list[_Path]:
     return paths
 
 
-def _is_sum(op: Operation) -> bool:
-    return type(op) is ptx.InstOp and _SUM.fullmatch(ptx.template_of(op).opcode) is not None
+def _ends_in_sum(path: _Path) -> bool:
+    last = path[-1]
+    is_sum = type(last) is ptx.InstOp and _SUM.fullmatch(ptx.template_of(last).opcode) is not None
+    return is_sum and _flushes(last) == _flushes(path[0])
 
 
 def _sink(path: _Path) -> None:

@@ -1,6 +1,8 @@
 """A check between a product and its sum must not change how often they are rounded."""
 
+import random
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -8,6 +10,9 @@ import pytest
 import cucatch
 from cucatch.compiler import instrument
 from cucatch.frontends.cuda import compile_source
+from cucatch.settings import Settings
+from cucatch.toolchain.assemblers import run_ptxas
+from cucatch.toolchain.cubin import Cubin
 
 # Inline asm keeps NVVM from fusing, so that the choice is ptxas's.
 SOURCE = r"""
@@ -41,8 +46,8 @@ def test_a_product_that_ptxas_fuses_stands_right_before_its_sum(kernel, fused):
 
 @pytest.mark.parametrize("settings", [{}, {"prove": False}, {"optimize": False}], ids=str)
 def test_results_are_the_plain_kernels(backend, settings):
-    random = np.random.default_rng(5)
-    a, at = random.standard_normal(129, np.float32), random.integers(0, 128, 64, np.int32)
+    rng = np.random.default_rng(5)
+    a, at = rng.standard_normal(129, np.float32), rng.integers(0, 128, 64, np.int32)
     with cucatch.Sanitizer(backend=backend, **settings) as s:
         modules = [s.load(code=SOURCE, checked=checked) for checked in (False, True)]
         for name in KERNELS:
@@ -51,3 +56,74 @@ def test_results_are_the_plain_kernels(backend, settings):
                 module.get_function(name)((1,), (64,), (a, at, output))
             assert not s.violations()
             assert plain.any() and plain.tobytes() == checked.tobytes(), name
+
+
+FORMULA = """
+.visible .entry formula_{seed}(.param .u64 a, .param .u64 at, .param .u64 o)
+{{
+.reg .b64 %a, %at, %o, %p; .reg .b32 %r<2>; .reg .f32 %f<64>;
+ld.param.u64 %a, [a]; ld.param.u64 %at, [at]; ld.param.u64 %o, [o];
+mov.u32 %r0, %tid.x; mad.wide.u32 %at, %r0, 256, %at; mad.wide.u32 %o, %r0, 32, %o;
+{body}
+ret;
+}}
+"""
+SEEDS = range(60)
+FFMA = 0x23  # the first of its 16 bytes
+
+
+def formula(seed):
+    """Sums of products and quotients, with checked loads among them."""
+    rng, lines = random.Random(seed), []
+    flushing = rng.choice([[""], [".ftz"], ["", ".ftz"]])
+
+    def computed(opcodes, *operands):
+        result, opcode = f"%f{len(lines)}", rng.choice(opcodes) + rng.choice(flushing)
+        lines.append(f"{opcode}.f32 {result}, {', '.join(operands)};")
+        return result
+
+    def loaded():
+        result, index = f"%f{len(lines)}", f"ld.global.u32 %r1, [%at+{4 * len(lines)}];"
+        lines.append(f"{index} mad.wide.u32 %p, %r1, 4, %a; ld.global.f32 {result}, [%p];")
+        return result
+
+    kinds = ["mul", "mul", "div.full", "div.approx"]
+    products = [computed(kinds, loaded(), loaded()) for _ in range(rng.randint(1, 4))]
+    results = [
+        computed(["add", "sub"], *rng.sample([*products, loaded()], 2))
+        for _ in range(rng.randint(1, 4))
+    ]
+    results += rng.sample(products, rng.random() < 0.2)
+    lines += [f"st.global.f32 [%o+{4 * index}], {one};" for index, one in enumerate(results)]
+    return FORMULA.format(seed=seed, body="\n".join(lines))
+
+
+FORMULAS = ".version 8.0\n.target sm_80\n.address_size 64\n" + "".join(map(formula, SEEDS))
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
+def test_ptxas_fuses_as_many_sums_in_a_twin_as_in_its_original():
+    checked = instrument(FORMULAS, "k.ptx", Settings(optimize=False, prove=False)).ptx
+    elf = Cubin(run_ptxas("ptxas", ["-arch=sm_90"], checked)).elf
+    originals, twins = (
+        [
+            elf.content(elf.named(f".text.formula_{seed}{suffix}"))[::16].count(FFMA)
+            for seed in SEEDS
+        ]
+        for suffix in ("", "__cucatch")
+    )
+    assert twins == originals and {0, 1, 2, 3} <= set(originals)
+
+
+@pytest.mark.gpu
+def test_random_formulas_give_the_same_bits():
+    rng = np.random.default_rng(5)
+    a, at = rng.standard_normal(999, np.float32), rng.integers(0, 999, 64 * 64, np.int32)
+    with cucatch.Sanitizer(backend="gpu") as s:
+        modules = [s.load(code=FORMULAS, checked=checked) for checked in (False, True)]
+        for seed in SEEDS:
+            plain, checked = outputs = [np.zeros(64 * 8, np.float32) for _ in modules]
+            for module, output in zip(modules, outputs, strict=True):
+                module.get_function(f"formula_{seed}")((1,), (64,), (a, at, output))
+            assert not s.violations()
+            assert plain.any() and plain.tobytes() == checked.tobytes(), seed

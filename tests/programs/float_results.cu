@@ -10,17 +10,19 @@
 #include <cstdio>
 #include <cstring>
 
-constexpr int ROWS = 256, FORMULAS = 8;
+constexpr int ROWS = 256, FORMULAS = 9;
 
 // Indices are loaded from memory, so the launch cannot be proved safe.
 __global__ void compute(const float *in, const int *index, float *out, int shift) {
     int row = index[threadIdx.x];
     float a = in[row], b = in[(row + 1) % ROWS], product = a * b, sum = 0;
     product += in[(row + 2) % ROWS];  // a check lies between the product and its sum
+    float quotient = b / a;
+    quotient += in[index[(row + 3) % ROWS]];  // and fast math makes this a product too
     for (int i = 0; i < 16; i++) sum += in[index[i]] * a - b;
     float results[FORMULAS] = {
         product,       sum,           a / b,           sqrtf(a) * b + a, sinf(100 * a) + expf(b),
-        a * 1e-39f + b * 1e-40f, powf(a, b), float(double(a) / 3 * b - a * b / 3),
+        a * 1e-39f + b * 1e-40f, powf(a, b), float(double(a) / 3 * b - a * b / 3), quotient,
     };
     for (int i = 0; i < FORMULAS; i++) out[(row + shift) * FORMULAS + i] = results[i];  // <- culprit
 }
