@@ -15,6 +15,7 @@ from cucatch.textio import verbatim
 from cucatch.toolchain.code import NoPtxError
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.elf import DamagedError
+from cucatch.toolchain.fused_sums import fused_modules, without_fusing
 from cucatch.toolchain.line_tables import Place, Rows, read_table
 
 Votes = Mapping[int, Counter[Place]]  # by line of PTX: the source of its machine instructions
@@ -44,8 +45,11 @@ def virtual_target(cubin: Cubin) -> str:
     return found[1].decode() if found else ""
 
 
-def modules_in(cubin: Cubin) -> tuple[str, ...]:
-    """Raises `NoPtxError` unless they are all that the machine code was made from."""
+def modules_in(cubin: Cubin, *, options_are_known: bool) -> tuple[str, ...]:
+    """Raises `NoPtxError` unless they are all that the machine code was made from.
+
+    Where the options of ptxas are not known, the text is made to say if nothing may be fused.
+    """
     texts = _texts(cubin)
     in_ptx = read_table(cubin, ".nv_debug_line_sass")
     in_source = read_table(cubin, ".debug_line")
@@ -65,6 +69,9 @@ def modules_in(cubin: Cubin) -> tuple[str, ...]:
                 raise NoPtxError("the copy of the PTX in their module lacks some instructions")
             if place := source.at(address):
                 votes[name].setdefault(row.line, Counter())[place] += 1
+    if not options_are_known:
+        for name in texts.keys() - fused_modules(cubin, in_ptx, texts, _TEXT):
+            texts[name] = list(map(without_fusing, texts[name]))
     return tuple(_with_line_info(lines, votes[name]) for name, lines in texts.items())
 
 

@@ -19,6 +19,7 @@ from cucatch.toolchain import debug_text, elf, fatbin
 from cucatch.toolchain.code import Code, NoPtxError
 from cucatch.toolchain.cubin import Cubin, is_cubin
 from cucatch.toolchain.fatbin import Entry, Kind
+from cucatch.toolchain.fused_sums import FREE_SUM
 from cucatch.toolchain.ptxas_options import DEBUG, fuses_multiplies, read_options
 
 Recorded = Callable[[bytes], Code | None]
@@ -27,7 +28,6 @@ _ADVICE = "if it is yours, build it with -lineinfo or `cucatch nvcc`"
 _NO_PTX = f"their module has no PTX for the code that runs ({_ADVICE})"
 _LTO = f"link-time optimisation left their module no PTX ({_ADVICE})"
 _VERSION = re.compile(r"\.version\s{1,80}[0-9]")
-_MAY_FUSE = re.compile(r"\b(?:mul|add|sub)(?:\.ftz|\.sat){0,2}\.b?f[0-9]")
 _FIRST_WITH_FAMILIES = 100
 
 
@@ -171,8 +171,10 @@ def _from_debug_text(cubin: Cubin, command: str | None, reason: str) -> Code:
     """`command` is what the build gave ptxas for another target. CUDA 12 records no more."""
     if not debug_text.is_in(cubin):
         raise NoPtxError(reason)
-    modules = tuple(map(_if_ptx, debug_text.modules_in(cubin)))
-    if cubin.tools:
+    is_noted = any(tool.name == "ptxas" for tool in cubin.tools)
+    texts = debug_text.modules_in(cubin, options_are_known=is_noted or command is not None)
+    modules = tuple(map(_if_ptx, texts))
+    if is_noted:
         options = _noted_options(cubin)
     elif command is not None:
         options = read_options(command)
@@ -190,7 +192,7 @@ def _noted_options(cubin: Cubin) -> tuple[str, ...]:
 
 def joined(codes: list[Code]) -> Code:
     """There is one set of options, so an object that would round otherwise under it is left out."""
-    sensitive = [code for code in codes if any(map(_MAY_FUSE.search, code.modules))]
+    sensitive = [code for code in codes if any(map(FREE_SUM.search, code.modules))]
     main = max(sensitive or codes, key=lambda code: sum(map(len, code.modules)))
     fuses = fuses_multiplies(main.options)
     others = {id(code) for code in sensitive if fuses_multiplies(code.options) != fuses}

@@ -1,6 +1,7 @@
 """Small images, made by NVIDIA's own tools."""
 
 import functools
+import importlib.util
 import shutil
 import subprocess
 import tempfile
@@ -25,7 +26,7 @@ KERNEL = """\
 {loc}
 ld.param.u64 %rd1, [p];
 ld.global.f32 %f1, [%rd1];
-mul.f32 %f1, %f1, %f1;
+add.f32 %f1, %f1, %f1;
 st.global.f32 [%rd1], %f1;
 ret;
 }}
@@ -33,7 +34,7 @@ ret;
 """
 
 
-def ptx(target, name="square", *, lines=False):
+def ptx(target, name="double", *, lines=False):
     loc, file = (".loc 1 7 3", '.file 1 "/src/my.cu"') if lines else ("", "")
     return KERNEL.format(target=target, name=name, loc=loc, file=file)
 
@@ -52,6 +53,12 @@ def made_by(*command, **files):
 @functools.cache
 def cubin(text, target, *options, ptxas="ptxas"):
     return made_by(ptxas, f"-arch=sm_{target}", *options, "in.ptx", "-o", "out", in_ptx=text)
+
+
+def ptxas_of_cuda_12():
+    if not (triton := importlib.util.find_spec("triton")):
+        pytest.skip("needs the ptxas of CUDA 12 that Triton brings")
+    return str(Path(triton.origin).parent / "backends/nvidia/bin/ptxas")
 
 
 def fatbin(*images, options=()):

@@ -1,13 +1,20 @@
 """Which PTX stands behind an image, and how it was assembled."""
 
-import importlib.util
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from image_samples import behind, cubin, fatbin, linked, made_by, needs_toolkit, ptx
+from image_samples import (
+    behind,
+    cubin,
+    fatbin,
+    linked,
+    made_by,
+    needs_toolkit,
+    ptx,
+    ptxas_of_cuda_12,
+)
 
 from cucatch.toolchain.code import Code, NoPtxError
 from cucatch.toolchain.cubin import Cubin, Symbol, registers_in_cubin
@@ -95,18 +102,15 @@ def test_options_name_and_release(packing):
 
 
 def test_what_cuda_12_writes():
-    if not (triton := importlib.util.find_spec("triton")):
-        pytest.skip("needs the ptxas of CUDA 12 that Triton brings")
-    old = str(Path(triton.origin).parent / "backends/nvidia/bin/ptxas")
     text = ptx("80", lines=True).replace("8.8", "8.0")
-    machine_code = cubin(text, "90a", "--fmad=false", ptxas=old)
+    machine_code = cubin(text, "90a", "--fmad=false", ptxas=ptxas_of_cuda_12())
     image = fatbin(("90a", machine_code), ("80", text), options=["--cmdline=--fmad false"])
     code = behind(image, 80, 90)
     assert (code.target, code.options, code.release[:3]) == ("sm_90a", ("--fmad=false",), "12.")
     image = fatbin(("90a", machine_code), ("90", ptx("90")), options=["--cmdline=--fmad false"])
     code = behind(image, 80, 90)
     assert ".loc 1 7 0" in code.modules[0] and code.options == ("--fmad=false",)
-    assert list(registers_in_cubin(machine_code)) == ["square"]
+    assert list(registers_in_cubin(machine_code)) == ["double"]
 
 
 @pytest.mark.parametrize(
@@ -213,8 +217,8 @@ def test_symbols(options):
     symbols = {symbol.name: symbol for symbol in Cubin(cubin(ptx("90"), "90", *options)).symbols}
     assert symbols["counter"] == Symbol("counter", "variable", "local", ".nv.global.init", 0, 4)
     assert symbols["table"] == Symbol("table", "variable", "local", ".nv.constant3", 0, 16)
-    kernel = symbols["square"]
-    assert (kernel.kind, kernel.binding, kernel.section) == ("kernel", "global", ".text.square")
+    kernel = symbols["double"]
+    assert (kernel.kind, kernel.binding, kernel.section) == ("kernel", "global", ".text.double")
 
 
 def test_the_libraries_are_imported_at_first_need():

@@ -17,10 +17,10 @@ from cucatch.toolchain.assemblers import assemble
 from cucatch.toolchain.code import Code
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.function_numbers import function_numbers
+from cucatch.toolchain.fused_sums import without_fusing
 from cucatch.toolchain.ptxas_options import fuses_multiplies
 
 _SPECIFIC_TARGET = re.compile(r"\.target\s[^\n]*\bsm_\d+([af])\b")
-_MAY_FUSE = re.compile(r"\b(mul)((?:\.ftz|\.sat)*\.b?f\d)")
 _UNUSED_FUNCTION = 1  # stands for one whose address the machine code never takes
 
 _Row = tuple[LinkKind, int, str, int]  # with its index, its name and `Link.value`
@@ -53,9 +53,7 @@ def encode_failure(reason: str) -> bytes:
 
 def _for_the_driver(ptx: str, code: Code) -> bytes:
     """The driver's own compiler takes no option that stops it fusing, so the PTX must say so."""
-    if not fuses_multiplies(code.options):
-        ptx = _MAY_FUSE.sub(r"\1.rn\2", ptx)
-    return c_string(ptx)
+    return c_string(ptx if fuses_multiplies(code.options) else without_fusing(ptx))
 
 
 def _rows(links: Links, cubin: Cubin | None) -> Iterator[_Row]:

@@ -1,0 +1,77 @@
+"""Whether ptxas fused products into sums, read from the machine code where no record says so.
+
+A fused pair is one multiply-add, which the line table gives the sum's line of PTX. If a module has
+one, ptxas was allowed to fuse. If it has none, a twin that fuses nothing rounds as it does,
+whatever the options were.
+"""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+
+from cucatch.toolchain.code import NoPtxError
+from cucatch.toolchain.cubin import Cubin
+from cucatch.toolchain.line_tables import Place, Rows
+
+# One that names no rounding mode. ptxas fuses nothing into any other.
+FREE_SUM = re.compile(r"(?<![\w.])(add|sub)((?:\.ftz|\.sat){0,2}\.b?f[0-9])")
+
+_OPCODE = re.compile(r"(?:^|[;:{}])\s*(?:@\S+\s+)?([a-z]\w*)")
+_NO_MULTIPLY_ADD_OF_THEIR_OWN = {"add", "sub", "mul", "neg", "mov"}
+
+# Machine code from sm_70 to sm_90. For later targets, the options are always recorded.
+_KNOWN_TARGETS = range(70, 100)
+_INSTRUCTION = struct.Struct("<HxBIB7x")  # opcode, first factor, literal or register, last register
+_OPERATION, _OPERAND_FORM, _LITERAL_FACTOR = 0x1FF, 0xE00, 0x800
+_MULTIPLY_ADDS = {0x23, 0x2B, 0x31, 0x35}  # FFMA, DFMA, HFMA2 and HFMA2.MMA
+_ZERO_REGISTER = 0xFF
+_HALF_ONES, _BFLOAT_ONES = 0x3C003C00, 0x3F803F80
+
+
+def without_fusing(ptx: str) -> str:
+    """The same lines, which round as under `--fmad=false` whatever assembles them."""
+    return FREE_SUM.sub(r"\1.rn\2", ptx)
+
+
+def fused_modules(
+    cubin: Cubin, table: Mapping[str, Rows], texts: Mapping[str, Sequence[str]], unnamed: str
+) -> set[str]:
+    """The modules with a fused sum. Raises `NoPtxError` if one may or may not have any.
+
+    `texts` has each module's lines, by its file in `table`. A row without a file means `unnamed`.
+    """
+    sums = {
+        (module, number): line
+        for module, lines in texts.items()
+        for number, line in enumerate(lines, 1)
+        if FREE_SUM.search(line)
+    }
+    is_known = int(re.sub(r"\D", "", cubin.target)) in _KNOWN_TARGETS
+    fused: set[str] = set()
+    in_doubt = set() if is_known else {module for module, _ in sums}
+    for place, factor in _multiply_adds(cubin, table) if is_known and sums else ():
+        line = sums.get((module := place.file or unnamed, place.line))
+        # A plain sum of halves may be written as 1 * a + b.
+        if line and factor != (_BFLOAT_ONES if ".bf16" in line else _HALF_ONES):
+            is_sure = _NO_MULTIPLY_ADD_OF_THEIR_OWN.issuperset(_OPCODE.findall(line))
+            (fused if is_sure else in_doubt).add(module)
+    if in_doubt - fused:
+        raise NoPtxError(
+            "their module does not show whether ptxas fused its multiplies and adds"
+            " (if it is yours, build it with `cucatch nvcc`)"
+        )
+    return fused
+
+
+def _multiply_adds(cubin: Cubin, table: Mapping[str, Rows]) -> Iterator[tuple[Place, int | None]]:
+    """Each with its literal factor, if any. One with a zero operand is a move or a product."""
+    for name, rows in table.items():
+        code = cubin.elf.content(cubin.elf.named(name))
+        for address in range(0, len(code) - _INSTRUCTION.size + 1, _INSTRUCTION.size):
+            opcode, first, literal, last = _INSTRUCTION.unpack_from(code, address)
+            if opcode & _OPERATION not in _MULTIPLY_ADDS or _ZERO_REGISTER in (first, last):
+                continue
+            if place := rows.at(address):
+                yield place, literal if opcode & _OPERAND_FORM == _LITERAL_FACTOR else None
