@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from cucatch.analysis.calls import ops_in
-from cucatch.dialects import ptx, state
+from cucatch.dialects import editing, ptx, state
 from cucatch.dialects.traits import bits_of
 from cucatch.errors import CucatchError
 
@@ -25,7 +25,9 @@ def refuse_obstacles(module: ModuleOp) -> None:
     variables = state.variables(module)
     shared = {name for name, found in variables.items() if found.space in ("global", "const")}
     constants = {name for name in shared if variables[name].space == "const"}
-    for function in state.functions(module):
+    functions = state.functions(module)
+    kernels = {f.signature.data.name for f in functions if f.signature.data.kernel}
+    for function in functions:
         signature = function.signature.data
         for own in (*signature.params, *signature.results, *signature.variables):
             if own.name in shared:
@@ -37,6 +39,19 @@ def refuse_obstacles(module: ModuleOp) -> None:
                 whole = _whole_addresses(function, constants) if whole is None else whole
                 if op.operands[int(taken[1])] not in whole:
                     raise CucatchError(ODD_CONSTANTS)
+            elif text.startswith("mov") and text.rpartition(" ")[2] in kernels:
+                _refuse_unless_passed_on(op.results)
+
+
+def _refuse_unless_passed_on(addresses: Iterable[SSAValue]) -> None:
+    """A twin launches its own module's copy of a kernel, which has another address."""
+    for value in _all_made_from(addresses):
+        for user in editing.users_of(value):
+            is_test = (
+                isinstance(user, ptx.InstructionOp) and ptx.template_of(user).opcode[:3] == "set"
+            )
+            if is_test or isinstance(user, ptx.MemoryOp):
+                raise CucatchError("it stores or compares the address of a kernel")
 
 
 def _whole_addresses(function: ptx.FuncOp, constants: Collection[str]) -> set[SSAValue]:
@@ -44,7 +59,11 @@ def _whole_addresses(function: ptx.FuncOp, constants: Collection[str]) -> set[SS
 
     In the original that is a small offset, which may be cut to 32 bits or kept in memory.
     """
-    found = set(pending := list(_first_addresses(function, constants)))
+    return _all_made_from(_first_addresses(function, constants))
+
+
+def _all_made_from(first: Iterable[SSAValue]) -> set[SSAValue]:
+    found = set(pending := list(first))
     while pending:
         made = {value for value in _made_from(pending.pop()) if bits_of(value) == 64} - found
         found |= made

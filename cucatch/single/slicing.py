@@ -22,6 +22,7 @@ _SEPARATORS = {code: " " for code in range(128) if not re.match(r"[\w$%.]", chr(
 _MOVED = re.compile(r"mov(?<!\wmov)\.[bus](?:32|64)\s+[\w$%]+\s*,\s*([A-Za-z_$][\w$]*)")
 _CALL = re.compile(r"call(?:targets)?\b[^;]*")
 _INDIRECT = re.compile(r"\.call(?:prototype|targets)\b")
+_FLOAT_ARITHMETIC = re.compile(r"(?<![\w.])(?!ld|st\.|mov|selp)[a-z][\w.]*\.b?f\d+(?:x2)?(?=\s)")
 _MODULE_WIDE = re.compile(r"\.(?:global|const)\b")
 _EMPTY_OBJECT = re.compile(rf"\b{OF_A_LIBRARY}[\w$]*(?:\[[1-8]\])?\s*;?$")
 
@@ -72,6 +73,7 @@ class Program:
             private = [p.item.names[0] for p in self._addresses_taken if not p.item.linkage]
             if len(set(private)) < len(private):
                 raise CucatchError("it may call one of two linked functions of the same name")
+        self._refuse_rival_definitions(whole)
         texts = [self._cut(n, whole, heads.union(variables)) for n in range(len(self._outlines))]
         bodies = (self._text(place)[place.item.head_end - place.item.start :] for place in whole)
         moved = {word for body in bodies for word in _MOVED.findall(body)}
@@ -125,6 +127,17 @@ class Program:
                         whole.add(named)
                         pending.append(named)
         return whole, heads, foreign
+
+    def _refuse_rival_definitions(self, whole: Collection[Place]) -> None:
+        """Files with other flags, such as fast math, may each define one template or inline
+        function. nvlink keeps the one with the fewest registers, which the PTX does not show."""
+        weak = {p.item.names[0] for p in whole if p.item.linkage == "weak"}
+        for name in sorted(weak) if self._outlines[1:] else ():
+            rivals = [place for place in self._public[name] if place.item.has_body]
+            if rivals[1:] and all(place.item.linkage == "weak" for place in rivals):
+                kinds = {frozenset(_FLOAT_ARITHMETIC.findall(self._text(p))) for p in rivals}
+                if len(kinds) > 1:
+                    raise CucatchError(f"linked files define {name} with different arithmetic")
 
     def _is_needed_whole(self, place: Place, is_called: bool) -> bool:
         if place.item.kind == "variable":

@@ -19,7 +19,7 @@ from cucatch.toolchain import debug_text, elf, fatbin
 from cucatch.toolchain.code import Code, NoPtxError
 from cucatch.toolchain.cubin import Cubin, is_cubin
 from cucatch.toolchain.fatbin import Entry, Kind
-from cucatch.toolchain.fused_sums import FREE_SUM
+from cucatch.toolchain.fused_sums import FREE_SUM, without_fusing
 from cucatch.toolchain.ptxas_options import DEBUG, fuses_multiplies, read_options
 
 Recorded = Callable[[bytes], Code | None]
@@ -191,12 +191,16 @@ def _noted_options(cubin: Cubin) -> tuple[str, ...]:
 
 
 def joined(codes: list[Code]) -> Code:
-    """There is one set of options, so an object that would round otherwise under it is left out."""
-    sensitive = [code for code in codes if any(map(FREE_SUM.search, code.modules))]
-    main = max(sensitive or codes, key=lambda code: sum(map(len, code.modules)))
-    fuses = fuses_multiplies(main.options)
-    others = {id(code) for code in sensitive if fuses_multiplies(code.options) != fuses}
-    modules = tuple(text for code in codes if id(code) not in others for text in code.modules)
+    """There is one set of options, so where it fuses, an object that did not must say so."""
+    fusing = [
+        c for c in codes if fuses_multiplies(c.options) and any(map(FREE_SUM.search, c.modules))
+    ]
+    main = max(fusing or codes, key=lambda code: sum(map(len, code.modules)))
+    modules = tuple(
+        text if fuses_multiplies(code.options) else without_fusing(text)
+        for code in codes
+        for text in code.modules
+    )
     return Code(modules, main.name, main.options, linked=True)
 
 

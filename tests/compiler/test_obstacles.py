@@ -1,5 +1,7 @@
 """A kernel gets no twin where that would go wrong in a module of its own."""
 
+import contextlib
+
 import pytest
 
 from cucatch.errors import CucatchError
@@ -74,3 +76,32 @@ def test_linked_kernels_of_one_name_are_the_same_only_if_weak():
     assert ".entry k" in Program([weak, weak], "k.ptx").slice("k").modules[0]
     with pytest.raises(CucatchError, match="different kernels of its name"):
         Program([private, weak], "k.ptx").slice("k")
+
+
+@pytest.mark.parametrize("name", ["k", "read"])
+def test_weak_definitions_must_agree_in_their_arithmetic(name):
+    def module(division):
+        text = MODULE.format("{ .param .b64 a; .param .b32 r; call (r), read, (a); }")
+        text = text.replace(".visible", ".weak").replace(".func", ".weak .func")
+        before = "st.param.b32" if name == "read" else "st.global.u32"
+        return text.replace(before, f"{division} word, word, word; {before}")
+
+    exact, fast = module("div.rn.f32"), module("div.approx.ftz.f32")
+    assert ".entry k" in Program([exact, exact.replace("word", "x")], "k.ptx").slice("k").modules[0]
+    with pytest.raises(CucatchError, match=f"define {name} with different arithmetic"):
+        Program([exact, fast], "k.ptx").slice("k")
+
+
+@pytest.mark.parametrize(
+    ("use", "is_refused"),
+    [
+        ("{ .param .b64 a; .param .b32 r; st.param.b64 [a], other; call (r), read, (a); }", False),
+        ("st.global.u64 [to+8], other;", True),
+        ("setp.eq.u64 more, other, by; @more st.global.u32 [to+8], 1;", True),
+        ("setp.eq.u64 more, by, 0; selp.b64 by, other, 0, more; st.u64 [to+8], by;", True),
+    ],
+)
+def test_a_kernels_address_may_only_be_passed_on(use, is_refused):
+    refused = pytest.raises(CucatchError, match="address of a kernel")
+    with refused if is_refused else contextlib.nullcontext():
+        assert ".entry k(" in twin_of(f"mov.u64 other, k; {use}").ptx

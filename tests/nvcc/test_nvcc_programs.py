@@ -216,6 +216,22 @@ def test_the_twin_is_the_program_that_would_have_run(options, tmp_path, check):
     assert outcome.summary["launches_proved"] == 0, str(outcome)
 
 
+@pytest.mark.parametrize(
+    ("main", "other", "fused"),
+    [("-O3", "--fmad=false", "1 and 0"), ("-G", "-O3", "0 and 1"), ("-O3", "-G", "1 and 0")],
+)
+def test_each_linked_object_keeps_its_rounding(main, other, fused, tmp_path, check):
+    objects = {tmp_path / "main.o": ["-DMAIN", main], tmp_path / "other.o": [other]}
+    source, target = HERE / "programs/mixed_rounding.cu", spelled("-arch=sm_NN")
+    for path, flags in objects.items():
+        plain_nvcc(*target, "-dc", *flags, source, "-o", path)
+    plain_nvcc(*target, *objects, "-o", tmp_path / "app")
+    outcome, output = check(tmp_path / "app")
+    outcome.assert_clean()
+    assert output == run(tmp_path / "app").stdout == f"cudaSuccess, fused {fused}\n"
+    assert outcome.summary["launches_checked"] == 1, str(outcome)
+
+
 @pytest.mark.parametrize("builder", ["cmake", "make", "make, with plain nvcc"])
 def test_projects_with_relocatable_code(builder, tmp_path, check):
     project = copy_project(tmp_path)

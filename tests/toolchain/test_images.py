@@ -190,7 +190,8 @@ def test_objects_that_the_driver_links():
 
 def test_an_object_is_never_given_the_rounding_of_another():
     code = behind_link(relocatable("longest_one", "90", "--fmad=false"), relocatable("fused"))
-    assert (kernels_of(code), code.options) == (["longest_one"], ("--fmad=false",))
+    assert (kernels_of(code), code.options) == (["longest_one", "fused"], ())
+    assert ["add.rn.f32" in text for text in code.modules] == [True, False]
 
 
 def test_a_linked_cubin_alone_needs_line_info_in_every_part():
