@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 
 from cucatch import abi
 from cucatch.analysis.cfg import Cfg
-from cucatch.dialects import cucatch
+from cucatch.dialects import checks, cucatch
 from cucatch.dialects.checks import Checked
 from cucatch.dialects.traits import bits_of
 from cucatch.lowering.exactness import Finals
@@ -21,6 +21,10 @@ from cucatch.lowering.frame import EXTRA, NOTED, Frame, Metadata
 from cucatch.lowering.note_groups import Group, note_groups, slots_for
 from cucatch.lowering.snippet import Item, Snippet, emit_before
 from cucatch.lowering.support.constants import NOTE_BYTES, ROOT_IN_FRAME, ROW_HAS_OFFSET, NoteRow
+
+# In a function's cold code. ptxas's time grows with the square of the number of predicated stores,
+# so further checks fill their slots even if they pass. Only those whose bit is set are read.
+MOST_PREDICATED_NOTES = 1024
 
 
 class Failure(NamedTuple):
@@ -55,6 +59,7 @@ class Notes:
         self._ends: dict[Operation, list[Group]] = {}
         self._places: dict[Operation, tuple[Group, int]] = {}
         self._batches: dict[Group, _Batch] = {}
+        self._cold_notes = 0
         for group in note_groups(cfg, finals):
             self._starts[group.start] = group
             self._ends.setdefault(group.end, []).append(group)
@@ -81,7 +86,10 @@ class Notes:
         if self.is_grouped(failure.check):
             group, slot = self._places[failure.check.op]
             batch = self._batches[group]
-            _store(snippet, batch, slot, failure, f"!{passes}")
+            is_cold = checks.info_of(failure.check.op).cold
+            self._cold_notes += is_cold
+            always = is_cold and self._cold_notes > MOST_PREDICATED_NOTES
+            _store(snippet, batch, slot, failure, "" if always else f"!{passes}")
             snippet.emit("or.b32", batch.mask, batch.mask, 1 << slot, when=f"!{passes}")
         else:
             batch = _Batch(1 + (not isinstance(failure.width, int)), 1)

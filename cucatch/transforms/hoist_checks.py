@@ -62,8 +62,10 @@ class HoistChecks(CucatchPass):
     def run(self, module: ModuleOp) -> None:
         variables = state.variables(module)
         for function, twin in state.twins(module):
-            if checks.hot_check_ops(function.body.blocks) and versioning.is_small_enough(function):
-                _Hoister(function, variables).run(twin)
+            hot = checks.hot_check_ops(function.body.blocks)
+            is_mostly_cold = _cool_if_too_dear_to_copy(function, hot)
+            if hot and versioning.is_small_enough(function):
+                _Hoister(function, variables).run(twin, loops_only=is_mostly_cold)
 
 
 class _Hoister:
@@ -71,18 +73,15 @@ class _Hoister:
         self.function, self.variables = function, variables
         self.tried: set[Block] = set()
 
-    def run(self, twin: state.Twin) -> None:
+    def run(self, twin: state.Twin, *, loops_only: bool) -> None:
         cfg = Cfg(self.function.body)
         self.preheaders = {loop.header: _preheader(cfg, loop) for loop in cfg.loops}
         # A twin with a proof runs when that has failed, but a guard for each thread may pass.
         is_nest = twin.proof is None and any(
             loop.depth > 1 or len(cfg.loops) > 1 for loop in cfg.loops
         )
-        run_once = checks.hot_check_ops(block for block in cfg.order if block not in cfg.loop_of)
-        if _are_too_dear_to_copy(len(run_once), self.function):
-            for op in run_once:
-                checks.amend(op, cold=True)
-        elif self.function.signature.data.kernel and (is_nest or _is_convergent(cfg.order)):
+        is_kernel = self.function.signature.data.kernel
+        if is_kernel and not loops_only and (is_nest or _is_convergent(cfg.order)):
             self._whole_kernel()
         for _ in range(_MOST_LEVELS):
             blocks = editing.blocks_of(self.function.body)
@@ -128,11 +127,21 @@ class _Hoister:
         ]
 
 
-def _are_too_dear_to_copy(count: int, function: ptx.FuncOp) -> bool:
-    """Where checks are most of the code, two versions of it double the wait for a rare launch."""
-    if state.AFTER_A_PROOF not in function.attributes or count <= MOST_COPIED_AFTER_A_PROOF:
+def _cool_if_too_dear_to_copy(function: ptx.FuncOp, hot: Sequence[cucatch.AccessOp]) -> bool:
+    """Where checks are most of the code, two versions of it double the wait for a rare launch.
+
+    Those outside loops then count as cold, so that they take the form that assembles quickest.
+    """
+    if state.AFTER_A_PROOF not in function.attributes or len(hot) <= MOST_COPIED_AFTER_A_PROOF:
         return False
-    return count * _FEWEST_OPS_A_CHECK > len(ops_in(function))
+    in_loops = Cfg(function.body).loop_of
+    run_once = [op for op in hot if op.parent not in in_loops]
+    least = max(MOST_COPIED_AFTER_A_PROOF, len(ops_in(function)) // _FEWEST_OPS_A_CHECK)
+    if len(run_once) <= least:
+        return False
+    for op in run_once:
+        checks.amend(op, cold=True)
+    return True
 
 
 def _is_convergent(blocks: Iterable[Block]) -> bool:

@@ -10,7 +10,7 @@ from cucatch.analysis.ranges import bounds, safety, values
 from cucatch.compiler import instrument
 from cucatch.dialects import editing
 from cucatch.frontends.cuda import compile_source
-from cucatch.lowering import call_saves
+from cucatch.lowering import call_saves, notes
 from cucatch.manifest import Status
 from cucatch.settings import Settings
 from cucatch.single import Program, SingleKernel
@@ -99,6 +99,15 @@ def test_a_twin_for_failed_proofs_has_one_version_of_very_many_checks(extra, pro
     stores = "".join(f"p[threadIdx.x + {64 * i}] = {i};" for i in range(count))
     source = f'extern "C" __global__ void k(int* p) {{ __syncthreads(); {stores} }}'
     assert extra_versions(source, Settings(prove=proves)) == (not (extra and proves))
+
+
+def test_a_twin_too_large_for_guards_is_still_made_quick_to_assemble(monkeypatch):
+    monkeypatch.setattr(versioning, "MOST_VERSIONED_OPS", 10)
+    monkeypatch.setattr(notes, "MOST_PREDICATED_NOTES", 0)
+    count = hoist_checks.MOST_COPIED_AFTER_A_PROOF + 1
+    stores = "".join(f"p[threadIdx.x + {64 * i}] = {i};" for i in range(count))
+    twin = planned(f'extern "C" __global__ void k(int* p) {{ {stores} }}').twin(partial=False)
+    assert twin.ptx.count("\tst.local.b64 [__cucatch_noted") >= count - 1
 
 
 def test_a_plan_analyses_ranges_once_and_copies_nothing(monkeypatch):
