@@ -5,8 +5,8 @@ and not twice. A check between the two would stop that, so a product that ptxas 
 copied to just before its sum. An approximate quotient ends in a multiplication, so it is a product
 too.
 
-Its rules, as observed in CUDA 13.0: products with one use go first, then the others sum by sum.
-A product is fused only while all of its remaining uses are sums in its own basic block, which
+Its rules, as observed in CUDA 12.0 to 13.2: products with one use go first, then the others sum by
+sum. A product is fused only while all of its remaining uses are sums in its own basic block, which
 treat subnormals as it does. Of two in one sum, the one with fewer uses wins, and then the first.
 """
 
@@ -20,6 +20,7 @@ from xdsl.ir import Operation, SSAValue
 
 from cucatch.analysis.cfg import Cfg
 from cucatch.dialects import editing, ptx, state
+from cucatch.dialects.traits import Effect, constant_of, effect_of
 
 _PRODUCT = re.compile(
     r"(mul(\.ftz)?\.(f16|f16x2|bf16|bf16x2|f32|f32x2|f64)"
@@ -28,6 +29,11 @@ _PRODUCT = re.compile(
 _SUM = re.compile(r"(add|sub)(\.ftz)?(\.sat)?\.b?f\w+")
 # ptxas sees through these.
 _TRANSPARENT = re.compile(r"(neg(\.ftz)?\.b?f\w+|mov\.[bf]\d+) #0, %0")
+# ptxas ends a basic block at these, and most of them become code with branches.
+_BOUNDARY = re.compile(
+    r"(div|rcp|sqrt)\.r[nzmp]\b|rsqrt\.approx\.f64|(div|rem)\.(s\d+|u16|u64)|bfind\.\S*64"
+    r"|membar\.(?!proxy)|fence\.(?!proxy|mbarrier_init)|brkpt|pmevent|trap"
+)
 _ONE = "0f3F800000"
 
 _Path = list[Operation]
@@ -118,10 +124,23 @@ def _stretches(function: ptx.FuncOp) -> dict[Operation, int]:
         count += 1
         number = numbers[editing.terminator(sources[0])] if is_joined else count
         for op in editing.ops_of(block):
-            if type(op) is ptx.CallOp:
+            if _is_boundary(op):
                 number = count = count + 1
             numbers[op] = number
     return numbers
+
+
+def _is_boundary(op: Operation) -> bool:
+    if not isinstance(op, ptx.InstructionOp):
+        return isinstance(op, ptx.CallOp)
+    text = ptx.template_of(op)
+    if _BOUNDARY.match(text.opcode):
+        return True
+    if text.guard is None or constant_of(op.operands[text.guard]) is not None:
+        return False
+    # A guard becomes a branch, unless the instruction only computes, or is dead.
+    effect = effect_of(op)
+    return any(map(editing.uses_of, op.results)) if effect is Effect.READS else bool(effect)
 
 
 def _paths(product: Operation) -> list[_Path]:
@@ -139,7 +158,8 @@ def _paths(product: Operation) -> list[_Path]:
 def _ends_in_sum(path: _Path) -> bool:
     last = path[-1]
     is_sum = type(last) is ptx.InstOp and _SUM.fullmatch(ptx.template_of(last).opcode) is not None
-    return is_sum and _flushes(last) == _flushes(path[0])
+    is_doubled = list(last.operands[:2]) == [*path[-2].results] * 2  # ptxas fuses neither half
+    return is_sum and not is_doubled and _flushes(last) == _flushes(path[0])
 
 
 def _sink(path: _Path) -> None:

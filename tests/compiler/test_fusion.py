@@ -62,13 +62,30 @@ FORMULA = """
 .visible .entry formula_{seed}(.param .u64 a, .param .u64 at, .param .u64 o)
 {{
 .reg .b64 %a, %at, %o, %p; .reg .b32 %r<2>; .reg .f32 %f<64>;
+.reg .b64 %l; .reg .b32 %x; .reg .f32 %y; .reg .pred %odd, %true;
 ld.param.u64 %a, [a]; ld.param.u64 %at, [at]; ld.param.u64 %o, [o];
 mov.u32 %r0, %tid.x; mad.wide.u32 %at, %r0, 256, %at; mad.wide.u32 %o, %r0, 32, %o;
+ld.global.u64 %l, [%at+240]; ld.global.u32 %x, [%at+248]; cvt.rn.f32.u32 %y, %x;
+and.b32 %r1, %r0, 1; setp.eq.u32 %odd, %r1, 1; mov.pred %true, -1; add.u32 %r0, %r0, 1;
 {body}
+cvt.rn.f32.u64 %f63, %l; add.rn.f32 %y, %y, %f63; mov.b32 %r1, %y; xor.b32 %x, %x, %r1;
+st.global.u32 [%o+28], %x;
 ret;
 }}
 """
 SEEDS = range(60)
+# ptxas ends a basic block at some of these.
+INTERLUDES = [
+    *(f"{op} %y, %y;" for op in ("sqrt.rn.f32", "sqrt.approx.f32", "rcp.rz.f32", "ex2.approx.f32")),
+    *(f"{op} %x, %x, %r0;" for op in ("div.s32", "div.u32", "rem.s32", "rem.u32", "@%odd add.u32")),
+    *(f"{guard} st.global.u32 [%o+24], %x;" for guard in ("@%odd", "@%true", "")),
+    *(
+        f"{guard} ld.global.u32 %r1, [%at+252]; xor.b32 %x, %x, %r1;"
+        for guard in ("@%odd", "@%true")
+    ),
+    *("div.rn.f32 %y, %y, 0f40400000;", "rem.u64 %l, %l, 77;", "membar.gl;", "bar.sync 0;"),
+    "@%odd ld.global.u32 %r1, [%at+252];",
+]
 FFMA = 0x23  # the first of its 16 bytes
 
 
@@ -79,10 +96,12 @@ def formula(seed):
 
     def computed(opcodes, *operands):
         result, opcode = f"%f{len(lines)}", rng.choice(opcodes) + rng.choice(flushing)
-        lines.append(f"{opcode}.f32 {result}, {', '.join(operands)};")
+        guard = f"mov.f32 {result}, 0f00000000; @%odd " * (rng.random() < 0.05)
+        lines.append(f"{guard}{opcode}.f32 {result}, {', '.join(operands)};")
         return result
 
     def loaded():
+        lines.extend(rng.sample(INTERLUDES, rng.random() < 0.2))
         result, index = f"%f{len(lines)}", f"ld.global.u32 %r1, [%at+{4 * len(lines)}];"
         lines.append(f"{index} mad.wide.u32 %p, %r1, 4, %a; ld.global.f32 {result}, [%p];")
         return result
@@ -93,6 +112,8 @@ def formula(seed):
         computed(["add", "sub"], *rng.sample([*products, loaded()], 2))
         for _ in range(rng.randint(1, 4))
     ]
+    if rng.random() < 0.1:
+        results.append(computed(["add"], products[0], products[0]))
     results += rng.sample(products, rng.random() < 0.2)
     lines += [f"st.global.f32 [%o+{4 * index}], {one};" for index, one in enumerate(results)]
     return FORMULA.format(seed=seed, body="\n".join(lines))
