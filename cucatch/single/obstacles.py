@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from cucatch.analysis.calls import ops_in
 from cucatch.dialects import editing, ptx, state
@@ -39,19 +39,28 @@ def refuse_obstacles(module: ModuleOp) -> None:
                 whole = _whole_addresses(function, constants) if whole is None else whole
                 if op.operands[int(taken[1])] not in whole:
                     raise CucatchError(ODD_CONSTANTS)
-            elif text.startswith("mov") and text.rpartition(" ")[2] in kernels:
-                _refuse_unless_passed_on(op.results)
+            elif _moved_name(op) in kernels:
+                _refuse_unless_passed_on(op.results, function)
 
 
-def _refuse_unless_passed_on(addresses: Iterable[SSAValue]) -> None:
+def _refuse_unless_passed_on(addresses: Iterable[SSAValue], function: ptx.FuncOp) -> None:
     """A twin launches its own module's copy of a kernel, which has another address."""
+    stack = {own.name for own in function.signature.data.variables if own.space == "local"}
+    on_stack = _all_made_from(op.results[0] for op in ops_in(function) if _moved_name(op) in stack)
     for value in _all_made_from(addresses):
         for user in editing.users_of(value):
             is_test = (
                 isinstance(user, ptx.InstructionOp) and ptx.template_of(user).opcode[:3] == "set"
             )
-            if is_test or isinstance(user, ptx.MemoryOp):
+            if is_test or (isinstance(user, ptx.MemoryOp) and on_stack.isdisjoint(user.operands)):
                 raise CucatchError("it stores or compares the address of a kernel")
+
+
+def _moved_name(op: Operation) -> str:
+    if isinstance(op, ptx.InstructionOp) and not op.operands:
+        text = ptx.template_of(op).text
+        return text.rpartition(" ")[2] if text.startswith("mov.") else ""
+    return ""
 
 
 def _whole_addresses(function: ptx.FuncOp, constants: Collection[str]) -> set[SSAValue]:

@@ -15,7 +15,7 @@ from cucatch.toolchain.code import NoPtxError
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.line_tables import Place, Rows
 
-# One that names no rounding mode. ptxas fuses nothing into any other.
+# One that names no rounding mode, and so lets `--fmad` decide whether a product is fused into it.
 FREE_SUM = re.compile(r"(?<![\w.])(add|sub)((?:\.ftz|\.sat){0,2}\.b?f[0-9])")
 
 _OPCODE = re.compile(r"(?:^|[;:{}])\s*(?:@\S+\s+)?([a-z]\w*)")
@@ -51,12 +51,13 @@ def fused_modules(
     is_known = int(re.sub(r"\D", "", cubin.target)) in _KNOWN_TARGETS
     fused: set[str] = set()
     in_doubt = set() if is_known else {module for module, _ in sums}
-    for place, factor in _multiply_adds(cubin, table) if is_known and sums else ():
+    for place, factor, adds_zero in _multiply_adds(cubin, table) if is_known and sums else ():
         line = sums.get((module := place.file or unnamed, place.line))
-        # A plain sum of halves may be written as 1 * a + b.
+        # With halves, a plain sum may be written as 1 * a + b, and a plain product as a * b + 0.
         if line and factor != (_BFLOAT_ONES if ".bf16" in line else _HALF_ONES):
-            is_sure = _NO_MULTIPLY_ADD_OF_THEIR_OWN.issuperset(_OPCODE.findall(line))
-            (fused if is_sure else in_doubt).add(module)
+            opcodes = set(_OPCODE.findall(line))
+            if not (adds_zero and "mul" in opcodes):
+                (fused if opcodes <= _NO_MULTIPLY_ADD_OF_THEIR_OWN else in_doubt).add(module)
     if in_doubt - fused:
         raise NoPtxError(
             "their module does not show whether ptxas fused its multiplies and adds"
@@ -65,13 +66,16 @@ def fused_modules(
     return fused
 
 
-def _multiply_adds(cubin: Cubin, table: Mapping[str, Rows]) -> Iterator[tuple[Place, int | None]]:
-    """Each with its literal factor, if any. One with a zero operand is a move or a product."""
+def _multiply_adds(
+    cubin: Cubin, table: Mapping[str, Rows]
+) -> Iterator[tuple[Place, int | None, bool]]:
+    """Each with its literal factor if any, and whether it adds zero. Zero times x + y is a move."""
     for name, rows in table.items():
         code = cubin.elf.content(cubin.elf.named(name))
         for address in range(0, len(code) - _INSTRUCTION.size + 1, _INSTRUCTION.size):
             opcode, first, literal, last = _INSTRUCTION.unpack_from(code, address)
-            if opcode & _OPERATION not in _MULTIPLY_ADDS or _ZERO_REGISTER in (first, last):
+            if opcode & _OPERATION not in _MULTIPLY_ADDS or first == _ZERO_REGISTER:
                 continue
             if place := rows.at(address):
-                yield place, literal if opcode & _OPERAND_FORM == _LITERAL_FACTOR else None
+                factor = literal if opcode & _OPERAND_FORM == _LITERAL_FACTOR else None
+                yield place, factor, last == _ZERO_REGISTER

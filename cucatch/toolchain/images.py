@@ -172,14 +172,16 @@ def _from_debug_text(cubin: Cubin, command: str | None, reason: str) -> Code:
     if not debug_text.is_in(cubin):
         raise NoPtxError(reason)
     is_noted = any(tool.name == "ptxas" for tool in cubin.tools)
-    texts = debug_text.modules_in(cubin, options_are_known=is_noted or command is not None)
+    is_debug = cubin.elf.named(".debug_info") is not None
+    are_known = is_noted or is_debug or command is not None
+    texts = debug_text.modules_in(cubin, options_are_known=are_known)
     modules = tuple(map(_if_ptx, texts))
     if is_noted:
         options = _noted_options(cubin)
     elif command is not None:
         options = read_options(command)
     else:
-        options = DEBUG if cubin.elf.named(".debug_info") else ("-lineinfo",)
+        options = DEBUG if is_debug else ("-lineinfo",)
     return Code(modules, debug_text.UNKNOWN_FILE, options, linked=debug_text.is_relocatable(cubin))
 
 

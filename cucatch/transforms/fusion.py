@@ -20,13 +20,14 @@ from xdsl.ir import Operation, SSAValue
 
 from cucatch.analysis.cfg import Cfg
 from cucatch.dialects import editing, ptx, state
-from cucatch.dialects.traits import Effect, constant_of, effect_of
+from cucatch.dialects.traits import Effect, Input, arithmetic_of, effect_of
 
 _PRODUCT = re.compile(
     r"(mul(\.ftz)?\.(f16|f16x2|bf16|bf16x2|f32|f32x2|f64)"
+    r"|mul\.rn(\.ftz)?\.f32x2"  # ptxas fuses packed floats even if they name their rounding
     r"|div\.(approx|full)(\.ftz)?\.f32|rcp\.approx\.f32) .*"
 )
-_SUM = re.compile(r"(add|sub)(\.ftz)?(\.sat)?\.b?f\w+")
+_SUM = re.compile(r"(add|sub)((\.ftz)?(\.sat)?\.b?f\w+|\.rn(\.ftz)?\.f32x2)")
 # ptxas sees through these.
 _TRANSPARENT = re.compile(r"(neg(\.ftz)?\.b?f\w+|mov\.[bf]\d+) #0, %0")
 # ptxas ends a basic block at these, and most of them become code with branches.
@@ -34,6 +35,7 @@ _BOUNDARY = re.compile(
     r"(div|rcp|sqrt)\.r[nzmp]\b|rsqrt\.approx\.f64|(div|rem)\.(s\d+|u16|u64)|bfind\.\S*64"
     r"|membar\.(?!proxy)|fence\.(?!proxy|mbarrier_init)|brkpt|pmevent|trap"
 )
+_DEEPEST_CONSTANT = 6
 _ONE = "0f3F800000"
 
 _Path = list[Operation]
@@ -101,7 +103,7 @@ def _products(function: ptx.FuncOp) -> list[Operation]:
 def _never_fuse(product: Operation) -> None:
     text, value = ptx.template_of(product).text, product.results[0]
     if text.startswith("mul"):
-        product.properties["text"] = ptx.template_attr(text.replace("mul", "mul.rn", 1))
+        product.properties["text"] = ptx.template_attr(re.sub(r"^mul(\.rn)?", "mul.rn", text))
         return
     # A quotient takes no rounding mode. ptxas drops a factor of one, but keeps its rounding.
     rounded = editing.single(
@@ -136,11 +138,20 @@ def _is_boundary(op: Operation) -> bool:
     text = ptx.template_of(op)
     if _BOUNDARY.match(text.opcode):
         return True
-    if text.guard is None or constant_of(op.operands[text.guard]) is not None:
+    if text.guard is None or _is_constant(op.operands[text.guard]):
         return False
     # A guard becomes a branch, unless the instruction only computes, or is dead.
     effect = effect_of(op)
-    return any(map(editing.uses_of, op.results)) if effect is Effect.READS else bool(effect)
+    is_dead = effect is Effect.READS and op.results and not any(map(editing.uses_of, op.results))
+    return bool(effect) and not is_dead and not text.opcode.startswith("mov.")
+
+
+def _is_constant(value: Input, depth: int = _DEEPEST_CONSTANT) -> bool:
+    """Inline assembly often tests a flag that its caller has made a constant."""
+    if isinstance(value, int):
+        return True
+    op = arithmetic_of(value) if depth else None
+    return bool(op and op.inputs and all(_is_constant(item, depth - 1) for item in op.inputs))
 
 
 def _paths(product: Operation) -> list[_Path]:

@@ -84,9 +84,10 @@ INTERLUDES = [
         for guard in ("@%odd", "@%true")
     ),
     *("div.rn.f32 %y, %y, 0f40400000;", "rem.u64 %l, %l, 77;", "membar.gl;", "bar.sync 0;"),
-    "@%odd ld.global.u32 %r1, [%at+252];",
+    *("@%odd ld.global.u32 %r1, [%at+252];", "@%odd prefetch.global.L2 [%at];"),
+    "{ .reg .pred on; mov.u32 %r1, 1; setp.ne.b32 on, %r1, 0; @on st.global.u32 [%o+24], %x; }",
 ]
-FFMA = 0x23  # the first of its 16 bytes
+FFMA, FFMA2 = 0x23, 0x49  # the first of their 16 bytes
 
 
 def formula(seed):
@@ -148,3 +149,15 @@ def test_random_formulas_give_the_same_bits():
                 module.get_function(f"formula_{seed}")((1,), (64,), (a, at, output))
             assert not s.violations()
             assert plain.any() and plain.tobytes() == checked.tobytes(), seed
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
+def test_packed_floats_are_fused_though_they_name_their_rounding():
+    body = """ld.global.b64 %l, [%a]; mul.rn.f32x2 %l, %l, %l;
+        ld.global.u32 %r1, [%at]; mad.wide.u32 %p, %r1, 8, %a; ld.global.b64 %p, [%p];
+        add.rn.f32x2 %l, %l, %p;"""
+    text = ".version 8.8\n.target sm_100\n.address_size 64\n" + FORMULA.format(seed=0, body=body)
+    checked = instrument(text, "k.ptx", Settings(optimize=False, prove=False)).ptx
+    elf = Cubin(run_ptxas("ptxas", ["-arch=sm_100"], checked)).elf
+    names = (".text.formula_0", ".text.formula_0__cucatch")
+    assert [elf.content(elf.named(name))[::16].count(FFMA2) for name in names] == [1, 1]

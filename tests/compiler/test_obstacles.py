@@ -96,6 +96,10 @@ def test_weak_definitions_must_agree_in_their_arithmetic(name):
     ("use", "is_refused"),
     [
         ("{ .param .b64 a; .param .b32 r; st.param.b64 [a], other; call (r), read, (a); }", False),
+        (
+            ".local .u64 frame[2]; mov.u64 by, frame; cvta.local.u64 by, by; st.u64 [by+8], other;",
+            False,
+        ),
         ("st.global.u64 [to+8], other;", True),
         ("setp.eq.u64 more, other, by; @more st.global.u32 [to+8], 1;", True),
         ("setp.eq.u64 more, by, 0; selp.b64 by, other, 0, more; st.u64 [to+8], by;", True),

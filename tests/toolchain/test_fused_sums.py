@@ -55,6 +55,7 @@ def machine_code(image):
         *((PRODUCT_AND_SUM, kind, 90) for kind in BITS),
         *((PRODUCT_AND_SUM, kind, target) for kind in ("f32", "f16x2") for target in (70, 86)),
         ("div.full.T t, a, b;\nadd.T r, t, c;", "f32", 90),
+        ("mul.T t, a, b;\nadd.T r, t, 0f00000000;", "f32", 90),
         ("{ mul.T t, a, b; add.T r, t, c; }", "f32", 90),
         ("mov.b32 u, 0x3f803f80;\nmul.T t, a, u;\nadd.T r, t, c;", "f16x2", 90),
         (f"{MIXED_LINE}\nmul.T t, r, b;\nadd.rn.T u, a, c;\nadd.T r, t, u;", "f32", 90),
