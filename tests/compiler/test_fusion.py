@@ -148,7 +148,7 @@ def test_random_formulas_give_the_same_bits():
             for module, output in zip(modules, outputs, strict=True):
                 module.get_function(f"formula_{seed}")((1,), (64,), (a, at, output))
             assert not s.violations()
-            assert plain.any() and plain.tobytes() == checked.tobytes(), seed
+            assert any(plain.tobytes()) and plain.tobytes() == checked.tobytes(), seed
 
 
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
