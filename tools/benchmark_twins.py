@@ -24,7 +24,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     **{f"register_tile {n}": ("twins/register_tile.cu", f"-DTILE={n}") for n in (16, 64, 256, 512)},
     **{
         f"unrolled_wmma {n}": ("twins/unrolled_wmma.cu", f"-DSTEPS={n}")
-        for n in (16, 64, 128, 256, 512, 1024, 2048)
+        for n in (16, 64, 128, 256, 512, 1024, 2048, 4096)
     },
 }
 
