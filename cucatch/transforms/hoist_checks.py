@@ -130,16 +130,16 @@ class _Hoister:
 def _cool_if_too_dear_to_copy(function: ptx.FuncOp, hot: Sequence[cucatch.AccessOp]) -> bool:
     """Where checks are most of the code, two versions of it double the wait for a rare launch.
 
-    Those that get no guard then count as cold, and so take the form that assembles quickest.
+    Those outside loops then count as cold, so that they take the form that assembles quickest.
     """
     if state.AFTER_A_PROOF not in function.attributes or len(hot) <= MOST_COPIED_AFTER_A_PROOF:
         return False
-    may_get_guards = Cfg(function.body).loop_of if versioning.is_small_enough(function) else {}
-    unguarded = [op for op in hot if op.parent not in may_get_guards]
+    in_loops = Cfg(function.body).loop_of
+    run_once = [op for op in hot if op.parent not in in_loops]
     least = max(MOST_COPIED_AFTER_A_PROOF, len(ops_in(function)) // _FEWEST_OPS_A_CHECK)
-    if len(unguarded) <= least:
+    if len(run_once) <= least:
         return False
-    for op in unguarded:
+    for op in run_once:
         checks.amend(op, cold=True)
     return True
 
