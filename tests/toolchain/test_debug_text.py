@@ -6,10 +6,10 @@ import detection_cases
 import pytest
 from harness.ptx_facts import memory_instructions
 from image_samples import behind, cubin, made_by, needs_toolkit, ptx
+from recorded_builds import machine_code
 
 from cucatch.frontends.ptx.reader import read_module
 from cucatch.toolchain.code import NoPtxError
-from cucatch.toolchain.cubin import Cubin
 
 pytestmark = needs_toolkit
 
@@ -27,11 +27,6 @@ def places(text):
 
     bodies = memory_instructions(text, "").values()
     return {access.line: chain(access.position) for body in bodies for access in body}
-
-
-def machine_code(image):
-    elf = Cubin(image).elf
-    return {section.name: elf.content(section) for section in elf.sections(".text.")}
 
 
 @pytest.mark.parametrize(

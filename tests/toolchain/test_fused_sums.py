@@ -2,10 +2,10 @@
 
 import pytest
 from image_samples import behind, cubin, linked, needs_toolkit, ptxas_of_cuda_12
+from recorded_builds import machine_code
 
 from cucatch.integrations.compiling import twin_images
 from cucatch.toolchain.code import Code, NoPtxError
-from cucatch.toolchain.cubin import Cubin
 
 pytestmark = needs_toolkit
 
@@ -42,11 +42,6 @@ def kernel(body, kind="f32", target=90, name="k"):
 
 def by_cuda_12(text, *options, target=90):
     return cubin(text, target, "-lineinfo", *options, ptxas=ptxas_of_cuda_12())
-
-
-def machine_code(image):
-    elf = Cubin(image).elf
-    return elf.content(elf.named(".text.k"))
 
 
 @pytest.mark.parametrize(
