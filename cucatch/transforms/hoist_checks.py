@@ -130,16 +130,16 @@ class _Hoister:
 def _cool_if_too_dear_to_copy(function: ptx.FuncOp, hot: Sequence[cucatch.AccessOp]) -> bool:
     """Where checks are most of the code, two versions of it double the wait for a rare launch.
 
-    Those outside loops then count as cold, so that they take the form that assembles quickest.
+    Those that get no guard then count as cold, and so take the form that assembles quickest.
     """
     if state.AFTER_A_PROOF not in function.attributes or len(hot) <= MOST_COPIED_AFTER_A_PROOF:
         return False
-    in_loops = Cfg(function.body).loop_of
-    run_once = [op for op in hot if op.parent not in in_loops]
+    may_get_guards = Cfg(function.body).loop_of if versioning.is_small_enough(function) else {}
+    unguarded = [op for op in hot if op.parent not in may_get_guards]
     least = max(MOST_COPIED_AFTER_A_PROOF, len(ops_in(function)) // _FEWEST_OPS_A_CHECK)
-    if len(run_once) <= least:
+    if len(unguarded) <= least:
         return False
-    for op in run_once:
+    for op in unguarded:
         checks.amend(op, cold=True)
     return True
 

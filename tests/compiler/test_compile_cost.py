@@ -101,12 +101,14 @@ def test_a_twin_for_failed_proofs_has_one_version_of_very_many_checks(extra, pro
     assert extra_versions(source, Settings(prove=proves)) == (not (extra and proves))
 
 
-def test_a_twin_too_large_for_guards_is_still_made_quick_to_assemble(monkeypatch):
+@pytest.mark.parametrize("loop", ["", '_Pragma("unroll 1") for (int i = 0; i < n; i++, p++)'])
+def test_a_twin_too_large_for_guards_is_still_made_quick_to_assemble(monkeypatch, loop):
     monkeypatch.setattr(versioning, "MOST_VERSIONED_OPS", 10)
     monkeypatch.setattr(notes, "MOST_PREDICATED_NOTES", 0)
     count = hoist_checks.MOST_COPIED_AFTER_A_PROOF + 1
     stores = "".join(f"p[threadIdx.x + {64 * i}] = {i};" for i in range(count))
-    twin = planned(f'extern "C" __global__ void k(int* p) {{ {stores} }}').twin(partial=False)
+    source = f'extern "C" __global__ void k(int* p, int n) {{ {loop} {{ {stores} }} }}'
+    twin = planned(source).twin(partial=False)
     assert twin.ptx.count("\tst.local.b64 [__cucatch_noted") >= count - 1
 
 
