@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from cucatch.analysis.closure import closure
 from cucatch.dialects import editing, ptx, state
 from cucatch.dialects.templates import operand_index
 from cucatch.dialects.traits import arithmetic_of
+
+_ALIAS = re.compile(r"\.alias\s+(\S+?)\s*,\s*(\S+?)\s*;")
 
 
 def ops_in(function: ptx.FuncOp) -> list[Operation]:
@@ -43,6 +47,12 @@ def addresses_taken(module: ModuleOp, functions: Iterable[ptx.FuncOp]) -> set[st
     return taken
 
 
+def aliases_in(module: ModuleOp) -> dict[str, str]:
+    """The function that each alias stands for."""
+    texts = (op.text.data for op in module.ops if isinstance(op, ptx.DirectiveOp))
+    return {found[1]: found[2] for found in map(_ALIAS.match, texts) if found}
+
+
 def has_function_pointers(module: ModuleOp) -> bool:
     """Whether an original takes a device function's address, or calls through one."""
     plain = [function for function in state.functions(module) if not is_added(function)]
@@ -63,11 +73,12 @@ class CallGraph:
 
     def reachable_from(self, name: str) -> list[str]:
         """The function itself and all that it may call, in a stable order."""
-        return [name, *sorted(_closure([name], self._callees) - {name})]
+        reached = closure([name], lambda caller: self._callees.get(caller, ()))
+        return [name, *sorted(reached - {name})]
 
     def leading_to(self, names: Iterable[str]) -> set[str]:
         """These functions and all that may call them."""
-        return _closure(names, self._callers)
+        return closure(names, self.callers_of)
 
     def cycles(self) -> dict[str, set[str]]:
         """For each recursive function, all that it may call and be called by, itself included."""
@@ -88,12 +99,3 @@ class CallGraph:
 
     def callers_of(self, name: str) -> list[str]:
         return list(self._callers.get(name, ()))
-
-
-def _closure(names: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
-    found = set(pending := list(names))
-    while pending:
-        new = set(edges.get(pending.pop(), ())) - found
-        found |= new
-        pending += new
-    return found

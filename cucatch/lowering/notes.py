@@ -22,7 +22,7 @@ from cucatch.lowering.note_groups import Group, note_groups, slots_for
 from cucatch.lowering.snippet import Item, Snippet, emit_before
 from cucatch.lowering.support.constants import NOTE_BYTES, ROOT_IN_FRAME, ROW_HAS_OFFSET, NoteRow
 
-# In a function's cold code. ptxas's time grows with the square of the number of predicated stores,
+# In a function's cold code. ptxas's time grows much faster than the number of predicated stores,
 # so further checks fill their slots even if they pass. Only those whose bit is set are read.
 MOST_PREDICATED_NOTES = 1024
 

@@ -22,6 +22,7 @@ from cucatch.lowering.registers import with_routine_addresses
 from cucatch.lowering.variants import Care
 from cucatch.manifest import Kernel, Manifest
 from cucatch.settings import Settings
+from cucatch.single.kernel_addresses import refuse_visible_addresses
 from cucatch.single.obstacles import refuse_obstacles
 from cucatch.single.planning import plan
 from cucatch.single.sharing import TARGETS, share, still_read
@@ -59,6 +60,7 @@ class SingleKernel:
         self._later_steps = steps[early:]
         with editing.collector_paused():
             self._module = _build(self._slice, program.name)
+            refuse_visible_addresses(self._module, self._own_variables())
             stated = signatures.comments_in(program.notes + notes, program.name)
             state_signatures(self._module, {name: stated[name]} if name in stated else {})
             if not self._slice.names_kernels:
@@ -89,10 +91,7 @@ class SingleKernel:
             for function in state.functions(module):
                 if function.signature.data.name == self._name and not self._slice.names_kernels:
                     editing.detach(function)
-            own = set(
-                filter(COMPILER_CONSTANT.match, state.variables(module) if self._linked else ())
-            )
-            links = share(module, own, self._slice.targets)
+            links = share(module, self._own_variables(), self._slice.targets)
             # It has no DWARF sections, which ptxas would then ask for.
             header = state.header_of(module)
             target = re.sub(r",\s*debug\b", "", header.target)
@@ -103,6 +102,11 @@ class SingleKernel:
             for function in functions:
                 editing.dispose(function)
         return SideTwin(wanted, text, manifest, still_read(links, text))
+
+    def _own_variables(self) -> set[str]:
+        """Those that the twin's module keeps, as their names do not find the original's."""
+        names = state.variables(self._module) if self._linked else ()
+        return set(filter(COMPILER_CONSTANT.match, names))
 
 
 def _give_up_original(module: ModuleOp) -> None:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from cucatch.analysis.calls import ops_in
-from cucatch.dialects import editing, ptx, state
+from cucatch.analysis.closure import closure
+from cucatch.analysis.escapes import passed_to
+from cucatch.dialects import ptx, state
 from cucatch.dialects.traits import bits_of
 from cucatch.errors import CucatchError
 
 ODD_CONSTANTS = "it uses constant memory in a way that no other module can"
 
 _TAKES_CONSTANT_ADDRESS = re.compile(r"(?:ld(?:\.weak)?|cvta)\.const\b[^%]*%(\d+)")
+_NAMED_OPERAND = re.compile(r"(?:, |{)([A-Za-z_$][\w$]*)")
 _LOW_BITS = re.compile(r"and\.b64 .*, (\d+)\b")
 _HIGH_HALF = 0xFFFFFFFF << 32
 
@@ -26,41 +29,29 @@ def refuse_obstacles(module: ModuleOp) -> None:
     shared = {name for name, found in variables.items() if found.space in ("global", "const")}
     constants = {name for name in shared if variables[name].space == "const"}
     functions = state.functions(module)
-    kernels = {f.signature.data.name for f in functions if f.signature.data.kernel}
+    names = {function.signature.data.name for function in functions}
     for function in functions:
         signature = function.signature.data
         for own in (*signature.params, *signature.results, *signature.variables):
             if own.name in shared:
                 raise CucatchError(f"{signature.name} and its module each have a {own.name}")
         whole: set[SSAValue] | None = None
-        for op in ops_in(function):
+        for op in (ops := ops_in(function)):
             text = ptx.template_of(op).text if isinstance(op, ptx.InstructionOp) else ""
             if ".const" in text and (taken := _TAKES_CONSTANT_ADDRESS.search(text)):
                 whole = _whole_addresses(function, constants) if whole is None else whole
                 if op.operands[int(taken[1])] not in whole:
                     raise CucatchError(ODD_CONSTANTS)
-            elif _moved_name(op) in kernels:
-                _refuse_unless_passed_on(op.results, function)
+        # A twin finds the addresses to replace or follow where they are moved into registers.
+        if named := names & _unmoved_names(ops):
+            raise CucatchError(f"it uses the address of {min(named)} without a mov")
 
 
-def _refuse_unless_passed_on(addresses: Iterable[SSAValue], function: ptx.FuncOp) -> None:
-    """A twin launches its own module's copy of a kernel, which has another address."""
-    stack = {own.name for own in function.signature.data.variables if own.space == "local"}
-    on_stack = _all_made_from(op.results[0] for op in ops_in(function) if _moved_name(op) in stack)
-    for value in _all_made_from(addresses):
-        for user in editing.users_of(value):
-            is_test = (
-                isinstance(user, ptx.InstructionOp) and ptx.template_of(user).opcode[:3] == "set"
-            )
-            if is_test or (isinstance(user, ptx.MemoryOp) and on_stack.isdisjoint(user.operands)):
-                raise CucatchError("it stores or compares the address of a kernel")
-
-
-def _moved_name(op: Operation) -> str:
-    if isinstance(op, ptx.InstructionOp) and not op.operands:
-        text = ptx.template_of(op).text
-        return text.rpartition(" ")[2] if text.startswith("mov.") else ""
-    return ""
+def _unmoved_names(ops: Sequence[Operation]) -> set[str]:
+    texts = {ptx.template_of(op).text for op in ops if isinstance(op, ptx.InstructionOp)}
+    names = _NAMED_OPERAND.findall("\n".join(t for t in texts if not t.startswith("mov.")))
+    arguments = (a for op in ops if type(op) is ptx.CallOp for a in op.call.data.arguments)
+    return {*names, *(item for a in arguments for moved in a.transfers for item in moved.items)}
 
 
 def _whole_addresses(function: ptx.FuncOp, constants: Collection[str]) -> set[SSAValue]:
@@ -68,16 +59,7 @@ def _whole_addresses(function: ptx.FuncOp, constants: Collection[str]) -> set[SS
 
     In the original that is a small offset, which may be cut to 32 bits or kept in memory.
     """
-    return _all_made_from(_first_addresses(function, constants))
-
-
-def _all_made_from(first: Iterable[SSAValue]) -> set[SSAValue]:
-    found = set(pending := list(first))
-    while pending:
-        made = {value for value in _made_from(pending.pop()) if bits_of(value) == 64} - found
-        found |= made
-        pending += made
-    return found
+    return closure(_first_addresses(function, constants), _made_from)
 
 
 def _first_addresses(function: ptx.FuncOp, constants: Collection[str]) -> Iterator[SSAValue]:
@@ -97,12 +79,9 @@ def _first_addresses(function: ptx.FuncOp, constants: Collection[str]) -> Iterat
 def _made_from(value: SSAValue) -> Iterator[SSAValue]:
     for use in value.uses:
         op = use.operation
-        if isinstance(op, ptx.BranchOp):
-            for target, passed in op.edges():
-                yield from (
-                    to for to, sent in zip(target.args, passed, strict=True) if sent is value
-                )
+        if isinstance(op, ptx.BranchOp) and (argument := passed_to(op, use.index)):
+            yield argument
         elif isinstance(op, ptx.InstructionOp) and not isinstance(op, ptx.MemoryOp):
             mask = _LOW_BITS.search(ptx.template_of(op).text)
             if not mask or int(mask[1]) >= _HIGH_HALF:
-                yield from op.results
+                yield from (result for result in op.results if bits_of(result) == 64)

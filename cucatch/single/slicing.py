@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cucatch import signatures
+from cucatch.analysis.closure import closure
 from cucatch.errors import CucatchError
 from cucatch.frontends.ptx.outline import Item, Outline
 from cucatch.links import OF_A_LIBRARY
@@ -82,13 +83,12 @@ class Program:
 
     def only(self, function: str) -> str:
         """The first module, with nothing but what the function names, directly or not."""
-        needed = set(pending := list(self._own[0][function]))
-        while pending:
-            words = _words_among(self._text(pending.pop()), self._own[0])
-            found = {place for word in words for place in self._own[0][word]} - needed
-            needed |= found
-            pending += found
-        outline = self._outlines[0]
+        own, outline = self._own[0], self._outlines[0]
+
+        def named_by(place: Place) -> Iterator[Place]:
+            return (named for word in _words_among(self._text(place), own) for named in own[word])
+
+        needed = closure(own[function], named_by)
         kept = (i for i in outline.items if Place(0, i) in needed or not i.kind)
         texts = (outline.text[item.start : item.end] for item in kept)
         return "\n".join([outline.text[: outline.header_end], *texts, ""])

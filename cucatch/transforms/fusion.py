@@ -5,7 +5,7 @@ and not twice. A check between the two would stop that, so a product that ptxas 
 copied to just before its sum. An approximate quotient ends in a multiplication, so it is a product
 too.
 
-Its rules, as observed in CUDA 12.0 to 13.2: products with one use go first, then the others sum by
+Its rules, as observed in CUDA 13.0: products with one use go first, then the others sum by
 sum. A product is fused only while all of its remaining uses are sums in its own basic block, which
 treat subnormals as it does. Of two in one sum, the one with fewer uses wins, and then the first.
 """

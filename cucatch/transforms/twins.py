@@ -6,14 +6,13 @@ launch that is proved safe runs them at full speed. Checked code calls only chec
 
 from __future__ import annotations
 
-import re
 from collections.abc import Container
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Region
 
 from cucatch import abi
-from cucatch.analysis.calls import CallGraph, addresses_taken, calls_in, is_indirect
+from cucatch.analysis.calls import CallGraph, addresses_taken, aliases_in, calls_in, is_indirect
 from cucatch.analysis.cfg import graph_of
 from cucatch.dialects import editing, originals, ptx, state
 from cucatch.errors import InputError
@@ -27,7 +26,6 @@ SUFFIX = "__cucatch"
 # The driver provides these, so there is no checked copy to link with.
 SYSTEM_CALLS = ("malloc", "free", "vprintf", "__assertfail")
 _DRIVER_PREFIXES = ("cuda", "__cuda", "cnp", "__nv", "__ray")
-_ALIAS = re.compile(r"\.alias\s+(\S+?)\s*,\s*(\S+?)\s*;")
 
 
 def spare_parameter_bytes(signature: ptx.Signature, header: ptx.Header) -> int:
@@ -67,7 +65,7 @@ def add_twins(module: ModuleOp, *, relocatable: bool) -> None:
     header, functions = state.header_of(module), state.functions(module)
     defined = {f.signature.data.name: f for f in functions if f.body.first_block is not None}
     _refuse_unsuitable(module)
-    aliases = _aliases(module)
+    aliases = aliases_in(module)
     taken = addresses_taken(module, defined.values())
     twins = []
     for name, function in defined.items():
@@ -146,11 +144,6 @@ def _refuse_unsuitable(module: ModuleOp) -> None:
             continue
         source = state.header_of(module).source
         raise InputError(f"cannot check {signature.name}: {reason}", source, signature.line)
-
-
-def _aliases(module: ModuleOp) -> dict[str, str]:
-    texts = (op.text.data for op in module.ops if isinstance(op, ptx.DirectiveOp))
-    return {found[1]: found[2] for found in map(_ALIAS.match, texts) if found}
 
 
 def _may_have_a_twin(signature: ptx.Signature) -> bool:

@@ -1,7 +1,5 @@
 """A kernel gets no twin where that would go wrong in a module of its own."""
 
-import contextlib
-
 import pytest
 
 from cucatch.errors import CucatchError
@@ -56,6 +54,9 @@ def test_whole_addresses_of_constants_are_read_in_global_memory(middle):
         ("and.b64 at, at, 0xFFFF;", "constant memory"),
         ("cvt.u32.u64 word, at; cvt.u64.u32 at, word;", "constant memory"),
         ("ld.global.u64 at, [kept];", "constant memory"),
+        ("st.global.u64 [to+8], read;", "address of read without a mov"),
+        ("{ .param .b64 a; st.param.b64 [a], k; call (word), read, (a); }", "k without a mov"),
+        ("setp.eq.u64 more, by, k;", "address of k without a mov"),
         (".local .u32 kept[4]; mov.u64 other, kept; st.local.u32 [other], 1;", "each have a kept"),
     ],
 )
@@ -90,22 +91,3 @@ def test_weak_definitions_must_agree_in_their_arithmetic(name):
     assert ".entry k" in Program([exact, exact.replace("word", "x")], "k.ptx").slice("k").modules[0]
     with pytest.raises(CucatchError, match=f"define {name} with different arithmetic"):
         Program([exact, fast], "k.ptx").slice("k")
-
-
-@pytest.mark.parametrize(
-    ("use", "is_refused"),
-    [
-        ("{ .param .b64 a; .param .b32 r; st.param.b64 [a], other; call (r), read, (a); }", False),
-        (
-            ".local .u64 frame[2]; mov.u64 by, frame; cvta.local.u64 by, by; st.u64 [by+8], other;",
-            False,
-        ),
-        ("st.global.u64 [to+8], other;", True),
-        ("setp.eq.u64 more, other, by; @more st.global.u32 [to+8], 1;", True),
-        ("setp.eq.u64 more, by, 0; selp.b64 by, other, 0, more; st.u64 [to+8], by;", True),
-    ],
-)
-def test_a_kernels_address_may_only_be_passed_on(use, is_refused):
-    refused = pytest.raises(CucatchError, match="address of a kernel")
-    with refused if is_refused else contextlib.nullcontext():
-        assert ".entry k(" in twin_of(f"mov.u64 other, k; {use}").ptx

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Self
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from cucatch.analysis.calls import ops_in
 from cucatch.analysis.cfg import Cfg
@@ -59,3 +59,13 @@ class Ranges:
                 self.signature, self.cfg, self._constants, self._variables, scope
             )
         return self._scopes[scope]
+
+    def numbers(self, value: SSAValue, block: Block) -> range | None:
+        """What a 64-bit value may be in that block, if constants bound it."""
+        values = self.within(Scope())
+        term, facts = values.of(value, 64), values.conditions.at(block)
+        low, negated_high = (values.bounds.lower(poly, facts) for poly in (term.poly, -term.poly))
+        if low is None or negated_high is None or term.needs or low.needs or negated_high.needs:
+            return None
+        least, most = low.poly.number, (-negated_high.poly).number
+        return None if least is None or most is None else range(least, most + 1)

@@ -1,0 +1,72 @@
+// Kernels whose names begin with `shows` let a kernel's address be seen. Those with `hides` do not.
+#include <cstdio>
+#include <cstring>
+#include <cub/device/device_scan.cuh>
+#include <thrust/execution_policy.h>
+#include <thrust/fill.h>
+
+#define KERNEL extern "C" __global__ void
+#define CALLED __device__ __noinline__
+
+using Kernel = void (*)(int *);
+struct Job { int count; Kernel kernel; };
+struct Sink { CALLED virtual void take(const Kernel &) {} };
+struct Keeper : Sink { Kernel *to; CALLED void take(const Kernel &k) override { *to = k; } };
+
+__global__ void child(int *p) { p[0] = 1; }
+__global__ void other(int *p) { p[0] = 2; }
+__global__ void relay(Kernel kernel, Kernel *to) { *to = kernel; }
+
+CALLED void put(Kernel *to, Kernel kernel) { *to = kernel; }
+CALLED void copy(Kernel *to, Kernel *const *from) { *to = **from; }
+CALLED Kernel get() { return child; }
+CALLED Job job(int count) { return {count, child}; }
+CALLED void keep(Kernel *to, Job job) { *to = job.kernel; }
+CALLED bool same(Kernel a, const Kernel &b) { return a == b; }
+CALLED void start(const Kernel &kernel, int *p) { kernel<<<1, 1>>>(p); }
+CALLED void run(Job job, int *p) { if (job.count > 0) job.kernel<<<job.count, 1>>>(p); }
+CALLED void bytes(char *to, const char *from, int n) { while (n--) *to++ = *from++; }
+CALLED Kernel nested(int depth) { return depth ? nested(depth - 1) : child; }
+__device__ Kernel (*getter)() = get;
+__device__ void (*putter)(Kernel *, Kernel) = put;
+__device__ Kernel *volatile published;
+
+KERNEL shows_stored(Kernel *to) { *to = child; }
+KERNEL shows_compared(Kernel *to, int *p) { *p = *to == child; }
+KERNEL shows_argument(Kernel *to) { put(to, child); }
+KERNEL shows_result(Kernel *to) { *to = get(); }
+KERNEL shows_recursion(Kernel *to, int n) { *to = nested(n); }
+KERNEL shows_struct(Kernel *to) { keep(to, job(1)); }
+KERNEL shows_reference(Kernel *to, int *p) { *p = same(*to, child); }
+KERNEL shows_two_levels(Kernel *to) { Kernel k = child, *at = &k; copy(to, &at); }
+KERNEL shows_out_parameter(Kernel *to) { Kernel k; put(&k, child); *to = k; }
+KERNEL shows_either(Kernel *to, int *p) { Kernel k = other; put(*p ? to : &k, child); start(k, p); }
+KERNEL shows_bytes(Kernel *to, int n) { Kernel k = child; bytes((char *)to, (char *)&k, n); }
+KERNEL shows_array(Kernel *to, int n) { Kernel all[] = {child, other, child}; *to = all[n]; }
+KERNEL shows_hash(int *p) { p[(size_t)get() % 7] = 1; }
+KERNEL shows_atomic(unsigned long long *p) { atomicExch(p, (unsigned long long)get()); }
+KERNEL shows_printed() { printf("%p\n", child); }
+KERNEL shows_to_a_child(Kernel *to) { relay<<<1, 1>>>(child, to); }
+KERNEL shows_indirect_result(Kernel *to) { *to = getter(); }
+KERNEL shows_indirect_argument(Kernel *to) { putter(to, child); }
+KERNEL shows_virtual(Sink *sink) { sink->take(child); }
+KERNEL shows_published(Kernel *to) { Kernel k = child; published = &k; *to = *published; }
+KERNEL shows_at_the_runtimes_index(Kernel *to) {
+    cudaFuncAttributes found;
+    cudaFuncGetAttributes(&found, child);
+    to[found.localSizeBytes] = child;
+}
+
+KERNEL hides_launched(int *p) { child<<<1, 1>>>(p); }
+KERNEL hides_chosen(int *p) { (*p ? child : other)<<<1, 1>>>(p); }
+KERNEL hides_array(int *p) { Kernel all[] = {child, other, child}; all[*p]<<<1, 1>>>(p); }
+KERNEL hides_reference(int *p) { start(get(), p); }
+KERNEL hides_out_parameter(int *p) { Kernel k; put(&k, child); start(k, p); }
+KERNEL hides_struct(int *p) { run(job(*p), p); }
+KERNEL hides_beside_a_print(int *p) { start(child, p); printf("%d\n", *p); }
+KERNEL hides_occupancy(int *p) { cudaOccupancyMaxActiveBlocksPerMultiprocessor(p, child, 32, 0); }
+KERNEL hides_thrust(int *p) { thrust::fill(thrust::device, p, p + 100, 1); }
+KERNEL hides_cub(int *p, void *room, size_t n) { cub::DeviceScan::ExclusiveSum(room, n, p, p, 99); }
+
+// So that the virtual function is compiled.
+KERNEL make(Keeper *at) { new (at) Keeper; }
