@@ -22,8 +22,8 @@ from cucatch.lowering.registers import with_routine_addresses
 from cucatch.lowering.variants import Care
 from cucatch.manifest import Kernel, Manifest
 from cucatch.settings import Settings
-from cucatch.single.kernel_addresses import refuse_visible_addresses
 from cucatch.single.obstacles import refuse_obstacles
+from cucatch.single.own_addresses import refuse_visible_addresses
 from cucatch.single.planning import plan
 from cucatch.single.sharing import TARGETS, share, still_read
 from cucatch.single.slicing import COMPILER_CONSTANT, Program, Slice
@@ -48,12 +48,13 @@ class SingleKernel:
         settings: Settings,
         *,
         notes: str = "",
-        linked: bool = False,
+        has_libraries: bool = False,
     ) -> None:
-        """`notes` are `signatures.comment`s. `linked` says that its original was linked."""
+        """`notes` are `signatures.comment`s. `has_libraries`: its link had inputs without PTX."""
         if SUFFIX in name:
             raise CucatchError("it already has checks, which report to whoever launched it")
-        self._name, self._linked = name, linked
+        self._name = name
+        self._keeps_constants = has_libraries or program.repeats_constants
         self._slice = program.slice(name)
         steps = compiler.pipeline(settings)
         early = next((i for i, s in enumerate(steps) if isinstance(s, HoistChecks)), len(steps))
@@ -105,7 +106,7 @@ class SingleKernel:
 
     def _own_variables(self) -> set[str]:
         """Those that the twin's module keeps, as their names do not find the original's."""
-        names = state.variables(self._module) if self._linked else ()
+        names = state.variables(self._module) if self._keeps_constants else ()
         return set(filter(COMPILER_CONSTANT.match, names))
 
 

@@ -56,6 +56,12 @@ class Program:
                 if place.item.linkage:
                     self._public[declared].append(place)
 
+    @cached_property
+    def repeats_constants(self) -> bool:
+        """Whether two modules have a `COMPILER_CONSTANT` of one name. The driver finds only one."""
+        names = [name for own in self._own for name in own if COMPILER_CONSTANT.match(name)]
+        return len(set(names)) < len(names)
+
     def slice(self, kernel: str) -> Slice:
         named = (place for own in self._own for place in own.get(kernel, ()))
         entries = [place for place in named if place.item.kind == "entry" and place.item.has_body]

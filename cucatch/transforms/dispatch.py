@@ -29,6 +29,16 @@ def retarget(call: ptx.CallOp, callee: str) -> None:
     call.properties["call"] = ptx.CallAttr(call.call.data._replace(callee=callee, prototype=""))
 
 
+def can_call(call: ptx.CallOp, target: ptx.Signature) -> bool:
+    """Whether a call through a pointer passes and takes what the target declares."""
+    layout = call.call.data
+    arguments, results = (
+        _shapes(layout.arguments, call.operands),
+        _shapes(layout.results, call.results),
+    )
+    return _fits(arguments, target.params) and _fits(results, target.results)
+
+
 def dispatch_calls(
     functions: Iterable[ptx.FuncOp], targets: Sequence[ptx.Signature]
 ) -> list[ptx.FuncOp]:

@@ -1,10 +1,12 @@
 // Two kernels share a function's static array, and one reads a string that the other chose.
-// In `static` and `string`, an access to that goes one too far.
+// In `static` and `string`, an access to that goes one too far. An empty file makes a link of two.
 // expect: clean=quiet static=out-of-bounds string=out-of-bounds
 // launches: twins=3 unchecked=0
 // build: -O3
 // build: -G
 // build: -rdc=true
+// build: -rdc=true -x=cu /dev/null
+// build: -rdc=true -x=cu /dev/null -arch=compute_75
 #include <cstdio>
 #include <cstring>
 

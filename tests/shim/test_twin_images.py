@@ -51,8 +51,9 @@ class Built:
         if "-rdc=true" in flags:
             own = folder / "own.fatbin"
             parts = [made("linked.fatbin", "-dlink", "-fatbin", own, "-lcudadevrt"), *parts]
-            runtime = Path(shutil.which("nvcc")).resolve().parents[1].glob("lib*/libcudadevrt.a")
-            parts.append(fatbin_in(next(runtime), folder))
+            if "dynamic_parallelism" in source.name:  # a link leaves out what it does not need
+                toolkit = Path(shutil.which("nvcc")).resolve().parents[1]
+                parts.append(fatbin_in(next(toolkit.glob("lib*/libcudadevrt.a")), folder))
         image = folder / "image"
         image.write_bytes(b"".join(len(part).to_bytes(8, "little") + part for part in parts))
         self.module = jobs.Module(image, 75 if "75" in arch else 90, 90, 90, (), folder)

@@ -150,8 +150,9 @@ class _Source:
         last, self._planned = self._planned, None
         if last is None or last[0] != (kernel, settings):
             code = self.code
-            linked = bool(code.modules[1:] or code.libraries)
-            single = SingleKernel(self.program, kernel, settings, notes=code.notes, linked=linked)
+            single = SingleKernel(
+                self.program, kernel, settings, notes=code.notes, has_libraries=bool(code.libraries)
+            )
             last = (kernel, settings), single
         self._planned = last if keep else None
         return last[1]

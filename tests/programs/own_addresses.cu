@@ -1,5 +1,6 @@
-// A kernel's address has one value, whichever kernel takes it and however it is passed on. A kernel
-// that only launches through it is still checked: in `bug`, that one goes one too far.
+// The address of a kernel or a constant string has one value, whichever kernel takes it and however
+// it is passed on. A kernel that only launches through it is still checked: in `bug`, that one goes
+// one too far.
 // expect: clean=quiet bug=out-of-bounds
 // build: -rdc=true
 // build: -rdc=true -G
@@ -10,6 +11,8 @@ using Kernel = void (*)(int *);
 
 __global__ void child(int *out) { out[0] = 9; }
 __device__ Kernel known = child;
+constexpr const char *EMPTY = "empty";
+__device__ const char *words[2] = {EMPTY};
 
 __device__ __noinline__ void put(Kernel *to, Kernel kernel) { *to = kernel; }
 __device__ __noinline__ Kernel get() { return child; }
@@ -21,8 +24,10 @@ __global__ void store(Kernel *kept, const int *index) {
     kept[index[1]] = get();
 }
 
+__global__ void name(const int *index) { words[index[1]] = EMPTY; }
+
 __global__ void compare(const Kernel *kept, const int *index, int *out) {
-    out[1] = (kept[index[0]] == known) + (kept[index[1]] == known);
+    out[1] = (kept[index[0]] == known) + (kept[index[1]] == known) + (words[0] == words[1]);
 }
 
 __global__ void parent(const int *index, int *out) {
@@ -38,9 +43,10 @@ int main(int argc, char **argv) {
     cudaMalloc(&out, sizeof got);
     cudaMemcpy(index, indices, sizeof indices, cudaMemcpyHostToDevice);
     store<<<1, 1>>>(kept, index);
+    name<<<1, 1>>>(index);
     compare<<<1, 1>>>(kept, index, out);
     parent<<<1, 1>>>(index, out);
     cudaMemcpy(got, out, sizeof got, cudaMemcpyDeviceToHost);
-    if (got[0] != 9 || got[1] != 2) return printf("wrong: %d, %d\n", got[0], got[1]), 3;
+    if (got[0] != 9 || got[1] != 3) return printf("wrong: %d, %d\n", got[0], got[1]), 3;
     puts("ok");
 }

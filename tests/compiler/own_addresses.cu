@@ -1,4 +1,6 @@
-// Kernels whose names begin with `shows` let a kernel's address be seen. Those with `hides` do not.
+// Kernels whose names begin with `shows` let the address of a kernel or a string literal be seen.
+// Those with `hides` do not.
+#include <cassert>
 #include <cstdio>
 #include <cstring>
 #include <cub/device/device_scan.cuh>
@@ -51,6 +53,11 @@ KERNEL shows_indirect_result(Kernel *to) { *to = getter(); }
 KERNEL shows_indirect_argument(Kernel *to) { putter(to, child); }
 KERNEL shows_virtual(Sink *sink) { sink->take(child); }
 KERNEL shows_published(Kernel *to) { Kernel k = child; published = &k; *to = *published; }
+KERNEL shows_rebased(Kernel *to, int n) {
+    Kernel all[] = {child, other};
+    *(Kernel *)((size_t)to - (size_t)all + (size_t)(all + n)) = all[n];
+}
+KERNEL shows_in_a_fill(int *p) { cudaMemsetAsync(p, (size_t)get() >> 8, 4); }
 KERNEL shows_at_the_runtimes_index(Kernel *to) {
     cudaFuncAttributes found;
     cudaFuncGetAttributes(&found, child);
@@ -63,10 +70,38 @@ KERNEL hides_array(int *p) { Kernel all[] = {child, other, child}; all[*p]<<<1, 
 KERNEL hides_reference(int *p) { start(get(), p); }
 KERNEL hides_out_parameter(int *p) { Kernel k; put(&k, child); start(k, p); }
 KERNEL hides_struct(int *p) { run(job(*p), p); }
+KERNEL hides_null_test(int *p) { if (Kernel k = get()) k<<<1, 1>>>(p); }
+KERNEL hides_indirect_launch(int *p) { getter()<<<1, 1>>>(p); }
+KERNEL hides_other_signature(int *p, int (*f)(int)) { *p = f(*p); }
 KERNEL hides_beside_a_print(int *p) { start(child, p); printf("%d\n", *p); }
 KERNEL hides_occupancy(int *p) { cudaOccupancyMaxActiveBlocksPerMultiprocessor(p, child, 32, 0); }
 KERNEL hides_thrust(int *p) { thrust::fill(thrust::device, p, p + 100, 1); }
 KERNEL hides_cub(int *p, void *room, size_t n) { cub::DeviceScan::ExclusiveSum(room, n, p, p, 99); }
 
-// So that the virtual function is compiled.
-KERNEL make(Keeper *at) { new (at) Keeper; }
+constexpr const char *EMPTY = "empty";
+struct Shape {
+    CALLED virtual const char *name() { return "shape"; }
+    CALLED virtual double area() { return 2; }
+};
+CALLED int length(const char *text) {
+    const char *end = text;
+    while (*end) end++;
+    return end - text;
+}
+
+KERNEL shows_literal_stored(const char **slot) { *slot = EMPTY; }
+KERNEL shows_literal_compared(const char **slot, int *p) { *p = *slot == EMPTY; }
+KERNEL shows_literal_returned(Shape *shape, const char **slot) { *slot = shape->name(); }
+KERNEL shows_literal_from_a_table(const char **slot, int n) {
+    const char *all[] = {"zero", "one", "two", "three", "four", "five", "six", EMPTY};
+    *slot = all[n];
+}
+
+KERNEL hides_literal_printed(int *p) { assert(*p); printf("%s\n", *p > 1 ? "many" : EMPTY); }
+KERNEL hides_literal_read(int *p) { *p = "letters"[*p] + length(EMPTY); }
+KERNEL hides_literal_range(int *p) { for (char letter : "letters") *p += letter; }
+KERNEL hides_literal_returned(Shape *shape) { printf("%s\n", shape->name()); }
+KERNEL hides_literal_beside_a_double(Shape *shape, double *p) { *p = shape->area(); }
+
+// So that the virtual functions are compiled.
+KERNEL make(Keeper *keeper, Shape *shape) { new (keeper) Keeper, new (shape) Shape; }
