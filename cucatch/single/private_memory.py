@@ -1,4 +1,4 @@
-"""What the stacks, parameters and results of some functions may ever hold, for `own_addresses`."""
+"""What the stacks, parameters and results of some functions may ever hold, for `address_flow`."""
 
 from __future__ import annotations
 
