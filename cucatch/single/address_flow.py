@@ -38,7 +38,8 @@ from cucatch.single.private_memory import (
 from cucatch.transforms.twins import SYSTEM_CALLS
 
 _WIDTH = re.compile(r"\.[bsuf](\d+)\b")
-_DEVICE_RUNTIME = re.compile(r"(__)?cuda[A-Z]")
+# Its calls keep nothing that they are given, but for those that change a graph's nodes.
+_DEVICE_RUNTIME = re.compile(r"(__)?cuda(?!.*Graph)[A-Z]")
 UNCHANGED = ("copy", "to_generic", "from_generic")
 _WORD = 8
 
@@ -120,10 +121,12 @@ class AddressFlow:
             if kind == "compare":
                 _refuse_if_told_apart(found, parts)
                 return {OTHER}
-            if kind == "sub" and LITERAL in parts[0]:  # a length, or a step back
-                inputs -= parts[1] & {LITERAL}
+            if kind == "sub":  # a length, or a step back
                 refuse_own_addresses(inputs, (CODE,))
+                inputs -= {LITERAL} if LITERAL in parts[1] or not parts[1] else set()
                 return {fact.anywhere for fact in inputs} | {OTHER}
+            if kind == "convert" and bits_of(op.results[0]) == 32:  # for a length in an `int`
+                inputs.discard(LITERAL)
         refuse_own_addresses(inputs)
         return {fact.anywhere for fact in inputs} | {OTHER}
 

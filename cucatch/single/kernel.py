@@ -61,7 +61,7 @@ class SingleKernel:
         self._later_steps = steps[early:]
         with editing.collector_paused():
             self._module = _build(self._slice, program.name)
-            refuse_visible_addresses(self._module, self._own_variables())
+            refuse_visible_addresses(self._module, self._own_variables(), self._slice.slots)
             stated = signatures.comments_in(program.notes + notes, program.name)
             state_signatures(self._module, {name: stated[name]} if name in stated else {})
             if not self._slice.names_kernels:

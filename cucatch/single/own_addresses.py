@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import ExitStack
 
 from xdsl.dialects.builtin import ModuleOp
@@ -19,24 +19,21 @@ from cucatch.analysis import calls
 from cucatch.analysis.closure import closure
 from cucatch.analysis.ranges.function import Ranges
 from cucatch.dialects import editing, ptx, state
-from cucatch.dialects.traits import (
-    arithmetic_of,
-)
+from cucatch.dialects.templates import operand_index
+from cucatch.dialects.traits import arithmetic_of, without_copies
 from cucatch.single.address_flow import UNCHANGED, AddressFlow, start_of
-from cucatch.single.private_memory import (
-    CODE,
-    LITERAL,
-    OTHER,
-    Fact,
-)
+from cucatch.single.private_memory import CODE, LITERAL, OTHER, Fact
 from cucatch.transforms.dispatch import can_call
 from cucatch.transforms.twins import SYSTEM_CALLS
 
 _LITERAL = re.compile(r"\$str|__unnamed")
 
 
-def refuse_visible_addresses(module: ModuleOp, own: Collection[str]) -> None:
-    """`module` has just been built. Its twin will keep its `own` global variables."""
+def refuse_visible_addresses(
+    module: ModuleOp, own: Collection[str], slots: Mapping[str, Set[int]]
+) -> None:
+    """`module` has just been built from a `Slice` with these `slots`. Its twin will keep its `own`
+    global variables."""
     variables = state.variables(module)
     functions = {f.signature.data.name: f for f in state.functions(module) if f.body.first_block}
     named = {name: LITERAL for name in own if _LITERAL.match(name)}
@@ -45,7 +42,7 @@ def refuse_visible_addresses(module: ModuleOp, own: Collection[str]) -> None:
     naming = {name for name, function in functions.items() if _takes_any(function, named)}
     if not naming:
         return
-    callees = _callees(module, functions)
+    callees = _callees(module, functions, slots)
     callers, called = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     for call, names in callees.items():
         caller = _name_of_function_with(call)
@@ -86,31 +83,38 @@ def _takes_any(function: ptx.FuncOp, named: Mapping[str, Fact]) -> bool:
     return False
 
 
-def _callees(module: ModuleOp, functions: Mapping[str, ptx.FuncOp]) -> dict[ptx.CallOp, list[str]]:
+def _callees(
+    module: ModuleOp, functions: Mapping[str, ptx.FuncOp], slots: Mapping[str, Set[int]]
+) -> dict[ptx.CallOp, list[str]]:
     """Those with bodies that each call may reach."""
     aliases = calls.aliases_in(module)
-    taken = {aliases.get(name, name) for name in calls.addresses_taken(module, functions.values())}
-    targets = [f for name, f in functions.items() if name in taken and not f.signature.data.kernel]
-    give_floats = set(filter(_returns_float, targets))
+    taken = sorted(calls.addresses_taken(module, functions.values()))
 
-    def reached_by(call: ptx.CallOp) -> list[str]:
-        layout = call.call.data
-        if not calls.is_indirect(call):
-            name = aliases.get(layout.callee, layout.callee)
-            return [name] * (name in functions)
-        # A prototype does not tell a double from a pointer.
-        taking = [moved.opcode for result in layout.results for moved in result.transfers]
-        takes_float = bool(taking) and all(".f" in opcode for opcode in taking)
-        fitting = [f for f in targets if can_call(call, f.signature.data)]
-        alike = [f for f in fitting if f in give_floats or not takes_float]
-        return [f.signature.data.name for f in alike or fitting]
+    def reached_by(call: ptx.CallOp) -> Iterator[str]:
+        is_indirect, slot = calls.is_indirect(call), _slot_of(call)
+        for name in taken if is_indirect else [call.call.data.callee]:
+            function = functions.get(aliases.get(name, name))
+            if function is None or (slot is not None and slot not in slots.get(name, [slot])):
+                continue
+            signature = function.signature.data
+            if not is_indirect or (not signature.kernel and can_call(call, signature)):
+                yield signature.name
 
-    return {call: reached_by(call) for f in functions.values() for call in calls.calls_in(f)}
+    return {call: list(reached_by(call)) for f in functions.values() for call in calls.calls_in(f)}
 
 
-def _returns_float(function: ptx.FuncOp) -> bool:
-    stores = editing.ops_among(editing.blocks_of(function.body), {ptx.InstOp})
-    return any(ptx.template_of(op).opcode.startswith("st.param.f") for op in stores)
+def _slot_of(call: ptx.CallOp) -> int | None:
+    """Where its target stands in a table, if it loads both that and the table's address."""
+    index = operand_index(call.call.data.callee)
+    target = None if index is None else _loaded_from(call.operands[index])
+    return target[1] if target and _loaded_from(target[0]) else None
+
+
+def _loaded_from(value: SSAValue) -> tuple[SSAValue, int] | None:
+    op = getattr(without_copies(value), "op", None)
+    if type(op) is ptx.MemoryOp and len(op.results) == len(op.operands) == 1:
+        return op.operands[0], ptx.template_of(op).brackets[0].offset
+    return None
 
 
 def _name_of_function_with(op: Operation) -> str:

@@ -24,6 +24,7 @@ _MOVED = re.compile(r"mov(?<!\wmov)\.[bus](?:32|64)\s+[\w$%]+\s*,\s*([A-Za-z_$][
 _CALL = re.compile(r"call(?:targets)?\b[^;]*")
 _INDIRECT = re.compile(r"\.call(?:prototype|targets)\b")
 _FLOAT_ARITHMETIC = re.compile(r"(?<![\w.])(?!ld|st\.|mov|selp)[a-z][\w.]*\.b?f\d+(?:x2)?(?=\s)")
+_VTABLE = re.compile(r"\.u64 _ZTV[\w$]+\[\d+\] = \{([^}]*)\}")
 _MODULE_WIDE = re.compile(r"\.(?:global|const)\b")
 _EMPTY_OBJECT = re.compile(rf"\b{OF_A_LIBRARY}[\w$]*(?:\[[1-8]\])?\s*;?$")
 
@@ -38,6 +39,7 @@ class Slice(NamedTuple):
     targets: list[str]  # the functions that its calls through pointers may reach
     foreign: set[str]  # the functions that it calls in another module than the caller's
     names_kernels: bool  # as one does that launches them
+    slots: dict[str, set[int]]  # for each target that only vtables name, where its calls look
 
 
 class Program:
@@ -73,10 +75,11 @@ class Program:
         variables = self._variables
         roots = [entries[0], *filter(self._needs_initialiser, variables)]
         whole, heads, foreign = self._needed_by(roots)
-        targets = []
+        targets, slots = [], {}
         if any(_INDIRECT.search(self._text(place)) for place in whole):
             whole, heads, foreign = self._needed_by([*roots, *self._addresses_taken])
             targets = [place.item.names[0] for place in self._addresses_taken]
+            slots = self._virtual_slots
             private = [p.item.names[0] for p in self._addresses_taken if not p.item.linkage]
             if len(set(private)) < len(private):
                 raise CucatchError("it may call one of two linked functions of the same name")
@@ -85,7 +88,7 @@ class Program:
         bodies = (self._text(place)[place.item.head_end - place.item.start :] for place in whole)
         moved = {word for body in bodies for word in _MOVED.findall(body)}
         names_kernels = any(p.item.kind == "entry" and p.item.names[0] in moved for p in whole)
-        return Slice(texts, list(dict.fromkeys(targets)), foreign, names_kernels)
+        return Slice(texts, list(dict.fromkeys(targets)), foreign, names_kernels, slots)
 
     def only(self, function: str) -> str:
         """The first module, with nothing but what the function names, directly or not."""
@@ -169,13 +172,34 @@ class Program:
         return list(filter(self._may_be_pointed_to, self._places()))
 
     @cached_property
+    def _takers(self) -> dict[Place, list[str]]:
+        """The names whose address each variable or function may take."""
+        return {
+            place: (_WORD if place.item.kind == "variable" else _MOVED).findall(self._text(place))
+            for place in self._places()
+            if place.item.has_body and "__cucatch" not in place.item.names[0]
+        }
+
+    @cached_property
+    def _virtual_slots(self) -> dict[str, set[int]]:
+        """An object points to just behind a null in its vtable, but an unused slot is null too."""
+        slots: defaultdict[str, set[int]] = defaultdict(set)
+        elsewhere: set[str] = set()
+        for place, words in self._takers.items():
+            if not (vtable := _VTABLE.search(self._text(place))):
+                elsewhere.update(words)
+                continue
+            entries = [entry.strip() for entry in vtable[1].split(",")]
+            nulls = [at for at, entry in enumerate(entries) if at and entry == "0"]
+            for at, entry in enumerate(entries):
+                slots[entry].update(8 * (at - null - 1) for null in nulls if null < at)
+        return {name: offsets for name, offsets in slots.items() if name not in elsewhere}
+
+    @cached_property
     def _addresses_taken(self) -> list[Place]:
         found = {}
-        for place in self._places():
-            if not place.item.has_body or "__cucatch" in place.item.names[0]:
-                continue
-            pattern = _WORD if place.item.kind == "variable" else _MOVED
-            for word in dict.fromkeys(pattern.findall(self._text(place))):
+        for place, words in self._takers.items():
+            for word in dict.fromkeys(words):
                 for named in self._meaning(word, place.module):
                     if named.item.kind == "alias" or (
                         named.item.kind == "func" and named.item.has_body

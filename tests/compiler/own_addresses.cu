@@ -82,7 +82,19 @@ constexpr const char *EMPTY = "empty";
 struct Shape {
     CALLED virtual const char *name() { return "shape"; }
     CALLED virtual double area() { return 2; }
+    CALLED virtual float *corners() { return (float *)(this + 1); }
 };
+struct Tagged {
+    CALLED virtual void first() {}
+    CALLED virtual void second() {}
+    CALLED virtual void third() {}
+    CALLED virtual const char *tag() { return nullptr; }
+};
+struct Both : Shape, Tagged { CALLED const char *tag() override { return EMPTY; } };
+CALLED const char *find(const char *text, char letter) {
+    while (*text && *text != letter) text++;
+    return text;
+}
 CALLED int length(const char *text) {
     const char *end = text;
     while (*end) end++;
@@ -92,6 +104,15 @@ CALLED int length(const char *text) {
 KERNEL shows_literal_stored(const char **slot) { *slot = EMPTY; }
 KERNEL shows_literal_compared(const char **slot, int *p) { *p = *slot == EMPTY; }
 KERNEL shows_literal_returned(Shape *shape, const char **slot) { *slot = shape->name(); }
+KERNEL shows_literal_by_a_member_pointer(Shape *shape, const char *(Shape::*f)(), const char **slot) {
+    *slot = (shape->*f)();
+}
+KERNEL shows_literal_from_a_second_base(Both *both, const char **slot) {
+    *slot = static_cast<Tagged *>(both)->tag();
+}
+KERNEL shows_literal_in_a_graph(cudaGraphDeviceNode_t node) {
+    cudaGraphKernelNodeSetParam(node, 0, +EMPTY);
+}
 KERNEL shows_literal_from_a_table(const char **slot, int n) {
     const char *all[] = {"zero", "one", "two", "three", "four", "five", "six", EMPTY};
     *slot = all[n];
@@ -99,9 +120,11 @@ KERNEL shows_literal_from_a_table(const char **slot, int n) {
 
 KERNEL hides_literal_printed(int *p) { assert(*p); printf("%s\n", *p > 1 ? "many" : EMPTY); }
 KERNEL hides_literal_read(int *p) { *p = "letters"[*p] + length(EMPTY); }
+KERNEL hides_literal_measured(int *p) { const char *all = "ACGT"; *p = find(all, *p) - all; }
 KERNEL hides_literal_range(int *p) { for (char letter : "letters") *p += letter; }
 KERNEL hides_literal_returned(Shape *shape) { printf("%s\n", shape->name()); }
+KERNEL hides_literal_beside_a_pointer(Shape *shape) { *shape->corners() = 1; }
 KERNEL hides_literal_beside_a_double(Shape *shape, double *p) { *p = shape->area(); }
 
 // So that the virtual functions are compiled.
-KERNEL make(Keeper *keeper, Shape *shape) { new (keeper) Keeper, new (shape) Shape; }
+KERNEL make(Keeper *keeper, Both *both) { new (keeper) Keeper, new (both) Both; }

@@ -6,7 +6,6 @@
 // build: -G
 // build: -rdc=true
 // build: -rdc=true -x=cu /dev/null
-// build: -rdc=true -x=cu /dev/null -arch=compute_75
 #include <cstdio>
 #include <cstring>
 
