@@ -37,7 +37,7 @@ def facts(folder, cubin):
     code, lined = builds.recorded(folder, cubin), builds.recorded_with_lines(folder, cubin)
     kernel = max(kernels_of(code), key=code.notes.__contains__)
     plain, single = (
-        SingleKernel(Program(c.modules, c.name), kernel, Settings(), notes=c.notes, linked=c.linked)
+        SingleKernel(Program(c.modules, c.name), kernel, Settings(), notes=c.notes)
         for c in (code, lined)
     )
     sites = single.manifest.sites
