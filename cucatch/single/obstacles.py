@@ -35,20 +35,21 @@ def refuse_obstacles(module: ModuleOp) -> None:
         for own in (*signature.params, *signature.results, *signature.variables):
             if own.name in shared:
                 raise CucatchError(f"{signature.name} and its module each have a {own.name}")
-        whole: set[SSAValue] | None = None
-        for op in (ops := ops_in(function)):
-            text = ptx.template_of(op).text if isinstance(op, ptx.InstructionOp) else ""
-            if ".const" in text and (taken := _TAKES_CONSTANT_ADDRESS.search(text)):
-                whole = _whole_addresses(function, constants) if whole is None else whole
-                if op.operands[int(taken[1])] not in whole:
-                    raise CucatchError(ODD_CONSTANTS)
+        ops = ops_in(function)
+        texts = {op: ptx.template_of(op).text for op in ops if isinstance(op, ptx.InstructionOp)}
+        addresses = {
+            op.operands[int(taken[1])]
+            for op, text in texts.items()
+            if ".const" in text and (taken := _TAKES_CONSTANT_ADDRESS.search(text))
+        }
+        if addresses and not addresses <= _whole_addresses(function, constants):
+            raise CucatchError(ODD_CONSTANTS)
         # A twin finds the addresses to replace or follow where they are moved into registers.
-        if named := names & _unmoved_names(ops):
+        if named := names & _unmoved_names(ops, set(texts.values())):
             raise CucatchError(f"it uses the address of {min(named)} without a mov")
 
 
-def _unmoved_names(ops: Sequence[Operation]) -> set[str]:
-    texts = {ptx.template_of(op).text for op in ops if isinstance(op, ptx.InstructionOp)}
+def _unmoved_names(ops: Sequence[Operation], texts: Collection[str]) -> set[str]:
     names = _NAMED_OPERAND.findall("\n".join(t for t in texts if not t.startswith("mov.")))
     arguments = (a for op in ops if type(op) is ptx.CallOp for a in op.call.data.arguments)
     return {*names, *(item for a in arguments for moved in a.transfers for item in moved.items)}

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import ExitStack
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from cucatch.analysis import calls
 from cucatch.analysis.closure import closure
@@ -23,7 +23,7 @@ from cucatch.dialects.templates import operand_index
 from cucatch.dialects.traits import arithmetic_of, without_copies
 from cucatch.single.address_flow import UNCHANGED, AddressFlow, start_of
 from cucatch.single.private_memory import CODE, LITERAL, OTHER, Fact
-from cucatch.transforms.dispatch import can_call
+from cucatch.transforms.dispatch import CallShape
 from cucatch.transforms.twins import SYSTEM_CALLS
 
 _LITERAL = re.compile(r"\$str|__unnamed")
@@ -43,10 +43,12 @@ def refuse_visible_addresses(
     if not naming:
         return
     callees = _callees(module, functions, slots)
-    callers, called = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
-    for call, names in callees.items():
-        caller = _name_of_function_with(call)
-        called[caller].update(names)
+    called = {
+        caller: {name for call in calls.calls_in(function) for name in callees[call]}
+        for caller, function in functions.items()
+    }
+    callers = defaultdict[str, set[str]](set)
+    for caller, names in called.items():
         for name in names:
             callers[name].add(caller)
     needed = closure(closure(naming, callers.__getitem__), called.__getitem__)
@@ -88,19 +90,23 @@ def _callees(
 ) -> dict[ptx.CallOp, list[str]]:
     """Those with bodies that each call may reach."""
     aliases = calls.aliases_in(module)
-    taken = sorted(calls.addresses_taken(module, functions.values()))
+    defined = {
+        name: functions[real].signature.data
+        for name in (*functions, *aliases)
+        if (real := aliases.get(name, name)) in functions
+    }
+    taken = calls.addresses_taken(module, functions.values())
+    targets = sorted(name for name in taken & defined.keys() if not defined[name].kernel)
 
-    def reached_by(call: ptx.CallOp) -> Iterator[str]:
-        is_indirect, slot = calls.is_indirect(call), _slot_of(call)
-        for name in taken if is_indirect else [call.call.data.callee]:
-            function = functions.get(aliases.get(name, name))
-            if function is None or (slot is not None and slot not in slots.get(name, [slot])):
-                continue
-            signature = function.signature.data
-            if not is_indirect or (not signature.kernel and can_call(call, signature)):
-                yield signature.name
+    def reached_by(call: ptx.CallOp) -> list[str]:
+        if not calls.is_indirect(call):
+            callee = defined.get(call.call.data.callee)
+            return [callee.name] if callee else []
+        shape, slot = CallShape.of(call), _slot_of(call)
+        found = (n for n in targets if slot is None or n not in slots or slot in slots[n])
+        return [defined[name].name for name in found if shape.fits(defined[name])]
 
-    return {call: list(reached_by(call)) for f in functions.values() for call in calls.calls_in(f)}
+    return {call: reached_by(call) for f in functions.values() for call in calls.calls_in(f)}
 
 
 def _slot_of(call: ptx.CallOp) -> int | None:
@@ -115,9 +121,3 @@ def _loaded_from(value: SSAValue) -> tuple[SSAValue, int] | None:
     if type(op) is ptx.MemoryOp and len(op.results) == len(op.operands) == 1:
         return op.operands[0], ptx.template_of(op).brackets[0].offset
     return None
-
-
-def _name_of_function_with(op: Operation) -> str:
-    function = op.parent_op()
-    assert isinstance(function, ptx.FuncOp)
-    return function.signature.data.name

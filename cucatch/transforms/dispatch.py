@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
@@ -29,14 +30,21 @@ def retarget(call: ptx.CallOp, callee: str) -> None:
     call.properties["call"] = ptx.CallAttr(call.call.data._replace(callee=callee, prototype=""))
 
 
-def can_call(call: ptx.CallOp, target: ptx.Signature) -> bool:
-    """Whether a call through a pointer passes and takes what the target declares."""
-    layout = call.call.data
-    arguments, results = (
-        _shapes(layout.arguments, call.operands),
-        _shapes(layout.results, call.results),
-    )
-    return _fits(arguments, target.params) and _fits(results, target.results)
+class CallShape(NamedTuple):
+    """What a call through a pointer passes and takes."""
+
+    arguments: tuple[_Shape, ...]
+    results: tuple[_Shape, ...]
+
+    @staticmethod
+    def of(call: ptx.CallOp) -> CallShape:
+        layout = call.call.data
+        return CallShape(
+            _shapes(layout.arguments, call.operands), _shapes(layout.results, call.results)
+        )
+
+    def fits(self, target: ptx.Signature) -> bool:
+        return _fits(self.arguments, target.params) and _fits(self.results, target.results)
 
 
 def dispatch_calls(
@@ -45,19 +53,14 @@ def dispatch_calls(
     """Returns the dispatchers: new functions that make the comparisons for several calls."""
 
     @cache
-    def fitting(arguments: tuple[_Shape, ...], results: tuple[_Shape, ...]) -> tuple[int, ...]:
-        return tuple(
-            index
-            for index, target in enumerate(targets)
-            if _fits(arguments, target.params) and _fits(results, target.results)
-        )
+    def fitting(shape: CallShape) -> tuple[int, ...]:
+        return tuple(index for index, target in enumerate(targets) if shape.fits(target))
 
     groups: dict[tuple[str, tuple[int, ...]], list[ptx.CallOp]] = {}
     for function in functions:
         for call in filter(is_indirect, reversed(calls_in(function))):
-            layout = call.call.data
-            shapes = _shapes(layout.arguments, call.operands), _shapes(layout.results, call.results)
-            groups.setdefault((layout.prototype, fitting(*shapes)), []).append(call)
+            key = call.call.data.prototype, fitting(CallShape.of(call))
+            groups.setdefault(key, []).append(call)
     dispatchers: list[ptx.FuncOp] = []
     for (prototype, indices), calls in groups.items():
         names = [targets[index].name for index in indices]
