@@ -48,6 +48,11 @@ class Site:
         return self.action in ("read", "write", "atomic")
 
     @property
+    def reads_tensor_map(self) -> bool:
+        """Whether its check or its proof relies on the layout in `cucatch.tensor_maps`."""
+        return ".bulk.tensor" in self.opcode and self.status is not Status.UNCHECKED
+
+    @property
     def is_gap(self) -> bool:
         """An unchecked access, or a call that may make some. A cache hint touches no byte."""
         return self.status is Status.UNCHECKED and (self.is_access or self.action == "call")

@@ -42,7 +42,6 @@ MAP_INTERLEAVE_BITS = 2
 MAP_SWIZZLE_SHIFT = 13
 MAP_SWIZZLE_BITS = 2
 MAP_NAN_FILL_SHIFT = 15
-MAP_TF32_SHIFT = 16
 
 # By type code, from the lowest bits: u8, u16, u32, s32, u64, s64, f16, f32, f32.ftz, f64 and bf16.
 # The other codes have 0, and are not understood.

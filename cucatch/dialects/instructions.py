@@ -77,7 +77,8 @@ def _effect(name: str, modifiers: list[str]) -> Effect:
         return Effect.ORDERS
     if name in _READS:
         return Effect.READS
-    return Effect.WRITES if name in _WRITES else Effect.CONVERGENT
+    is_by_one_thread = name in _WRITES or (name == "tensormap" and "replace" in modifiers)
+    return Effect.WRITES if is_by_one_thread else Effect.CONVERGENT
 
 
 class Formula(NamedTuple):

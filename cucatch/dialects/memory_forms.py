@@ -28,7 +28,10 @@ _REPORTS = """mbarrier::report::disabled mbarrier::report::validity::per_element
 _BARRIER = f"{_SHARED} b64 relaxed cta cluster"
 _ARRIVAL = f"{_BARRIER} release expect_tx noComplete {_MULTICASTS}"
 _WAIT = f"{_BARRIER} acquire parity phase_type::primary phase_type::conditional"
+_TILED = f"global {_SHARED} tile 1d 2d 3d 4d 5d bulk_group L2::cache_hint"
 _LAYOUTS = "layout::v0 layout::v1"
+_MAP_FIELDS = """global_address rank box_dim global_dim global_stride element_stride elemtype
+    interleave_layout swizzle_mode swizzle_atomicity fill_mode"""
 _ROWS = "sync aligned m8n8 x1 x2 x4 trans shared shared::cta b16"
 _FRAGMENT = """a b c d sync aligned row col global shared shared::cta
     m16n16k16 m8n32k16 m32n8k16 m16n16k8 m8n8k4 m8n8k32 m8n8k128
@@ -59,6 +62,8 @@ _FORMS = {
     "red": _Form(_ATOMIC, 2),
     "discard": _Form("global L2", 2),
     "cp.async.mbarrier.arrive": _Form("noinc shared shared::cta b64", 1),
+    "cp.reduce.async.bulk.tensor": _Form(f"{_TILED} add min max inc dec and or xor", 2),
+    "cp.async.bulk.tensor": _Form(f"{_TILED} {_SIGNAL} {_MULTICASTS} cta_group::1 cta_group::2", 2),
     "cp.reduce.async.bulk": _Form(f"{_BULK} {_REDUCTIONS} {_TYPES}", 3),
     "cp.async.bulk": _Form(f"{_BULK} b128 cp_mask ignore_oob {_MULTICASTS} {_REPORTS}", 3),
     "cp": _Form(f"async ca cg shared shared::cta global L2::cache_hint {_PREFETCH}", 3, 1),
@@ -70,6 +75,10 @@ _FORMS = {
     "mbarrier.test_wait": _Form(_WAIT, 3, 1),
     "mbarrier.try_wait": _Form(_WAIT, 3, 2),
     "mbarrier": _Form(f"expect_tx complete_tx {_BARRIER} {_MULTICASTS}", 2),
+    "tensormap.replace": _Form(f"tile global shared::cta b1024 b32 b64 {_MAP_FIELDS}", 2, 1),
+    "tensormap.cp_fenceproxy": _Form(
+        f"global shared::cta tensormap::generic release {_SCOPES} sync aligned", 3
+    ),
     "ldmatrix": _Form(_ROWS, 2),
     "stmatrix": _Form(_ROWS, 2),
     "wmma": _Form(f"load store {_FRAGMENT}", 2, 1),

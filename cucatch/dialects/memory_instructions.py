@@ -9,6 +9,8 @@ from typing import NamedTuple
 from cucatch.dialects.instructions import opcode
 from cucatch.dialects.memory_forms import objection
 from cucatch.dialects.templates import Bracket, Template
+from cucatch.dialects.tensor_copies import BOX, tensor_copy
+from cucatch.tensor_maps import MAP_BYTES, MAP_USED_BYTES
 
 _SPACES = ("global", "shared", "shared::cta", "shared::cluster", "local", "const", "param")
 _TYPE = re.compile(r"(?:[usbf]|bf|tf)(\d+)(?:x(\d))?")
@@ -17,6 +19,8 @@ _HANDLES = ("tex", "tld4", "txq", "suld", "sust", "sured", "suq")
 _HINTS = ("prefetch", "prefetchu", "applypriority", "createpolicy")
 MBARRIER_BYTES = 8
 BULK_ALIGN = 16
+UNKNOWN_TENSOR_COPY = "tensor map"
+_PEER = "shared memory that may be a paired block's"
 
 
 class Matrix(NamedTuple):
@@ -44,6 +48,7 @@ class Touch(NamedTuple):
     used_bytes: int = 0  # a bit for each byte, if a vector has sinks
     byte_mask: str = ""
     ignored: tuple[str, ...] = ()
+    sized_by_map: str = ""
 
 
 def touches(text: Template) -> list[Touch]:
@@ -55,8 +60,8 @@ def touches(text: Template) -> list[Touch]:
         return []
     if name in _HINTS or (name == "cp" and "prefetch" in modifiers):
         return _unchecked(text, spaces, "a cache hint", "hint")
-    if name == "cp" and "tensor" in modifiers:
-        return _unchecked(text, [*spaces, spaces[0]], "tensor map")
+    if name == "fence" and "tensormap::generic" in modifiers:
+        return _unchecked(text, spaces, "a fence", "hint")
     if reason := objection(text.opcode, len(text.fields)):
         action = "write" if name in ("st", "stmatrix") else "read"
         return _unchecked(text, [*spaces, spaces[0]], reason, action)
@@ -87,8 +92,6 @@ def _unchecked(text: Template, spaces: list[str], reason: str, action: str = "re
 def _unknown(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
     if name in _HANDLES:
         return _unchecked(text, [""], "texture or surface", "write" if name == "sust" else "read")
-    if name in ("tensormap", "fence"):
-        return _unchecked(text, spaces, "tensor map")
     if name == "tcgen05":
         return _unchecked(text, spaces, "tensor memory")
     return _unchecked(text, spaces, f"instruction not modelled: {name}")
@@ -131,6 +134,8 @@ def _mbarrier(text: Template, name: str, mods: tuple[str, ...], spaces: list[str
 def _copy(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
     if "mbarrier" in mods:
         return _mbarrier(text, name, mods, spaces)
+    if "tensor" in mods:
+        return _tensor_copy(text, mods, spaces)
     target, source, *signals = text.brackets
     if "bulk" in mods:
         length, waited = text.fields[2], bool(signals)
@@ -148,6 +153,33 @@ def _copy(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -
     return [
         Touch(target, spaces[0], "write", size, size),
         Touch(source, spaces[1], "read", size, size, masking[0] if masking else ""),
+    ]
+
+
+def _tensor_copy(text: Template, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
+    """The map itself, and the shared side. The tile has no bracket: see `tensor_copies`."""
+    copy = tensor_copy(text)
+    if copy is None:
+        return _unchecked(text, [*spaces, spaces[0]], UNKNOWN_TENSOR_COPY)
+    is_load = copy.barrier is not None
+    box = Touch(copy.box, copy.shared_space, "write" if is_load else "read", 0, BULK_ALIGN)
+    # A skipped load's barrier can be completed in its place, if there is just one.
+    shared = [box._replace(sized_by_map=BOX, barrier=copy.is_multicast)]
+    if copy.barrier is not None:
+        shared.append(_mbarrier_at(copy.barrier, copy.shared_space))
+    if "cta_group::2" in mods:
+        shared = [touch._replace(unchecked=_PEER) for touch in shared]
+    tensor_map = Touch(copy.map, "generic", "read", MAP_USED_BYTES, BULK_ALIGN, barrier=is_load)
+    return [tensor_map, *shared]
+
+
+def _whole_maps(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
+    if mods[0] not in ("replace", "cp_fenceproxy"):
+        return _unknown(text, name, mods, spaces)
+    places = zip(text.brackets, spaces, strict=True)
+    return [
+        Touch(bracket, space, "read" if index else "write", MAP_BYTES, 4)
+        for index, (bracket, space) in enumerate(places)
     ]
 
 
@@ -178,5 +210,6 @@ _DESCRIBE: dict[str, Callable[[Template, str, tuple[str, ...], list[str]], list[
     "discard": _discard,
     "mbarrier": _mbarrier,
     "cp": _copy,
+    "tensormap": _whole_maps,
     "wmma": _fragment,
 }

@@ -35,6 +35,7 @@ from cucatch.dialects import assembly, semantics
 from cucatch.dialects.nodes import Op
 from cucatch.dialects.records import RecordAttr, parse_text, parse_value, print_value
 from cucatch.dialects.templates import CACHED_TEMPLATES, Template
+from cucatch.dialects.tensor_copies import with_base
 from cucatch.dialects.traits import (
     Access,
     AccessesMemory,
@@ -232,7 +233,7 @@ class InstructionOp(Op):
         operands, results = text.counts
         if len(self.results) != results:
             raise VerifyException(f"the text names {results} results, not {len(self.results)}")
-        if len(self.operands) not in (operands, operands + results):
+        if len(self.operands) not in (operands, operands + results) and not with_base(text, self):
             raise VerifyException(f"the text names {operands} operands, not {len(self.operands)}")
         if text.guard is not None and bits_of(self.operands[text.guard]) != 1:
             raise VerifyException("a guard must have type i1")

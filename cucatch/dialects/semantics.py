@@ -9,8 +9,9 @@ from typing import Any
 from xdsl.ir import Operation
 
 from cucatch.dialects import instructions, memory_instructions
-from cucatch.dialects.memory_instructions import Touch
+from cucatch.dialects.memory_instructions import UNKNOWN_TENSOR_COPY, Touch
 from cucatch.dialects.templates import CACHED_TEMPLATES, Template, integer, operand_index, picker
+from cucatch.dialects.tensor_copies import TILE, tensor_copy, with_base
 from cucatch.dialects.traits import Access, Arithmetic, Condition, Effect, Input, bits_of
 
 _Unbound = tuple[str, Callable[[Any], Any], tuple[int, ...], bool, int, str]
@@ -61,7 +62,8 @@ def _plain_accesses(text: Template) -> tuple[Access, ...]:
     """Nothing, unless the text alone says all about them."""
     found = touches(text)
     if text.guard is not None or any(
-        t.used_bytes or t.byte_mask or t.ignored or t.length or t.matrix for t in found
+        t.used_bytes or t.byte_mask or t.ignored or t.length or t.matrix or t.sized_by_map
+        for t in found
     ):
         return ()
     return tuple(_access(t, t.bracket.base, None) for t in found if isinstance(t.bracket.base, int))
@@ -70,7 +72,12 @@ def _plain_accesses(text: Template) -> tuple[Access, ...]:
 def _access(touch: Touch, operand: int, mask: Condition | None) -> Access:
     what = (touch.space, touch.action, touch.size, touch.align, touch.bracket.offset, mask)
     return Access(
-        operand, *what, lanes=touch.lanes, barrier=touch.barrier, unchecked=touch.unchecked
+        operand,
+        *what,
+        lanes=touch.lanes,
+        barrier=touch.barrier,
+        unchecked=touch.unchecked,
+        sized_by_map=touch.sized_by_map,
     )
 
 
@@ -87,7 +94,11 @@ def _bound_accesses(text: Template, op: Operation, used_bytes: int) -> list[Acce
         if touch.byte_mask or touch.ignored:
             access = _narrowed(access, touch, op)
         found.append(_sized(access, touch, op) if touch.length or touch.matrix else access)
-    return found
+    if (copy := tensor_copy(text)) is None:
+        return found
+    if with_base(text, op) is None:
+        return [access._replace(unchecked=UNKNOWN_TENSOR_COPY) for access in found]
+    return [Access(text.counts[0], "global", copy.action, 0, mask=mask, sized_by_map=TILE), *found]
 
 
 def _narrowed(access: Access, touch: Touch, op: Operation) -> Access:

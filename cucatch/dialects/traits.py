@@ -47,6 +47,8 @@ class Access(NamedTuple):
     # These two only take bytes away, so what holds of the whole access holds of what is left.
     byte_mask: Input | None = None  # bit i is clear if byte i of every 16 is not touched
     ignored: tuple[Input, ...] = ()  # how many bytes at the start and at the end are not touched
+    # If set, a tensor map gives the size: of its "box" in shared memory, or a "tile" from its base.
+    sized_by_map: str = ""
 
     @property
     def is_bulk(self) -> bool:

@@ -37,20 +37,31 @@ def lower_access(
         raise CucatchError(
             f"'{op.name}' must be converted to the ptx dialect before checks are lowered"
         )
+    if verdicts := judge(op, pointers, metadata, frame, tests, notes):
+        skip_unless(op, verdicts, frame)
+    if _is_wait(op):
+        _give_up_if_broken(op, frame)
+
+
+def judge(
+    op: Operation,
+    pointers: list[cucatch.AccessOp],
+    metadata: Mapping[SSAValue, Metadata],
+    frame: Frame,
+    tests: SpanTests,
+    notes: Notes,
+) -> list[tuple[Checked, SSAValue]]:
+    """Give an op plain addresses in place of these pointers. Returns each check's verdict."""
     verdicts: list[tuple[Checked, SSAValue]] = []
     for pointer in pointers:
         [result], (address, *_) = pointer.results, editing.operands_of(pointer)
         if type(pointer) is not cucatch.PointerOp:
             check = checks.checked_by(pointer)
-            verdict = _verdict(check, metadata[check.metadata], frame, tests, notes)
-            verdicts.append((check, verdict))
+            verdicts.append((check, verdict(check, metadata[check.metadata], frame, tests, notes)))
         if checks.info_of(pointer).tagged:
             address = emit_before(op, 64, "and.b64", address, abi.ADDRESS_MASK)
         editing.set_operand(op, op._operands.index(result), address)
-    if verdicts:
-        _skip_unless(op, verdicts, frame)
-    if _is_wait(op):
-        _give_up_if_broken(op, frame)
+    return verdicts
 
 
 def _width(snippet: Snippet, check: Checked) -> Item:
@@ -69,7 +80,7 @@ def _holds(snippet: Snippet, condition: Condition, *, inverted: bool = False) ->
     return snippet.compute(1, "not.pred", name) if condition.negated != inverted else name
 
 
-def _verdict(
+def verdict(
     check: Checked, metadata: Metadata, frame: Frame, tests: SpanTests, notes: Notes
 ) -> SSAValue:
     """True where the access may go ahead, or does not happen."""
@@ -189,7 +200,8 @@ def _promised_bytes(op: Operation) -> str | None:
     """The size field of a bulk copy whose one barrier can be told that the bytes arrived."""
     text = ptx.template_of(op)
     is_copy = text.opcode.startswith("cp.") and "mbarrier::complete_tx" in text.opcode
-    return text.fields[2] if is_copy and "multicast" not in text.opcode else None
+    is_plain = "multicast" not in text.opcode and ".tensor" not in text.opcode
+    return text.fields[2] if is_copy and is_plain else None
 
 
 def _is_wait(op: Operation) -> bool:
@@ -197,7 +209,7 @@ def _is_wait(op: Operation) -> bool:
     return opcode.startswith(("mbarrier.try_wait", "mbarrier.test_wait")) and bool(op.results)
 
 
-def _skip_unless(op: ptx.MemoryOp, verdicts: list[tuple[Checked, SSAValue]], frame: Frame) -> None:
+def skip_unless(op: ptx.MemoryOp, verdicts: list[tuple[Checked, SSAValue]], frame: Frame) -> None:
     text = ptx.template_of(op)
     if text.opcode.startswith("cp.async.c"):
         verdicts = _zero_fill(op, verdicts)
@@ -256,7 +268,7 @@ def _zero_fill(
     op: ptx.MemoryOp, verdicts: list[tuple[Checked, SSAValue]]
 ) -> list[tuple[Checked, SSAValue]]:
     """A `cp.async` from a bad source copies zeros. Returns the verdicts that are left."""
-    source = next((verdict for verdict in verdicts if verdict[0].access.action == "read"), None)
+    source = next((pair for pair in verdicts if pair[0].access.action == "read"), None)
     if source is None:
         return verdicts
     (check, passes), text = source, ptx.template_of(op)
@@ -271,7 +283,7 @@ def _zero_fill(
     guard = "" if text.guard is None else text.text.partition(" ")[0] + " "
     op.properties["text"] = ptx.template_attr(f"{guard}{text.opcode} {fields}")
     editing.add_operands(op, [size])
-    return [verdict for verdict in verdicts if verdict is not source]
+    return [pair for pair in verdicts if pair is not source]
 
 
 def _complete_skipped_copy(

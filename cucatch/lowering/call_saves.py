@@ -21,7 +21,7 @@ from cucatch.dialects.traits import bits_of
 _AREA = "__cucatch_saved"
 # In 32-bit words. Fewer survive a call anyway, and a kernel with more has registers to spare.
 _FEWEST, _MOST = 5, 40
-_SLOW_CALL = re.compile(r"__cucatch_(?:fail|flush|lookup|recheck)[^;]*;")
+_SLOW_CALL = re.compile(r"__cucatch_(?:fail|flush|lookup|recheck|tile)[^;]*;")
 # Each call gets longer, and ptxas slower: code with more is left to ptxas.
 MOST_CALLS = 200
 _CHEAP = ("ld.param", "mov.", "cvta.", "and.b64", "cvt.u64.u32")

@@ -14,6 +14,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from cucatch.analysis.cfg import Cfg
 from cucatch.dialects import checks, cucatch, editing, ptx
 from cucatch.dialects.checks import Checked
+from cucatch.dialects.tensor_copies import BOX
 from cucatch.dialects.traits import Input, arithmetic_of, constant_of, signed_value
 from cucatch.lowering.bounds import WIDE_SPACES
 from cucatch.lowering.judged_bytes import is_any_byte_enough
@@ -85,6 +86,8 @@ def _is_plain(check: Checked) -> bool:
     access = check.access
     if access.byte_mask is not None or access.ignored:
         return False
+    if access.sized_by_map:
+        return access.sized_by_map == BOX and not checks.info_of(check.op).whole_word
     if checks.info_of(check.op).whole_word:
         return is_any_byte_enough(check)
     return access.length is not None or access.size > access.skipped

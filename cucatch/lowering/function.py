@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from cucatch import abi
 from cucatch.analysis.cfg import Cfg
 from cucatch.dialects import cucatch, editing, ptx, state
+from cucatch.dialects.tensor_copies import with_base
 from cucatch.dialects.traits import bits_of
 from cucatch.errors import CucatchError
 from cucatch.lowering import bounds, indices, lookups
@@ -20,6 +21,7 @@ from cucatch.lowering.frame import Frame, Metadata
 from cucatch.lowering.notes import Notes
 from cucatch.lowering.snippet import Item, emit_before
 from cucatch.lowering.span_tests import SpanTests
+from cucatch.lowering.tiles import Tiles
 from cucatch.lowering.unchecked_calls import lower_unchecked_call
 
 # The hardware misreads a tagged pointer in these, so their first input loses its tag.
@@ -35,6 +37,7 @@ class FunctionLowering:
         own = {variable.name: variable for variable in function.signature.data.variables}
         self._tests = SpanTests(cfg, ChainMap(own, frame.module.variables))
         self._notes = Notes(cfg, finals, frame, self.metadata)
+        self._tiles = Tiles(cfg, self.metadata, frame, self._tests, self._notes)
         self._memos: dict[SSAValue, lookups.Memo] = {}
         # The loop-carried metadata that each metadata value is passed to.
         self._carriers = {
@@ -144,7 +147,10 @@ class FunctionLowering:
             self._access(user, pointers)
 
     def _access(self, op: Operation, pointers: list[cucatch.AccessOp]) -> None:
-        lower_access(op, pointers, self.metadata, self.frame, self._tests, self._notes)
+        if isinstance(op, ptx.MemoryOp) and (copy := with_base(ptx.template_of(op), op)):
+            self._tiles.lower(op, copy, pointers)
+        else:
+            lower_access(op, pointers, self.metadata, self.frame, self._tests, self._notes)
 
     def _call(self, op: ptx.CallOp) -> None:
         site = op.attributes.pop(state.CALL_SITE, None)

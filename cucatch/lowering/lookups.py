@@ -58,7 +58,7 @@ def read_entry(snippet: Snippet, frame: Frame, index: Item, base: str, size: str
     return live
 
 
-def _probe(snippet: Snippet, frame: Frame, root: Item, results: Sequence[str]) -> None:
+def probe(snippet: Snippet, frame: Frame, root: Item, results: Sequence[str]) -> None:
     """Sets base, size and info, and a predicate if the root is inside a live allocation."""
     base, size, info, found = results
     index = tag_of(snippet, root)
@@ -130,7 +130,7 @@ def lower_lookups(ops: Sequence[cucatch.ReadMetadataOp], frame: Frame) -> list[M
     for op in ops:
         root, snippet = _generic_root(op, anchor), Snippet()
         if op.info.data.space in ("global", "generic"):
-            _probe(snippet, frame, root, [*_results(snippet), snippet.result(1)])
+            probe(snippet, frame, root, [*_results(snippet), snippet.result(1)])
             probes.append((root, snippet.insert_before(anchor)))
         else:
             probes.append((root, []))
@@ -173,7 +173,7 @@ def lower_repeated_lookup(op: cucatch.ReadMetadataOp, frame: Frame, memo: Memo) 
     snippet.emit("setp.ne.and.u64", inside, offset, 0, inside)  # a base may also be an end
     snippet.leave_if(inside)
     found = snippet.temporary(1)
-    _probe(snippet, frame, root, [*results, found])
+    probe(snippet, frame, root, [*results, found])
     tag = snippet.compute(64, "and.b64", root, ~abi.ADDRESS_MASK)
     snippet.emit("or.b64", key, base, tag)
     snippet.emit("selp.b64", span, size, 0, found)

@@ -6,6 +6,9 @@ tenth of what its own ops and blocks would.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from xdsl.ir import Operation, SSAValue
 
 from cucatch.dialects import editing, ptx
@@ -77,6 +80,14 @@ class Snippet:
 
     def leave_unless(self, condition: str) -> None:
         self.leave_if(f"!{condition}")
+
+    @contextmanager
+    def only_if(self, condition: str) -> Iterator[None]:
+        """Branch round what is emitted inside the `with`."""
+        label = f"$past{len(self._lines)}_{UNIQUE}"
+        self.emit("bra", label, when=f"!{condition}")
+        yield
+        self._lines.append(f"{label}:")
 
     def insert_before(self, anchor: Operation) -> list[SSAValue]:
         text = "\n\t".join(["{", *self._lines, f"$done{UNIQUE}: }}" if self._leaves else "}"])

@@ -49,6 +49,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cuModuleGetFunction": (_P, _P, _P),
     "cuFuncGetAttribute": (_P, c_int, _P),
     "cuFuncSetAttribute": (_P, c_int, c_int),
+    "cuTensorMapEncodeTiled": (_P, c_int, c_uint, _ADDRESS, *[_P] * 4, *[c_int] * 4),
     "cuLaunchKernel": (*_LAUNCH, _P),
     "cuLaunchCooperativeKernel": _LAUNCH,
 }

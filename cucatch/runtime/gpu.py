@@ -18,6 +18,7 @@ from cucatch.runtime import driver as cuda
 from cucatch.runtime import newer_ptx
 from cucatch.runtime.device import DeviceError, Dim3
 from cucatch.runtime.gpu_stack import STACK_FACTOR, STACK_MARGIN, stack_budget, with_unbounded_stack
+from cucatch.runtime.map_layout import is_layout_known
 
 _COMPUTE_CAPABILITY = (75, 76)
 _STACK_LIMIT, _HEAP_LIMIT = 0, 2
@@ -148,6 +149,9 @@ class GpuDevice:
         plain = self._assemble(original or ptx, name, {})
         used = {kernel.name: plain.registers(kernel.name) for kernel in manifest.kernels}
         self.release(plain.handle)
+        if any(s.reads_tensor_map for s in manifest.sites) and not is_layout_known(self.driver):
+            message = "it uses tensor maps, and this driver's have a layout that is not known"
+            raise InputError(f"{message}: load it with checked=False", name)
         if with_unbounded_stack(original or ptx):
             self._raise_stack_limit()
         limited = limit_registers(ptx, manifest, used)

@@ -21,6 +21,7 @@ from cucatch.settings import Settings
 from cucatch.transforms import twins
 from cucatch.transforms.base import CucatchPass
 from cucatch.transforms.catalog import CatalogBuilder
+from cucatch.transforms.map_bases import add_map_bases
 from cucatch.transforms.narrowing import take_out_elements
 from cucatch.transforms.recursion import is_way_out
 from cucatch.transforms.wiring import Wiring, count_unchecked
@@ -46,6 +47,7 @@ class BaseAnalysis(CucatchPass):
         originals = state.functions(module)
         twins.add_twins(module, relocatable=self.relocatable)
         indexings = take_out_elements(state.functions(module))
+        add_map_bases(function for function, _ in state.twins(module))
         variables, catalog = state.variables(module), CatalogBuilder()
         functions = {
             function.signature.data.name: FunctionPointers(function, variables)

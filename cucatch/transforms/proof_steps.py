@@ -12,6 +12,7 @@ from cucatch.analysis.ranges.polynomial import Poly
 from cucatch.analysis.ranges.values import Argument, Values
 from cucatch.dialects import state
 from cucatch.manifest import Step
+from cucatch.transforms.map_steps import MapLeaf, MapSteps
 
 _GRID = ("%nctaid.x", "%nctaid.y", "%nctaid.z")
 _LAUNCH_VALUES = (*_GRID, "%ntid.x", "%ntid.y", "%ntid.z", "%dynamic_smem_size")
@@ -107,6 +108,8 @@ class StepWriter:
             return self._step(Step.MAXIMUM, one_less, self._constant(0))
         if isinstance(key, LaunchLeaf):
             return self._step(key.step, key.pointer)
+        if isinstance(key, MapLeaf):
+            return MapSteps(key, self._step).size()
         if isinstance(key, Argument):
             start = self._values.signature.offsets[key.parameter] + key.offset
             return self._step(Step.SIGNED, start, key.bits // 8)

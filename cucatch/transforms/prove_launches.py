@@ -12,15 +12,19 @@ from cucatch.analysis.launch_shape import grid_scale
 from cucatch.analysis.ranges import safety
 from cucatch.analysis.ranges.atoms import Needs
 from cucatch.analysis.ranges.function import Ranges
+from cucatch.analysis.ranges.polynomial import Poly
 from cucatch.analysis.ranges.targets import Target
 from cucatch.analysis.ranges.values import Scope, Values
-from cucatch.analysis.roots import Field
+from cucatch.analysis.roots import Field, field_of
 from cucatch.dialects import checks, cucatch, editing, ptx, state
 from cucatch.dialects.checks import Checked
+from cucatch.dialects.tensor_copies import TILE, tensor_copy
 from cucatch.manifest import Status, Step
+from cucatch.tensor_maps import TensorMap
 from cucatch.transforms import twins
 from cucatch.transforms.base import CucatchPass
 from cucatch.transforms.insert_checks import InsertChecks
+from cucatch.transforms.map_steps import LARGEST_SIZE, MapLeaf
 from cucatch.transforms.proof_steps import LaunchLeaf, StepWriter
 
 _MOST_STEPS = 2000
@@ -69,9 +73,8 @@ def prove(
     for check in found:
         result: Needs | str = "the proof would be too long"
         if len(writer.steps) <= _MOST_STEPS:
-            result = safety.conditions(
-                values, check, functools.partial(_extent, values, check, twin)
-            )
+            extent_of = functools.partial(_extent, values, check, twin)
+            result = safety.conditions(values, check, extent_of, _size_in_map(values, check))
         site = check.op.info.data.site
         if isinstance(result, str):
             unproved[site] = result
@@ -120,6 +123,20 @@ def _explain(found: list[Checked], reasons: dict[int, str]) -> None:
         info = checks.info_of(check.op)
         if info.site in reasons and info.status is Status.CHECKED:
             checks.amend(check.op, reason=reasons[info.site])
+
+
+def _size_in_map(values: Values, check: Checked) -> Poly | None:
+    """A tile counts as the whole tensor: where that fits, the coordinates do not matter."""
+    part, op = check.access.sized_by_map, check.user
+    if not part or (copy := tensor_copy(ptx.template_of(op))) is None:
+        return None
+    pointer = op.operands[-1].owner
+    assert isinstance(pointer, cucatch.AccessOp)
+    if (base := field_of(pointer.operands[0], values.signature)) is None:
+        return None
+    start = values.signature.offsets[base.parameter] + base.offset - TensorMap.base.offset
+    leaf = MapLeaf(part, start, copy.rank, writes=part == TILE and copy.action != "read")
+    return values.atoms.leaf(leaf, 0, LARGEST_SIZE)
 
 
 def _extent(

@@ -5,15 +5,15 @@ from __future__ import annotations
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from cucatch.analysis.parameter_places import parameter_place
 from cucatch.dialects import checks, cucatch, editing, ptx, semantics, state
 from cucatch.dialects.memory_instructions import element_bytes
-from cucatch.dialects.traits import Input, arithmetic_of, constant_of, without_copies
+from cucatch.dialects.traits import Input
 from cucatch.manifest import LATE_CALL
 from cucatch.transforms.catalog import place_of
 from cucatch.transforms.twins import SYSTEM_CALLS
 
 _INDEXED_PARAMETER = "an index into a parameter that is passed by value"
-_STEPS = ("add", "to_generic")
 _KINDS = frozenset((ptx.ArithOp, ptx.InstOp, ptx.MemoryOp, ptx.CallOp))
 
 
@@ -75,10 +75,4 @@ def _strays_from(generic: SSAValue, signature: ptx.Signature) -> bool:
 
 
 def _is_inside(address: Input, offset: int, size: int, signature: ptx.Signature) -> bool:
-    """Whether these bytes are at a constant place in a parameter, as a member of a struct is."""
-    while (step := arithmetic_of(without_copies(address))) is not None and step.kind in _STEPS:
-        if (number := constant_of(step.inputs[1]) if step.kind == "add" else 0) is None:
-            return False
-        address, offset = step.inputs[0], offset + number
-    sizes = {param.name: param.size or 0 for param in signature.params}
-    return step is not None and step.detail in sizes and 0 <= offset <= sizes[step.detail] - size
+    return parameter_place(address, offset, size, signature) is not None

@@ -13,12 +13,15 @@ from cucatch.analysis.pointers import TAGGABLE_SPACES, FunctionPointers, needs_r
 from cucatch.analysis.roots import Field, Root, Slot, Variable
 from cucatch.analysis.subword import Block, WholeWords
 from cucatch.dialects import cucatch, editing, ptx, state
+from cucatch.dialects.tensor_copies import TILE
 from cucatch.dialects.traits import Access, accesses_of, bits_of
 from cucatch.manifest import Status
 from cucatch.transforms import twins
 from cucatch.transforms.catalog import CatalogBuilder, opcode_of, place_of
 from cucatch.transforms.metadata import MetadataPlacer
 from cucatch.transforms.narrowing import Indexings, narrow
+
+_UNKNOWN_MAP = "a tensor map that is interleaved, has packed elements or is of an unknown kind"
 
 
 def _site_entry(function: str, op: Operation, access: Access, instruction: int) -> state.SiteEntry:
@@ -114,7 +117,10 @@ class Wiring:
         added = self.pointers.roots.candidates(address).added
         if self.pointers.signature.kernel and len(added) == 1 and isinstance(added[0], Field):
             entry = entry._replace(argument=added[0].parameter)
-        coarse = "" if obstacle else self.placer.coarseness(address)
+        is_tile = access.sized_by_map == TILE
+        if is_tile:
+            self._prepare_tile(op, address)
+        coarse = "" if obstacle or is_tile else self.placer.coarseness(address)
         block = self._whole_words.blocks.get((op, access.operand))
         check = cucatch.Check(
             self.catalog.site(entry._replace(coarse=coarse, unchecked=obstacle)),
@@ -135,6 +141,12 @@ class Wiring:
             cucatch.PointerOp, operands, [kind], {"info": cucatch.CheckAttr(check)}
         )
         return editing.insert_before(op, pointer).results[0]
+
+    def _prepare_tile(self, op: Operation, base: SSAValue) -> None:
+        entry = state.SiteEntry(self.original, "lookup", at=place_of(op), unchecked=_UNKNOWN_MAP)
+        op.attributes[state.MAP_SITE] = IntAttr(self.catalog.site(entry))
+        if ptx.is_undefined(base):  # its check reads the base from the map, and looks it up
+            self.placer.lookup_spaces.add("global")
 
     def _judged_by(self, pointer: SSAValue) -> SSAValue:
         """What a callee has rounded keeps the bounds of the pointer that it was given."""

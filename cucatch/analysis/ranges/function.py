@@ -24,7 +24,8 @@ class Ranges:
     def __init__(self, function: ptx.FuncOp, variables: Mapping[str, ptx.Declaration]) -> None:
         self.signature = function.signature.data
         self._function = function
-        own = {variable.name: variable for variable in self.signature.variables}
+        params = self.signature.params if self.signature.kernel else ()
+        own = {variable.name: variable for variable in (*params, *self.signature.variables)}
         self._variables = ChainMap(own, variables)  # type: ignore[arg-type]
         self._scopes: dict[Scope, Values] = {}
 

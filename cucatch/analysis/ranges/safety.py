@@ -22,6 +22,7 @@ from cucatch.dialects.traits import Condition, bits_of
 DEPENDS_ON_DATA = "its index has no bound that is known beforehand"
 UNALIGNED = "its alignment is not known beforehand"
 UNKNOWN_ROOT = "its pointer is loaded from memory or chosen at run time"
+DEPENDS_ON_A_MAP = "its size is in a tensor map that the launch does not pass"
 TOO_INTRICATE = "its function's arithmetic would take too long to follow"
 _LAUNCH = Scope()
 _MOST_NESTING = 32  # guards and proofs are written by recursion
@@ -103,19 +104,27 @@ def fixed_pointer(values: Values, address: Poly, bits: int) -> Poly:
 
 
 def conditions(
-    values: Values, check: Checked, extent_of: Callable[[Target], Extent | str | None]
+    values: Values,
+    check: Checked,
+    extent_of: Callable[[Target], Extent | str | None],
+    size: Poly | None = None,
 ) -> Needs | str:
-    """Polynomials that make the access safe if none is negative, or why there are none."""
+    """Polynomials that make the access safe if none is negative, or why there are none.
+
+    `size` is for an access that is `sized_by_map`.
+    """
     budget, found = values.bounds.budget, NO_NEEDS
+    if check.access.sized_by_map and size is None:
+        return DEPENDS_ON_A_MAP
     if not budget.spend():
         return TOO_INTRICATE
     if not (possible := targets(values, check)):
         return UNKNOWN_ROOT
     for target in possible:
         extent = extent_of(target) or UNKNOWN_ROOT
-        needs = (
-            extent if isinstance(extent, str) else _inside(values, check, target.address, extent)
-        )
+        if isinstance(extent, str):
+            return extent
+        needs = _inside(values, check, target.address, extent, size)
         if isinstance(needs, str):
             return needs
         found |= needs
@@ -205,11 +214,14 @@ def _distances(address: Poly, extent: Extent) -> tuple[Poly, Poly, Poly, Poly]:
     return offset, -offset, extent.offset, extent.size - extent.offset
 
 
-def _inside(values: Values, check: Checked, address: Term, extent: Extent) -> Needs | str:
+def _inside(
+    values: Values, check: Checked, address: Term, extent: Extent, size: Poly | None
+) -> Needs | str:
     access, facts = check.access, facts_at(values, check)
     if (unreached := facts.impossible()) is not None:
         return unreached
-    end = Term(Poly.of(access.size if access.length is None else access.limit))
+    fixed = access.size if access.length is None else access.limit
+    end = Term(Poly.of(fixed) if size is None else size)
     if access.length is not None and not access.limit:
         length = values.number(access.length, bits_of(access.length), facts, signed=False)
         end = Term(length.poly * access.scale + access.size, length.needs)

@@ -103,6 +103,7 @@ def encode_plan(kernel: Kernel, manifest: Manifest, digest: int, no_end_pointers
         | PlanFlag.LISTENS * bool(modifiers & _SEES_HOST)
         | PlanFlag.ENDS * (not modifiers & _MAY_POLL and not kernel.unchecked)
         | PlanFlag.MAY_WAIT * bool(modifiers & _SEES_OTHERS)
+        | PlanFlag.READS_TENSOR_MAPS * any(site.reads_tensor_map for site in manifest.sites)
     )
     header = layout.PlanHeader(
         digest=digest,

@@ -19,6 +19,7 @@ from cucatch.runtime.sim.instructions import (  # noqa: F401 (each registers its
     floating,
     integer,
     matrix,
+    tensors,
 )
 from cucatch.runtime.sim.routine import Routine
 from cucatch.runtime.sim.threads import Reader, Step, Threads
@@ -55,7 +56,9 @@ def _compile(site: Site) -> Step:
     compiler = COMPILERS.get(site.name)
     if site.types and is_float(site.type):
         compiler = COMPILERS.get(f"{site.name}.float", compiler)
-    is_access = Address in map(type, site.operands) and not site.has("prefetch", "tensor")
+    is_access = Address in map(type, site.operands) and not site.has("prefetch")
+    if is_access and site.has("tensor"):
+        compiler = COMPILERS.get(f"{site.name}.tensor")
     unknown = is_access and objection(".".join([site.name, *site.modifiers]), len(site.operands))
     failure: Exception = UnsupportedError(unknown) if unknown else UnsupportedError()
     try:

@@ -25,7 +25,7 @@ _UNMODELLED = ("multicast::", "layout::", "phase_type::", "mbarrier::report::val
 _ZERO, _ONE = constant(0, "s64"), constant(1, "s64")
 
 
-def _signal(memory: Memory, offset: int, arrivals: int, expected_bytes: int, drops: bool) -> int:
+def signal(memory: Memory, offset: int, arrivals: int, expected_bytes: int, drops: bool) -> int:
     """Update one mbarrier, and return its earlier state."""
     words = memory.views[UNSIGNED[8]]
     state = int(words[offset >> 3])
@@ -48,7 +48,7 @@ def _signaller(locator: Reader, arrivals: Reader, size: Reader, *, drops: bool =
             spread(read(threads), threads.count).tolist() for read in (locator, arrivals, size)
         )
         memory = threads.batch.memory
-        states = [_signal(memory, at, n, more, drops) for at, n, more in zip(*columns, strict=True)]
+        states = [signal(memory, at, n, more, drops) for at, n, more in zip(*columns, strict=True)]
         return np.array(states, np.uint64)
 
     return run
@@ -104,8 +104,8 @@ def _arrive(site: Site) -> Step:
     amount = site.source(site.operands[2], "s64") if len(site.operands) > 2 else _ONE
     arrivals, size = (_ONE, amount) if site.has("expect_tx") else (amount, _ZERO)
     locator = site.locator(site.operands[1], site.space, 8)
-    signal = _signaller(locator, arrivals, size, drops=site.has("arrive_drop"))
-    return lambda threads: write(threads, signal(threads))
+    arrive = _signaller(locator, arrivals, size, drops=site.has("arrive_drop"))
+    return lambda threads: write(threads, arrive(threads))
 
 
 def _test_wait(site: Site) -> Step:
@@ -126,8 +126,6 @@ def _test_wait(site: Site) -> Step:
 def _copy(site: Site) -> Step:
     if site.has("commit_group", "wait_group", "wait_all", "prefetch"):
         return nothing
-    if site.has("tensor"):
-        raise UnsupportedError
     _refuse_unmodelled(site)
     if site.has("bulk"):
         return _bulk_copy(site)
