@@ -46,19 +46,33 @@ class Outcome:
         assert (self.status, self.violations) == (0, []), str(self)
         self.assert_fully_checked()
 
+    def assert_clean_in_machine_code(self, launches=1):
+        assert (self.status, self.violations) == (0, []), str(self)
+        assert self.summary["launches_checked_in_machine_code"] >= launches, str(self)
+        assert "cannot check" not in self.log, str(self)
+
 
 class Program:
-    """Starts at once, so that several can run side by side."""
+    """Starts at once, so that several can run side by side. `flags` are for `cucatch run`."""
 
     def __init__(
-        self, arguments, folder, cache, *, checked=True, program=sys.executable, **variables
+        self,
+        arguments,
+        folder,
+        cache,
+        *,
+        checked=True,
+        program=sys.executable,
+        flags=(),
+        **variables,
     ):
         folder.mkdir(exist_ok=True)
         self._log, self._report = folder / "log.txt", folder / "report.json"
         command = [program, *map(str, arguments)]
         self._report.unlink(missing_ok=True)
         if checked:
-            command[:0] = [sys.executable, "-m", "cucatch", "run", "--json", self._report, "--"]
+            cucatch = [sys.executable, "-m", "cucatch", "run", *flags]
+            command[:0] = [*cucatch, "--json", self._report, "--"]
         environment = {
             **os.environ,
             "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")])),
@@ -73,9 +87,9 @@ class Program:
                 command, cwd=folder, env=environment, stdout=log, stderr=log
             )
 
-    def finish(self):
+    def finish(self, seconds=TIME_LIMIT_SECONDS):
         try:
-            self._process.wait(TIME_LIMIT_SECONDS)
+            self._process.wait(seconds)
         except (subprocess.TimeoutExpired, KeyboardInterrupt):
             print(self._log.read_text(errors="replace")[-6000:], file=sys.__stderr__)
             self._process.terminate()

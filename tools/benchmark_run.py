@@ -8,9 +8,11 @@ training  a torch.compile training step
 start-up  starting and ending a small CuPy program, with warm caches
 
 First runs are timed side by side. The other programs warm up together, and are timed in turn.
+Eager training, whose kernels have no PTX, is in benchmark_eager.py.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -79,6 +81,12 @@ class Program:
             self._log += line
             if line.startswith("READY"):
                 return
+
+    def tell(self, line: str) -> None:
+        """If the program has died, `result` says why."""
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._process.stdin.fileno(), f"{line}\n".encode())
 
     def finish(self) -> None:
         if not self.seconds:

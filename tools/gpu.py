@@ -26,7 +26,8 @@ ROOT = Path(__file__).resolve().parent.parent
 GRACE_SECONDS = 4  # between the interrupt, on which pytest prints its failures, and the kill
 SUMMARY_WIDTH = 170
 FAILURES_SHOWN = 12
-WORKERS = {"frameworks": 6, "programs": 8, "routes": 6, "tours": 10}  # by test folder, else four
+# By test folder, else four.
+WORKERS = {"frameworks": 6, "libraries": 8, "programs": 8, "routes": 6, "tours": 10}
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ JOBS = [
         shown=46,
     ),
     Job("benchmark-run", "tools/benchmark_run.py", timed=True, shown=24),
+    Job("benchmark-eager", "tools/benchmark_eager.py", timed=True, shown=24),
     Job("benchmark-nvcc/time", "tools/benchmark_nvcc.py --only run --dir {scratch}", True, 5),
 ]
 
