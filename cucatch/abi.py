@@ -275,6 +275,39 @@ class ThreadEntry(ctypes.Structure):
     _fields_ = (("base", c_uint64), ("size", c_uint32), ("info", c_uint32))
 
 
+class PatchLaunch(ctypes.Structure):
+    """What patched machine code is given. Its `PatchSpan`s follow, in order of address.
+
+    Its Records have module `PATCH_MODULE`, a `PatchAction` for a site, and as their base the
+    instruction's offset in the kernel, or NEVER in a function that has code of its own.
+    """
+
+    _fields_ = (
+        ("context", c_uint64),
+        ("launch", c_uint64),
+        ("code", c_uint64),  # where the kernel starts
+        ("code_bytes", c_uint64),
+        ("stack", c_uint32),  # any number that keeps launches from different places apart
+        ("spans", c_uint32),  # without the last, which starts at NEVER
+    )
+
+
+class PatchSpan(ctypes.Structure):
+    """Memory at or beside an argument, as it stood at the launch. The tables may have moved on."""
+
+    _fields_ = (("start", c_uint64), ("end", c_uint64), ("bounds", Bounds))
+
+
+class PatchAction(IntEnum):
+    """As the Sanitizer API's flags have them."""
+
+    READ = 1
+    WRITE = 2
+    ATOMIC = 3
+
+
+PATCH_MODULE = 0
+
 # The flags that a failed check passes on, above its site index.
 SITE_BITS = 24
 SITE_ALIGN_SHIFT = 24  # three bits: log2 of the alignment that the address needs

@@ -61,6 +61,12 @@ def _parser() -> options.Parser:
         add(flag, metavar="FILTER", action="append", default=[], help=f"{verb} these kernels")
     add("-s", "--launch-skip", metavar="N", type=_count, default=0, help="skip N such launches")
     add("-c", "--launch-count", metavar="N", type=_count, default=0, help="then check only N")
+    add(
+        "--machine-code",
+        choices=("all", "sample", "none"),
+        default=Config.machine_code,
+        help="which launches without PTX to check (default: %(default)s)",
+    )
     add("--leak-check", choices=("full", "no"), default="no", help="report memory never freed")
     add("--allow-unchecked", action="store_true", help="pass even if no kernel was checked")
     add("--no-optimize", action="store_true", help="leave every check where it was inserted")
@@ -119,6 +125,7 @@ def _config(flags: argparse.Namespace) -> Config:
         launch_skip=flags.launch_skip,
         launch_count=flags.launch_count,
         print_limit=flags.print_limit,
+        machine_code=flags.machine_code,
         leak_check=flags.leak_check == "full",
         halt_on_error=flags.halt_on_error,
         allow_unchecked=flags.allow_unchecked,

@@ -62,6 +62,20 @@ class Outcome(IntEnum):
     OLD_LAUNCH_CALL = 13
     DEVICE_BUSY = 14
     NO_IMAGE = 15
+    MACHINE_CODE = 16
+    NOT_SAMPLED = 17
+    PATCH_REFUSED = 18
+    NEAR_GRAPH = 19
+    UNKNOWN_MAPS = 20
+
+
+class MapUse(IntEnum):
+    """Whether a kernel's machine code copies through tensor maps."""
+
+    UNASKED = 0
+    NONE = 1
+    SOME = 2
+    UNKNOWN = 3
 
 
 class HostAction(IntEnum):
@@ -69,6 +83,7 @@ class HostAction(IntEnum):
     READ = 1
     WRITE = 2
     REPLAY = 3
+    MAP = 4  # a tensor map among the arguments of a kernel without PTX
 
 
 class Options(ctypes.Structure):
@@ -79,6 +94,7 @@ class Options(ctypes.Structure):
         ("keep_leaks", c_uint32),
         ("suppresses", c_uint32),  # some rule covers device accesses
         ("suppresses_by_stack", c_uint32),  # and one of those looks at the launch's stack
+        ("checks_all_machine_code", c_uint32),
     )
 
 
@@ -113,6 +129,7 @@ class Kernel(ctypes.Structure):
         ("digest", c_uint64),  # its plan's
         ("launches", c_uint64 * len(Outcome)),
         ("unbounded_launches", c_uint64),  # of the checked ones: an argument had no bounds
+        ("unclear_map_launches", c_uint64),  # without PTX: a tensor map could not be judged
     )
 
 
@@ -171,7 +188,7 @@ class HostError(ctypes.Structure):
         ("action", c_uint32),
         ("allocation", c_uint32),
         ("stack", c_uint32),
-        ("kernel", c_uint32),  # REPLAY only, as are the rest
+        ("kernel", c_uint32),  # for MAP and REPLAY; the rest are for REPLAY
         ("pointer", c_uint32),  # index into the kernel's pointers
         ("watched", c_uint64),  # a stamp: the error stands only if that launch turns out to run
     )
@@ -185,6 +202,16 @@ class HeapCensus(ctypes.Structure):
 
 class LaunchPlace(ctypes.Structure):
     _fields_ = (("kernel", c_uint32), ("stack", c_uint32))
+
+
+class Suspect(ctypes.Structure):
+    """A launch that was running when its device died."""
+
+    _fields_ = (
+        ("kernel", c_uint32),  # of a graph, its first
+        ("stack", c_uint32),
+        ("graph_kernels", c_uint32),  # 0 unless it is a graph's
+    )
 
 
 class SharedAllocation(ctypes.Structure):

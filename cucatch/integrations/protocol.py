@@ -10,18 +10,22 @@ from enum import IntEnum
 from pathlib import Path
 
 SOCKET_NAME = "socket"
-COMPILER_SOCKET_NAME = "compiler"  # for the last three messages, whose answers may take long
+COMPILER_SOCKET_NAME = "compiler"  # for the last four messages, whose answers may take long
+# In a checked program: NVIDIA's library, or nothing if there is none. Unset if it is not wanted.
+PATCHER_VARIABLE = "CUCATCH_PATCHER"
 
 
 class Message(IntEnum):
     ANSWER = 0
     HELLO = 1  # carries the journal's file descriptor; answered with `journal.Options`
+    MAP_USE = 2  # a kernel's id; answered with one byte, a `journal.MapUse`
     SELECT = 3  # a kernel's name; answered with one byte, which says whether to check it
     DRAIN = 4  # a log has new records
     RETIRE = 5  # a log's index: read it for the last time, and clear it
     HOST_ERROR = 6  # a `journal.HostError`; answered with one byte: whether it is suppressed
     WARNING = 7
     PROGRESS = 8
+    SUSPECTS = 9  # some `journal.Suspect`s, before a FAULT
     CHECKPOINT = 10  # answered with the new reports, each followed by NUL
     WILD = 11  # a `journal.WildRecord`
     FAULT = 12  # the name of the error with which a context died
@@ -30,8 +34,9 @@ class Message(IntEnum):
     EXPORTED = 15  # a `journal.SharedAllocation`
     IMPORTED = 16  # an IPC handle; answered with the size that was exported with it, if any
     IMAGE = 17  # a module's image and its objects, each after its 64-bit size; answered with an id
-    PLAN = 18  # a `plan_format.CompileRequest`, as is the next. No answer means to ask again
+    PLAN = 18  # a `plan_format.CompileRequest`, as are the rest. No answer means to ask again
     TWIN = 19
+    CALLBACKS = 20  # answered with the cubin that patched machine code calls, if it can be made
 
 
 class MessageHeader(ctypes.Structure):

@@ -69,6 +69,7 @@ def from_document(document: Mapping[str, Any]) -> Violation:
         "allocation": document["allocation"] and _read_allocation(document["allocation"]),
         "reached": _read_allocation(document["reached"]) if document.get("reached") else None,
         "suppression": document.get("suppression", ""),
+        "code_offset": document.get("code_offset"),
         "element": _read_element(document["element"]) if document.get("element") else None,
     }
     return Violation(

@@ -27,7 +27,7 @@ def use_colour(stream: TextIO) -> bool:
 
 def render(violation: Violation, *, colour: bool = False) -> str:
     """One report, without a final newline."""
-    return "\n".join(_Writer(colour).report(violation))
+    return "\n".join(Writer(colour).report(violation))
 
 
 def render_all(violations: Sequence[Violation], *, colour: bool = False) -> str:
@@ -55,50 +55,53 @@ def short_path(file: str) -> str:
         return file
 
 
-class _Writer:
+class Writer:
     def __init__(self, colour: bool) -> None:
         self._colour = colour
 
     def report(self, violation: Violation) -> Iterator[str]:
-        yield f"{self._paint(f'{violation.kind}:', _ERROR)} {self._paint(_title(violation), _BOLD)}"
+        yield self.heading(violation.kind, _title(violation))
         if violation.kernel is None:
-            yield from self._stack("at", violation.host_stack[:_HOST_FRAMES])
+            yield from self.host_stack("at", violation.host_stack)
         else:
             yield from self._device_frames(violation)
         if violation.thread is not None:
-            yield self._row("thread", f"{violation.thread} of block {violation.block}")
+            yield self.row("thread", f"{violation.thread} of block {violation.block}")
         if violation.element is not None:
             yield from self._element(violation.element)
-        yield self._row("address", _position(violation))
+        yield self.row("address", _position(violation))
         allocation = violation.allocation
         if violation.argument is not None:
             ordinal = _ordinal(violation.argument + 1)
-            yield self._row("pointer", f"argument {violation.argument} (the kernel's {ordinal})")
+            yield self.row("pointer", f"argument {violation.argument} (the kernel's {ordinal})")
         if allocation is not None:
-            yield from self._stack(_origin(allocation), allocation.allocated_at[:_HOST_FRAMES])
-            yield from self._stack("freed", allocation.freed_at[:_HOST_FRAMES])
+            yield from self.host_stack(_origin(allocation), allocation.allocated_at)
+            yield from self.host_stack("freed", allocation.freed_at)
         if (reached := violation.reached) is not None:
             offset = violation.address - reached.base
-            yield self._row("lands in", f"{_describe(reached)} (offset {offset:+})")
-            yield from self._stack("made at", reached.allocated_at[:_HOST_FRAMES])
+            yield self.row("lands in", f"{_describe(reached)} (offset {offset:+})")
+            yield from self.host_stack("made at", reached.allocated_at)
         if violation.kernel is not None:
-            yield from self._stack("launched", violation.host_stack[:_HOST_FRAMES])
+            yield from self.host_stack("launched", violation.host_stack)
         if violation.count > 1:
-            yield self._row("count", f"{violation.count:,} times; the first is shown")
+            yield self.row("count", f"{violation.count:,} times; the first is shown")
         if violation.note:
-            yield self._row("note", violation.note)
+            yield self.row("note", violation.note)
         if violation.suppression:
-            yield self._row("if meant", "this line in a --suppressions file lets it go ahead:")
-            yield self._row("", violation.suppression)
+            yield self.row("if meant", "this line in a --suppressions file lets it go ahead:")
+            yield self.row("", violation.suppression)
+
+    def heading(self, kind: str, title: str) -> str:
+        return f"{self._paint(f'{kind}:', _ERROR)} {self._paint(title, _BOLD)}"
 
     def _element(self, element: Element) -> Iterator[str]:
         text = f"{element.name}[{', '.join(map(str, element.indices))}]"
         if element.shape:
             text += f" of {' x '.join(map(str, element.shape))}"
-        yield self._row("element", f"{text}, of type {element.type}" if element.type else text)
+        yield self.row("element", f"{text}, of type {element.type}" if element.type else text)
         for dimension in element.outside:
             index, extent = element.indices[dimension], element.shape[dimension]
-            yield self._row(
+            yield self.row(
                 "", f"index {index} is outside dimension {dimension}, whose extent is {extent}"
             )
 
@@ -107,6 +110,8 @@ class _Writer:
         if not frames and violation.file is not None:
             frames = (Location(violation.file, violation.line or 0),)
         if not frames:
+            if violation.code_offset is not None:
+                yield self.row("at", f"offset {violation.code_offset:#x} of its machine code")
             return
         places = [(frame.file, frame.line) for frame in frames]
         blamed = (violation.file, violation.line)
@@ -117,12 +122,12 @@ class _Writer:
         for frame in frames[own + 1 :]:
             yield from self._frame("called by", frame)
 
-    def _stack(self, label: str, stack: Stack) -> Iterator[str]:
-        for index, frame in enumerate(stack):
+    def host_stack(self, label: str, stack: Stack) -> Iterator[str]:
+        for index, frame in enumerate(stack[:_HOST_FRAMES]):
             if index == 0:
                 yield from self._frame(label, frame)
             else:
-                yield self._row("", "from " + _place(frame, True), _FAINT)
+                yield self.row("", "from " + _place(frame, True), _FAINT)
 
     def _frame(
         self,
@@ -133,11 +138,11 @@ class _Writer:
         with_source: bool = True,
         style: str = "",
     ) -> Iterator[str]:
-        yield self._row(label, _place(frame, with_function), _PLACE)
+        yield self.row(label, _place(frame, with_function), _PLACE)
         if frame.source and with_source:
-            yield self._row("", "| " + frame.source.expandtabs(1), style)
+            yield self.row("", "| " + frame.source.expandtabs(1), style)
 
-    def _row(self, label: str, text: str, style: str = "") -> str:
+    def row(self, label: str, text: str, style: str = "") -> str:
         return f"  {self._paint(label.ljust(_LABEL_COLUMNS), _FAINT)}{self._paint(text, style)}"
 
     def _paint(self, text: str, style: str) -> str:
@@ -162,10 +167,11 @@ def _title(violation: Violation) -> str:
         what = "free of a pointer that no matching allocation returned"
     if violation.kernel is None:
         return f"{what}, by the host"
-    kernel = violation.kernel
-    if len(kernel) > _MAX_KERNEL_COLUMNS:
-        kernel = kernel[:_MAX_KERNEL_COLUMNS] + "..."
-    return f"{what}, by kernel {kernel}"
+    return f"{what}, by kernel {kernel_title(violation.kernel)}"
+
+
+def kernel_title(kernel: str) -> str:
+    return kernel[:_MAX_KERNEL_COLUMNS] + "..." * (len(kernel) > _MAX_KERNEL_COLUMNS)
 
 
 def _place(frame: Location, with_function: bool) -> str:

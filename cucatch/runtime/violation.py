@@ -84,6 +84,7 @@ class Violation:
     reached: Allocation | None = None  # another live allocation, in which the access landed
     suppression: str = ""  # the line that would allow that access, which may be meant
     element: Element | None = None
+    code_offset: int | None = None  # of the instruction in its kernel, if that has no PTX
 
     @property
     def offset(self) -> int | None:

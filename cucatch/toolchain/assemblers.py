@@ -27,7 +27,7 @@ _UNRESOLVED = re.compile(r"Unresolved extern function '([^']*)'")
 def assemble(ptx: str, code: Code, target: str, driver_major: int) -> bytes | None:
     """A cubin that a driver of this major version loads, or None if no tool here can make one."""
     options = [f"-arch={target}", *(option for option in code.options if option != "-lineinfo")]
-    for ptxas in _assemblers(code, driver_major):
+    for ptxas in assemblers(code, driver_major):
         try:
             return run_ptxas(ptxas, options, ptx)
         except CucatchError as error:
@@ -112,7 +112,7 @@ def _run_tool(tool: str | Path, options: Sequence[str], inputs: dict[str, bytes]
         return cubin.read_bytes()
 
 
-def _assemblers(code: Code, driver_major: int) -> Iterator[Path]:
+def assemblers(code: Code, driver_major: int) -> Iterator[Path]:
     """The original's own, then those of its release, then any other that the driver can serve."""
     others = []
     for ptxas in _candidates(code):

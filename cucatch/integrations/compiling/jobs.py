@@ -7,6 +7,7 @@ import functools
 import hashlib
 import marshal
 import os
+import pickle
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -19,10 +20,11 @@ from cucatch.integrations.compiling.plans import Description
 from cucatch.integrations.plan_format import CompileRequest, PlanFlag, PlanHeader, VariantFlag
 from cucatch.settings import Settings
 from cucatch.textio import verbatim_bytes, write_atomically
-from cucatch.toolchain import builds
+from cucatch.toolchain import builds, patching
 from cucatch.toolchain.code import Code, NoPtxError
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.images import code_behind
+from cucatch.toolchain.machine_code import read_machine_code
 from cucatch.toolchain.ptxas_options import DEBUG
 
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ class Step(StrEnum):
     LINES = "lines"  # the description again, with the source lines that a second compile gives
     KERNELS = "kernels"  # the registers of each kernel of a cubin, the largest kernel first
     AHEAD = "ahead"  # the plan and the likeliest twin, for the cache
+    MACHINE_CODE = "machine code"  # a pickled `MachineCode`, or None, of a kernel without PTX
+    CALLBACKS = "callbacks"  # the cubin that patched machine code calls
 
 
 class Module(NamedTuple):
@@ -49,6 +53,11 @@ class Module(NamedTuple):
     device_version: int
     jit_options: tuple[str, ...]
     builds: Path
+
+    @property
+    def digest(self) -> int:
+        """That of its kernels' plans, if it has no PTX."""
+        return int.from_bytes(hashlib.sha256(os.fsencode(self.path)).digest()[:8])
 
 
 class Job(NamedTuple):
@@ -72,6 +81,8 @@ def jit_options(request: CompileRequest) -> tuple[str, ...]:
 
 
 def failure(job: Job, reason: str) -> Result:
+    if job.step in (Step.MACHINE_CODE, Step.CALLBACKS):
+        return Result(b"", problem=reason)
     if job.step is Step.TWIN:
         return Result(twin_images.encode_failure(reason), problem=reason)
     return Result(plans.encode_refusal(reason, has_ptx=True), problem=reason)
@@ -82,9 +93,14 @@ def internal_error(error: Exception) -> str:
 
 
 def run(job: Job) -> Result:
+    if job.step is Step.CALLBACKS:
+        return _callbacks(job)
+    if job.step is Step.MACHINE_CODE:
+        image = _parts(job.module)[0]
+        return Result(pickle.dumps(read_machine_code(image, job.kernel, job.module.binary_version)))
     digest, refusal = _digest_or_refusal(job.module, job.step is Step.LINES)
     if refusal:
-        return Result(plans.encode_refusal(refusal, has_ptx=False))
+        return Result(plans.encode_refusal(refusal, has_ptx=False, digest=job.module.digest))
     if job.step is Step.KERNELS:
         source = _source(job.module, False)
         return Result(marshal.dumps({} if isinstance(source, str) else _kernels(source.code)))
@@ -110,6 +126,20 @@ def run(job: Job) -> Result:
         return failure(job, f"{what} ({str(error).strip().partition(chr(10))[0][:400]})")
     cache.store(key, marshal.dumps(tuple(result)))
     return result._replace(is_new=True)
+
+
+def _callbacks(job: Job) -> Result:
+    request = CompileRequest.from_buffer_copy(job.request)
+    key = cache.make_key(job.step, f"{request.device_version} {request.driver_version}")
+    if (cubin := cache.load(key)) is None:
+        try:
+            cubin = patching.assemble_callbacks(
+                request.device_version, request.driver_version // 1000
+            )
+        except CucatchError as error:
+            return failure(job, str(error))
+        cache.store(key, cubin)
+    return Result(cubin)
 
 
 def _kernels(code: Code) -> dict[str, int]:
@@ -168,25 +198,31 @@ def _digest_or_refusal(module: Module, with_lines: bool) -> tuple[str, str]:
 @functools.lru_cache(_MODULES_KEPT)
 def _source(module: Module, with_lines: bool) -> _Source | str:
     """Or else why it has no PTX."""
-    data, parts, at = module.path.read_bytes(), [], 0
-    while at < len(data):
-        size = int.from_bytes(data[at : at + 8], "little")
-        parts.append(data[at + 8 : (at := at + 8 + size)])
+    image, *objects = _parts(module)
     recorded = builds.recorded_with_lines if with_lines else builds.recorded
     try:
         code = code_behind(
-            parts[0] if parts else b"",
+            image,
             ptx_version=module.ptx_version,
             binary_version=module.binary_version,
             device_version=module.device_version,
             recorded=functools.partial(recorded, module.builds),
-            objects=parts[1:],
+            objects=objects,
         )
     except NoPtxError as error:
         return str(error)
     if not code.cubin:
         code = replace(code, options=(*code.options, *module.jit_options))
     return _Source(code)
+
+
+def _parts(module: Module) -> list[bytes]:
+    """Its image, and then the objects that it was linked from."""
+    data, parts, at = module.path.read_bytes(), [], 0
+    while at < len(data):
+        size = int.from_bytes(data[at : at + 8], "little")
+        parts.append(data[at + 8 : (at := at + 8 + size)])
+    return parts or [b""]
 
 
 def _compile(job: Job, source: _Source, digest: int, request: CompileRequest) -> Result:

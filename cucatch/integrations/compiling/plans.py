@@ -125,8 +125,8 @@ def encode_plan(kernel: Kernel, manifest: Manifest, digest: int, no_end_pointers
     return b"".join([*parts, c_string(kernel.reason or "\n".join(kernel.unchecked))])
 
 
-def encode_refusal(reason: str, *, has_ptx: bool) -> bytes:
-    return bytes(layout.PlanHeader(flags=PlanFlag.HAS_PTX * has_ptx)) + c_string(reason)
+def encode_refusal(reason: str, *, has_ptx: bool, digest: int = 0) -> bytes:
+    return bytes(layout.PlanHeader(digest, PlanFlag.HAS_PTX * has_ptx)) + c_string(reason)
 
 
 def c_string(text: str) -> bytes:

@@ -7,6 +7,7 @@ import ctypes
 import functools
 import hashlib
 import os
+import pickle
 import socket
 import threading
 import time
@@ -26,12 +27,13 @@ from cucatch.integrations.protocol import Message
 from cucatch.runtime.demangle import plain_name
 from cucatch.settings import Settings
 from cucatch.textio import write_atomically
+from cucatch.toolchain.machine_code import MachineCode
 from cucatch.toolchain.records import builds_folder
 
 _PATIENCE_SECONDS = 3.0
 _POLL_SECONDS = 0.1
 _NAME_COLUMNS = 100
-_STEPS = {Message.PLAN: Step.PLAN, Message.TWIN: Step.TWIN}
+_STEPS = {Message.PLAN: Step.PLAN, Message.TWIN: Step.TWIN, Message.CALLBACKS: Step.CALLBACKS}
 
 
 class Compiler:
@@ -56,6 +58,8 @@ class Compiler:
         self._planned: dict[int, tuple[Job, bytes]] = {}  # by `PlanHeader.digest`
         self._digests: dict[int, int] = {}  # by `Manifest.module`
         self._unsaved: dict[Path, str] = {}  # why an image could not be written
+        self._modules: dict[int, jobs.Module] = {}  # by their digests
+        self.machine_code = functools.cache(self._machine_code)
         self.describe = functools.cache(self._describe)
         self.listener = socket.socket(socket.AF_UNIX)
         self.listener.bind(str(directory / protocol.COMPILER_SOCKET_NAME))
@@ -86,6 +90,13 @@ class Compiler:
         again = self._workers.run(job._replace(step=Step.LINES)).description
         return description.with_lines_of(Description.from_bytes(again)) if again else description
 
+    def _machine_code(self, digest: int, kernel: str) -> MachineCode | None:
+        if digest not in self._modules:
+            return None
+        job = Job(Step.MACHINE_CODE, self._modules[digest], kernel, b"", self._settings)
+        answer = self._workers.run(job).answer
+        return pickle.loads(answer) if answer else None
+
     def _serve(self, connection: socket.socket) -> None:
         with connection, contextlib.suppress(OSError, ValueError, KeyError, CucatchError):
             kind, payload = protocol.receive(connection)
@@ -114,6 +125,7 @@ class Compiler:
         versions = (request.ptx_version, request.binary_version, request.device_version)
         path = self._image_path(request.image)
         module = jobs.Module(path, *versions, jobs.jit_options(request), self._builds)
+        self._modules[module.digest] = module
         return Job(step, module, os.fsdecode(payload[size:]), payload[:size], self._settings)
 
     def _await(self, job: Job) -> bytes:
@@ -146,7 +158,9 @@ class Compiler:
             self._planned[digest] = job, result.description
             self._digests[Description.module_of(result.description)] = digest
         try:
-            if result.problem:
+            if result.problem and job.step is Step.CALLBACKS:
+                self._warn(f"kernels without PTX go unchecked, as {result.problem}")
+            elif result.problem:
                 self._warn(f"{_short(job.kernel)} runs unchecked: {result.problem}")
         finally:
             future.set_result(result)

@@ -63,6 +63,7 @@ class Config:
     launch_skip: int = 0
     launch_count: int = 0  # 0 is no limit, as for the next
     print_limit: int = 100
+    machine_code: str = "sample"  # or "all" or "none"
     leak_check: bool = False
     halt_on_error: bool = False
     allow_unchecked: bool = False

@@ -11,7 +11,9 @@ from cucatch.abi import Origin
 from cucatch.integrations import journal
 from cucatch.integrations.compiling.plans import Description
 from cucatch.integrations.compiling.service import Compiler
-from cucatch.integrations.journal import HostAction
+from cucatch.integrations.journal import HostAction, MapUse
+from cucatch.integrations.run import patch_records
+from cucatch.integrations.run.faults import FaultLaunch
 from cucatch.integrations.run.journal_view import JournalView
 from cucatch.integrations.run.suppressions import Suppression, suppression_for
 from cucatch.integrations.run.waivers import waived_kinds, waiver_table
@@ -21,6 +23,7 @@ from cucatch.runtime.demangle import demangle, plain_name
 from cucatch.runtime.elements import with_element
 from cucatch.runtime.sources import Sources, is_library
 from cucatch.runtime.violation import Allocation, Kind, Violation
+from cucatch.toolchain.machine_code import MachineCode
 
 _NO_LINES = "that is a line of PTX: if nvcc built it, -lineinfo gives source lines"
 _NO_MANIFEST = Manifest(0, "", (), (), ())
@@ -38,9 +41,34 @@ class Decoder:
         kernel = record.launch & abi.KERNEL_ID_MASK
         return self._own_module(kernel).manifest or _NO_MANIFEST
 
+    def is_unchecked(self, record: abi.Record) -> bool:
+        """Whether it is of an access that could not be judged. Of machine code, we know more."""
+        is_unchecked = bool(record.event == abi.Event.UNCHECKED)
+        if record.module != abi.PATCH_MODULE:
+            return is_unchecked
+        if is_unchecked and not patch_records.is_in_spare_memory(record, self._view):
+            return True
+        code = self._machine_code(record.launch & abi.KERNEL_ID_MASK)
+        return patch_records.may_be_sent_later(record, self._view, code)
+
+    def map_use(self, kernel: int) -> MapUse:
+        code = self._machine_code(kernel)
+        if code is None:
+            return MapUse.UNKNOWN
+        return MapUse.SOME if code.uses_tensor_maps else MapUse.NONE
+
+    def fault_launch(self, error: str, suspect: journal.Suspect) -> FaultLaunch:
+        name = self._name(suspect.kernel)
+        stack = self._view.stack(suspect.stack, plain_name(name))
+        kernel = name if suspect.graph_kernels <= 1 else None
+        return FaultLaunch(error, kernel, bool(suspect.graph_kernels), stack)
+
     def device_error(self, record: abi.Record, index: int = abi.NO_ENTRY) -> Violation:
         """`index` is the allocation that the address belonged to, if the record does not say."""
         kernel = record.launch & abi.KERNEL_ID_MASK
+        if record.module == abi.PATCH_MODULE:
+            name, code = self._name(kernel), self._machine_code(kernel)
+            return patch_records.patch_violation(record, self._view, name, code, index)
         launch = self._view.launch(record.launch)
         if decode.origin_of(record) in (Origin.ARGUMENT, Origin.TABLE):
             index = record.info & abi.INFO_INDEX_MASK
@@ -87,6 +115,7 @@ class Decoder:
 
     def host_error(self, error: journal.HostError) -> Violation:
         allocation = self._view.allocation(error.allocation)
+        name = self._name(error.kernel) if error.action == HostAction.MAP else ""
         freed = allocation is not None and allocation.freed
         kind = Kind.USE_AFTER_FREE if freed else Kind.OUT_OF_BOUNDS
         if error.action == HostAction.FREE:
@@ -98,8 +127,10 @@ class Decoder:
             error.address,
             error.size,
             allocation=allocation,
-            host_stack=self._view.stack(error.stack),
+            host_stack=self._view.stack(error.stack, plain_name(name)),
         )
+        if error.action == HostAction.MAP:
+            return patch_records.map_violation(violation, name)
         return self._as_replay(violation, error) if error.action == HostAction.REPLAY else violation
 
     def _as_replay(self, violation: Violation, error: journal.HostError) -> Violation:
@@ -157,6 +188,10 @@ class Decoder:
         kernels = (self._own_module(kernel).manifest or _NO_MANIFEST).kernels
         name = self._name(kernel)
         return next((candidate for candidate in kernels if candidate.name == name), _NO_KERNEL)
+
+    def _machine_code(self, kernel: int) -> MachineCode | None:
+        digest = self._view.data.kernels[kernel].digest
+        return self._compiler.machine_code(digest, self._name(kernel))
 
     def _own_module(self, kernel: int) -> Description:
         return self._compiler.describe(self._view.data.kernels[kernel].digest)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from cucatch.integrations.run.config import Config
+from cucatch.integrations.run.faults import FaultLaunch, render_fault
 from cucatch.integrations.run.output import Output
 from cucatch.integrations.run.suppressions import Suppression
 from cucatch.runtime.report_text import plural, render, short_path
@@ -41,6 +42,7 @@ class Findings:
         self._config = config
         self._findings: dict[tuple[object, ...], Finding] = {}
         self._since_checkpoint: defaultdict[int, dict[Finding, Violation]] = defaultdict(dict)
+        self._faults_since_checkpoint: defaultdict[int, list[str]] = defaultdict(list)
         self._printed = 0
 
     @property
@@ -66,8 +68,14 @@ class Findings:
                 self._since_checkpoint[pid].setdefault(finding, violation)
         return finding
 
+    def add_fault(self, launches: Sequence[FaultLaunch], family: Iterable[int]) -> None:
+        self.output.write(f"cucatch: {render_fault(launches, colour=self.output.colour)}\n")
+        for pid in family:
+            self._faults_since_checkpoint[pid].append(render_fault(launches))
+
     def checkpoint(self, pid: int) -> list[str]:
-        return [render(violation) for violation in self._since_checkpoint.pop(pid, {}).values()]
+        violations = self._since_checkpoint.pop(pid, {}).values()
+        return [*map(render, violations), *self._faults_since_checkpoint.pop(pid, [])]
 
     def add_leak(self, allocation: Allocation, count: int = 1) -> None:
         if (rule := self._rule_for(allocation)) is not None:

@@ -6,7 +6,7 @@ import ctypes
 import mmap
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cucatch import abi
 from cucatch.integrations import journal
@@ -27,6 +27,7 @@ _NOUNS = {
     Memory.IMPORTED: "allocation of another process",
 }
 _CAN_LEAK = (Memory.DEVICE, Memory.MANAGED, Memory.PINNED, Memory.ASYNC, Memory.BLOCK)
+_BASE_AND_SIZE = struct.Struct(f"QQ{ctypes.sizeof(journal.Allocation) - 16}x")
 _TEXT = journal.Journal.text.offset
 
 
@@ -81,16 +82,34 @@ class JournalView:
         family = {own}
         while (own := self.data.allocations[own].parent) not in family:
             family.add(own)
-        entries = self.data.allocations[: self.data.allocations_used]
         found = [
             (entry.size, -entry.born, index)
-            for index, entry in enumerate(entries)
-            if 0 <= address - entry.base < entry.size
-            and entry.born <= stamp < entry.freed
+            for index, entry in self._holding(address)
+            if entry.born <= stamp < entry.freed
             and index not in family
             and not entry.marks & Mark.SEGMENT
         ]
         return self.allocation(min(found)[-1], stamp) if found else None
+
+    def is_in_segment(self, address: int, stamp: int) -> bool:
+        """Whether a launch had a pool's memory there, and no block of it."""
+        live = [entry for _, entry in self._holding(address) if entry.born <= stamp < entry.freed]
+        return bool(live) and all(entry.marks & Mark.SEGMENT for entry in live)
+
+    def is_allocated_after(self, address: int, stamp: int) -> bool:
+        return any(entry.born > stamp for _, entry in self._holding(address))
+
+    def nearest_live(self, address: int, stamp: int, among: Sequence[int] = ()) -> tuple[int, int]:
+        """Of those that a launch had, by default all: its index, and its distance."""
+        distances = [(abi.NEVER, abi.NO_ENTRY)]
+        for index in among or range(self.data.allocations_used):
+            entry = self.data.allocations[index]
+            if entry.born <= stamp < entry.freed and not entry.marks & Mark.SEGMENT:
+                distances.append(
+                    (max(entry.base - address, address - entry.base - entry.size, 0), index)
+                )
+        distance, index = min(distances)
+        return index, distance
 
     def leaks(self) -> Iterator[Allocation]:
         """What the program never freed. A framework's pool keeps its memory on purpose."""
@@ -101,6 +120,16 @@ class JournalView:
             in_pool = entry.pool or entry.marks & Mark.SEGMENT or index in pooled
             if unfreed and not in_pool and entry.memory in _CAN_LEAK:
                 yield from filter(None, [self.allocation(index, entry.born)])
+
+    def _holding(self, address: int) -> list[tuple[int, journal.Allocation]]:
+        """Whenever they lived. Reading only their first two words is much the quickest."""
+        start = journal.Journal.allocations.offset
+        table = self._memory[start : start + self.data.allocations_used * _BASE_AND_SIZE.size]
+        return [
+            (index, self.data.allocations[index])
+            for index, (base, size) in enumerate(_BASE_AND_SIZE.iter_unpack(table))
+            if base <= address < base + size
+        ]
 
     def _frame(self, offset: int) -> RawFrame:
         frame = journal.HostFrame.from_buffer_copy(self._memory, _TEXT + offset)

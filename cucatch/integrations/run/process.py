@@ -16,7 +16,7 @@ from cucatch.integrations.journal import Outcome
 from cucatch.integrations.run.decoding import Decoder
 from cucatch.integrations.run.findings import Finding, Findings
 from cucatch.integrations.run.journal_view import JournalView
-from cucatch.integrations.run.reasons import COVERED, UNBOUNDED_ARGUMENT
+from cucatch.integrations.run.reasons import COVERED, UNBOUNDED_ARGUMENT, UNCLEAR_MAP
 from cucatch.integrations.run.summary import Tally
 from cucatch.runtime import decode
 from cucatch.runtime.violation import Violation
@@ -30,6 +30,7 @@ class _Progress:
 
     records: list[abi.Record] = field(default_factory=list)
     findings: list[tuple[abi.Record, Finding, int]] = field(default_factory=list)  # with the count
+    unchecked: list[abi.Record] = field(default_factory=list)
     waiting_since: float | None = None
 
 
@@ -45,6 +46,7 @@ class CheckedProcess:
         self._family = _with_ancestors(pid)
         self._progress: defaultdict[int, _Progress] = defaultdict(_Progress)
         self._fault_explained = False
+        self._suspects: list[journal.Suspect] = []  # of the fault that is about to be told
         # By stamp and pointer: what to report if that graph node turns out to run.
         self._watched: defaultdict[int, dict[int, Violation]] = defaultdict(dict)
         self._changed_launches: Counter[int] = Counter()  # by kernel id
@@ -69,11 +71,11 @@ class CheckedProcess:
         log, progress = self._view.data.logs[index], self._progress.pop(index)
         for record, finding, counted in progress.findings:
             finding.count += _count(log, record) - counted
+        for record in progress.unchecked:
+            reason = decode.explain_unchecked(record, self.decoder.manifest(record))
+            self._tally.unchecked_accesses[reason] += _count(log, record)
         for record in progress.records:
-            if record.event == Event.UNCHECKED:
-                reason = decode.explain_unchecked(record, self.decoder.manifest(record))
-                self._tally.unchecked_accesses[reason] += _count(log, record)
-            elif record.event == Event.CHANGED:
+            if record.event == Event.CHANGED:
                 self._changed_launches[record.launch & abi.KERNEL_ID_MASK] += _count(log, record)
         self._tally.lost_reports += log.context.uncounted
         self._tally.lost_reports += max(log.context.logged - journal.LOG_RECORDS, 0)
@@ -99,12 +101,23 @@ class CheckedProcess:
         self._report(replace(violation, action=action, note=note))
         self._fault_explained = True
 
+    def note_suspects(self, payload: bytes) -> None:
+        count = len(payload) // ctypes.sizeof(journal.Suspect)
+        self._suspects = list((journal.Suspect * count).from_buffer_copy(payload))
+
     def report_fault(self, error: str) -> None:
         self.drain()
         self._tally.faults.append(error)
-        if not self._fault_explained:
+        launches = list(dict.fromkeys(self.decoder.fault_launch(error, s) for s in self._suspects))
+        self._suspects = []
+        self._tally.fault_launches += launches
+        if self._fault_explained:
+            return
+        if launches:
+            self._findings.add_fault(launches, self._family)
+        else:
             self._findings.output.warn(
-                f"the device stopped with {error}, in a trap or in code that has no checks"
+                f"the device stopped with {error}, in work that cucatch could not follow"
             )
 
     def finish(self, *, leak_check: bool) -> None:
@@ -135,6 +148,8 @@ class CheckedProcess:
             self._tally.launches[outcome, name, why] += launches
         if kernel.unbounded_launches:
             self._tally.unchecked_sites[UNBOUNDED_ARGUMENT] += kernel.unbounded_launches
+        if kernel.unclear_map_launches:
+            self._tally.unchecked_sites[UNCLEAR_MAP] += kernel.unclear_map_launches
         return set(counts)
 
     def _add_heap_leaks(self, *, all_checked: bool) -> None:
@@ -166,7 +181,9 @@ class CheckedProcess:
             elif record.event == Event.WATCHED:
                 for violation in self._watched[record.launch].values():
                     self._report(violation)
-            elif record.event not in (Event.UNCHECKED, Event.CHANGED):
+            elif self.decoder.is_unchecked(record):
+                progress.unchecked.append(record)
+            elif record.event != Event.CHANGED:
                 count = _count(self._view.data.logs[index], record)
                 finding = self._report(replace(self.decoder.device_error(record), count=count))
                 progress.findings.append((record, finding, count))

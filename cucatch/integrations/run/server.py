@@ -160,6 +160,8 @@ class Server:
             case Message.WAIVERS if client.process is not None:
                 place = journal.LaunchPlace.from_buffer_copy(payload)
                 return client.process.decoder.waivers(place, self._config.suppressions)
+            case Message.MAP_USE if client.process is not None:
+                return bytes([client.process.decoder.map_use(int.from_bytes(payload, "little"))])
             case Message.HOST_ERROR if client.process is not None:
                 error = journal.HostError.from_buffer_copy(payload)
                 return bytes([client.process.report_host_error(error)])
@@ -187,6 +189,7 @@ class Server:
             keep_leaks=config.leak_check,
             suppresses=bool(waiving),
             suppresses_by_stack=any(rule.has_any("host") for rule in waiving),
+            checks_all_machine_code=config.machine_code == "all",
         )
         return bytes(options)
 
@@ -201,5 +204,7 @@ def _tell(process: CheckedProcess, kind: Message, payload: bytes) -> None:
             process.note_heap(journal.HeapCensus.from_buffer_copy(payload))
         case Message.WILD:
             process.report_wild(journal.WildRecord.from_buffer_copy(payload))
+        case Message.SUSPECTS:
+            process.note_suspects(payload)
         case Message.FAULT:
             process.report_fault(os.fsdecode(payload))

@@ -9,6 +9,7 @@ from typing import Any
 
 from cucatch.integrations.journal import Outcome
 from cucatch.integrations.run.config import Config
+from cucatch.integrations.run.faults import FaultLaunch
 from cucatch.integrations.run.findings import Findings
 from cucatch.integrations.run.reasons import COVERED, EXPLAINED, REASONS
 from cucatch.runtime.demangle import plain_name
@@ -29,6 +30,7 @@ class Tally:
     unchecked_sites: Counter[str] = field(default_factory=Counter)
     lost_reports: int = 0
     faults: list[str] = field(default_factory=list)  # the CUDA errors with which contexts died
+    fault_launches: list[FaultLaunch] = field(default_factory=list)
 
     def count(self, *outcomes: Outcome) -> int:
         return sum(count for (outcome, _, _), count in self.launches.items() if outcome in outcomes)
@@ -38,7 +40,7 @@ class Tally:
         for (outcome, kernel, reason), count in self.launches.most_common():
             if outcome not in EXPLAINED:
                 reason = ""
-            if outcome not in COVERED:
+            if outcome in REASONS:
                 by_reason[reason or REASONS[outcome]][kernel] += count
         return by_reason
 
@@ -50,6 +52,8 @@ def summary_document(tally: Tally, findings: Findings, config: Config) -> dict[s
         "launches_checked": tally.count(*COVERED),
         "launches_proved": tally.count(Outcome.PROVED),
         "launches_partly_proved": tally.count(Outcome.PARTIAL),
+        "launches_checked_in_machine_code": tally.count(Outcome.MACHINE_CODE),
+        "launches_not_sampled": tally.count(Outcome.NOT_SAMPLED),
         "launches_unchecked": tally.count(*REASONS),
         "unchecked_launches": [
             {"reason": reason, "launches": kernels.total(), "kernels": dict(kernels)}
@@ -59,6 +63,7 @@ def summary_document(tally: Tally, findings: Findings, config: Config) -> dict[s
         "unchecked_sites": dict(tally.unchecked_sites),
         "lost_reports": tally.lost_reports,
         "faults": list(tally.faults),
+        "fault_launches": [launch.document() for launch in tally.fault_launches],
         "leaks": [
             {
                 "bytes": leak.size,
@@ -74,7 +79,7 @@ def summary_document(tally: Tally, findings: Findings, config: Config) -> dict[s
 
 def why_unchecked(tally: Tally, config: Config) -> str | None:
     """Why none of the run's launches was checked; None if one was."""
-    if tally.count(*COVERED):
+    if tally.count(*COVERED, Outcome.MACHINE_CODE):
         return None
     reasons = []
     for reason, kernels in tally.unchecked_kernels().items():
@@ -137,6 +142,10 @@ def _checked_line(summary: Mapping[str, Any]) -> str:
     if summary["launches_checked"]:
         proved, partly = summary["launches_proved"], summary["launches_partly_proved"]
         line += f" ({proved:,} proved safe" + (f", {partly:,} in part)" if partly else ")")
+    if patched := summary["launches_checked_in_machine_code"]:
+        line += f" with PTX, {patched:,} in machine code"
+    if not_sampled := summary["launches_not_sampled"]:
+        line += f", {not_sampled:,} not sampled"
     line += f", {summary['launches_unchecked']:,} unchecked"
     return line + (f", in {summary['processes']} processes" if summary["processes"] > 1 else "")
 

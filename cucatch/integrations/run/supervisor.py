@@ -16,7 +16,7 @@ from typing import Any
 
 from cucatch import textio
 from cucatch.errors import CucatchError
-from cucatch.integrations import cache, client, frameworks
+from cucatch.integrations import cache, client, frameworks, protocol
 from cucatch.integrations.compiling.service import Compiler
 from cucatch.integrations.run.config import Config
 from cucatch.integrations.run.findings import Findings
@@ -27,6 +27,7 @@ from cucatch.integrations.run.signals import Child, Relay
 from cucatch.integrations.run.summary import summary_document, summary_lines, why_unchecked
 from cucatch.integrations.shim.build import LIBRARY_NAME, shim_library
 from cucatch.runtime.violation import Violation
+from cucatch.toolchain import patching
 
 _POLL_SECONDS = 0.25
 _GRACE_SECONDS = 2  # between asking a halted program to end and killing it
@@ -41,7 +42,7 @@ def supervise(command: Sequence[str], config: Config, output: Output, save: Save
     findings = Findings(config, output)
     with contextlib.closing(Relay(command)) as relay, _run_directory() as name:
         directory = Path(name)
-        environment = _environment(directory)
+        environment = _environment(directory, config)
         compiler = Compiler(
             directory,
             config.settings,
@@ -106,7 +107,7 @@ def _can_preload(path: str) -> bool:
     return not re.search(r"[ :$]", path)
 
 
-def _environment(directory: Path) -> dict[str, str]:
+def _environment(directory: Path, config: Config) -> dict[str, str]:
     shim = shim_library(cache.cache_root())
     if not _can_preload(str(shim)):
         (directory / LIBRARY_NAME).symlink_to(shim)
@@ -119,14 +120,16 @@ def _environment(directory: Path) -> dict[str, str]:
     others = [path for path in preloaded if path and os.path.basename(path) != LIBRARY_NAME]
     # AddressSanitizer otherwise refuses to start with any library ahead of its own.
     asan = ["verify_asan_link_order=0", *filter(None, [os.environ.get("ASAN_OPTIONS")])]
-    return frameworks.environment(
-        {
-            **os.environ,
-            "LD_PRELOAD": ":".join([*others, str(shim)]),
-            "ASAN_OPTIONS": ":".join(asan),
-            client.RUN_VARIABLE: str(directory),
-        }
-    )
+    environment = {
+        **os.environ,
+        "LD_PRELOAD": ":".join([*others, str(shim)]),
+        "ASAN_OPTIONS": ":".join(asan),
+        client.RUN_VARIABLE: str(directory),
+    }
+    environment.pop(protocol.PATCHER_VARIABLE, None)  # an outer run's
+    if config.machine_code != "none":
+        environment[protocol.PATCHER_VARIABLE] = str(patching.find_library() or "")
+    return frameworks.environment(environment)
 
 
 def _start(relay: Relay, program: str, environment: Mapping[str, str]) -> Child:

@@ -51,7 +51,10 @@ void captures_lose_context(CUcontext context) {
 // It counts from before the driver's call, so that nothing of ours which would spoil it is running.
 static void before_beginning(void) {
     LOCKED(launch_lock);
-    if (!captures_under_way) work_before_capture();
+    if (!captures_under_way) {
+        patches_remove_all(context_current());
+        work_before_capture();
+    }
     captures_under_way++;
 }
 

@@ -35,6 +35,9 @@ static void lose_context(CUcontext handle) {
     if (!context) return;
     shadow_discard(context);
     map_clear(&context->waivers_sent);
+    patches_lose_context(context);
+    free(context->callbacks);
+    trails_lose_context(context);
     LOCKED(log_lock);
     uint32_t log = context - contexts;
     if (context->arena) session_ask(MESSAGE_RETIRE, &log, sizeof log, NULL, 0);

@@ -67,7 +67,9 @@ enum {
     CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE = 17,
     CU_STREAM_CAPTURE_MODE_RELAXED = 2,
     CU_STREAM_NON_BLOCKING = 1,
+    CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER = 1,
 };
+#define CU_STREAM_LEGACY ((CUstream)1)
 #define CU_STREAM_PER_THREAD ((CUstream)2)
 
 typedef struct {
@@ -206,11 +208,13 @@ typedef struct {
     X(cuDriverGetVersion, int *)                                                   \
     X(cuEventCreate, CUevent *, unsigned)                                          \
     X(cuEventDestroy_v2, CUevent)                                                  \
+    X(cuEventElapsedTime, float *, CUevent, CUevent)                               \
     X(cuEventQuery, CUevent)                                                       \
     X(cuEventRecord, CUevent, CUstream)                                            \
     X(cuFuncGetAttribute, int *, int, CUfunction)                                  \
     X(cuFuncGetModule, CUmodule *, CUfunction)                                     \
     X(cuFuncGetName, const char **, CUfunction)                                    \
+    X(cuFuncGetParamInfo, CUfunction, size_t, size_t *, size_t *)                  \
     X(cuFuncSetAttribute, CUfunction, int, int)                                    \
     X(cuGetErrorName, CUresult, const char **)                                     \
     X(cuGraphChildGraphNodeGetGraph, CUgraphNode, CUgraph *)                       \
@@ -244,6 +248,9 @@ typedef struct {
     X(cuStreamIsCapturing, CUstream, int *)                                        \
     X(cuStreamSynchronize, CUstream)                                               \
     X(cuStreamWaitEvent, CUstream, CUevent, unsigned)                              \
+    X(cuStreamWriteValue32_v2, CUstream, CUdeviceptr, uint32_t, unsigned)          \
+    X(cuTensorMapEncodeTiled, void *, int, uint32_t, CUdeviceptr, const uint64_t *, \
+      const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)    \
     X(cuThreadExchangeStreamCaptureMode, int *)
 
 typedef struct {

@@ -172,6 +172,8 @@ HOOK(cuGraphNodeSetParams, cuGraphNodeSetParams, 12020, LATEST,
 
 static void before_setting_child(CUgraphExec exec, CUgraphNode node, CUgraph child) {
     graph_prepare_steering(child, graph_exec_steering(exec, node) & STEERS_RUNNING);
+    LOCKED(launch_lock);
+    patches_remove_all(context_current());
 }
 
 static CUresult after_setting_child(CUresult status, CUgraphExec exec, CUgraphNode node,

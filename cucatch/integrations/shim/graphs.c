@@ -7,7 +7,8 @@ Exec *device_launched;
 static Outcome node_outcome(const KnownKernel *kernel, CUfunction function, Steering steering,
                             const NodeFacts *facts) {
     if (!kernel->selected) return OUTCOME_FILTERED;
-    if (kernel->unchecked) return kernel->unchecked;
+    if (kernel->unchecked)
+        return machine_code_covers(kernel) ? OUTCOME_NEAR_GRAPH : kernel->unchecked;
     int variant = variant_of(kernel, function);
     if (variant >= 0) return variant & VARIANT_PARTIAL ? OUTCOME_PARTIAL : OUTCOME_CHECKED;
     if (!facts) return OUTCOME_UNREADABLE;
@@ -20,12 +21,14 @@ static ExecNode describe_node(CUgraphNode handle, Steering steering, Call call) 
     ExecNode node = {.handle = handle, .steering = steering, .outcome = OUTCOME_UNREADABLE};
     if (kernel) {
         node.kernel = kernel->id;
+        node.module = kernel->module;
         node.work = work_of(kernel);
         node.facts = kernel->unchecked ? NULL : facts_find(kernel, &call);
         if (node.facts && node.facts->context)
             node.kernel = node.facts->verdict.stamp & KERNEL_ID_MASK;
         node.outcome = node_outcome(kernel, call.function, steering, node.facts);
     }
+    patches_count_graph_use(node.module, 1);
     TRACE("graph node of kernel %u: outcome %d, steering %d, %d buffers", node.kernel, node.outcome,
           steering, node.facts ? (int)node.facts->use_count : -1);
     return node;
@@ -53,8 +56,13 @@ static ExecNode *first_node(const Exec *exec, CUgraphNode handle) {
     for (ExecNode *node = first_node(exec, name); \
          node && node < exec->nodes + exec->length && node->handle == name; node++)
 
+static void discard_node(const ExecNode *node) {
+    facts_drop(node->facts);
+    patches_count_graph_use(node->module, -1);
+}
+
 static void discard_nodes(Exec *exec) {
-    for (size_t i = 0; i < exec->length; i++) facts_drop(exec->nodes[i].facts);
+    for (size_t i = 0; i < exec->length; i++) discard_node(&exec->nodes[i]);
     free(exec->nodes);
     map_clear(&exec->places);
 }
@@ -76,10 +84,18 @@ static void replace_exec(CUgraphExec handle, Exec *exec) {
     free(old);
 }
 
+static void before_instantiating(CUgraph graph, Steering steering) {
+    graph_prepare_steering(graph, steering);
+    LOCKED(launch_lock);
+    graphs_being_made++;
+    patches_remove_all(context_current());
+}
+
 static CUresult after_instantiating(CUresult status, const CUgraphExec *handle, CUgraph graph,
                                     Steering steering, bool updated) {
-    if (status) return status;
     LOCKED(launch_lock);
+    graphs_being_made--;
+    if (status) return status;
     Exec *exec = zeroed(sizeof *exec), *old = updated ? graph_exec_find(*handle) : NULL;
     exec->device_launches = steering;
     graph_walk(graph, NULL, steering, add_node, exec);
@@ -95,7 +111,7 @@ static CUresult after_instantiating(CUresult status, const CUgraphExec *handle, 
 }
 
 static void replace_node(Exec *exec, ExecNode *node, ExecNode replacement) {
-    facts_drop(node->facts);
+    discard_node(node);
     replacement.disabled = node->disabled;
     *node = replacement;
     exec->clean_at = 0;
@@ -124,10 +140,10 @@ void graph_exec_set_child(CUgraphExec handle, CUgraphNode name, CUgraph child) {
     size_t taken = 0;
     FOR_NODES_NAMED(node, exec, name) {
         if (taken == fresh.length) break;
-        replace_node(exec, node, fresh.nodes[taken]);
-        fresh.nodes[taken++].facts = NULL;
+        replace_node(exec, node, fresh.nodes[taken++]);
     }
-    discard_nodes(&fresh);
+    while (taken < fresh.length) discard_node(&fresh.nodes[taken++]);
+    free(fresh.nodes);
 }
 
 static Steering steering_by_flags(uint64_t flags) {
@@ -137,7 +153,7 @@ static Steering steering_by_flags(uint64_t flags) {
 // `call` gives the driver's own copy of `graph` to `*exec`.
 #define INSTANTIATE(call, exec, steered, updated) \
     Steering steering = steered;                  \
-    graph_prepare_steering(graph, steering);      \
+    before_instantiating(graph, steering);        \
     return after_instantiating(call, exec, graph, steering, updated)
 
 #define FIRST_INSTANTIATE_HOOK(symbol, first, last)                               \

@@ -19,6 +19,11 @@ typedef struct {
     void *replacement, *real;
 } Hook;
 
+// Any call may be the one that a program learns of a dead device by, and then it may abort.
+static inline CUresult noting_fault(CUresult status) {
+    return status && ends_the_context(status) ? logs_after(status) : status;
+}
+
 #define UNPACK(...) __VA_ARGS__
 
 #define REGISTER_HOOK(symbol, name, first, last, streams)                             \
@@ -36,7 +41,8 @@ typedef struct {
         if (!driver_load() || !symbol##_hook.real) return CUDA_ERROR_NOT_FOUND;     \
         CUresult(*real) parameters = symbol##_hook.real;                            \
         if (!session_start()) return real arguments;                                \
-        return body##_body(real, streams == PER_THREAD_STREAMS, UNPACK arguments);  \
+        return noting_fault(                                                        \
+            body##_body(real, streams == PER_THREAD_STREAMS, UNPACK arguments));    \
     }
 
 #define HOOK(symbol, name, first, last, parameters, arguments)                        \

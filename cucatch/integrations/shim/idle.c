@@ -1,7 +1,7 @@
 // Tells when a context has no work under way.
 //
-// Loading a module waits for every running kernel, and holds up other threads' launches meanwhile.
-// A kernel may itself be waiting for one of those, so a twin is loaded only on an idle device.
+// Loading or patching a module waits for every running kernel, and holds up other threads' launches
+// meanwhile. A kernel may itself be waiting for one of those, so it is done only on an idle device.
 #include <time.h>
 #include <unistd.h>
 
@@ -10,6 +10,7 @@
 enum {
     REST_FACTOR = 10,  // after waiting in vain, so long passes without waiting
     POLL_MICROSECONDS = 50,
+    SPIN_MICROSECONDS = 500,  // a sleep takes longer than most waits do
 };
 
 static const uint64_t PATIENCE_MICROSECONDS[] = {
@@ -94,36 +95,38 @@ static bool streams_have_ended(CUcontext context) {
     return true;
 }
 
-static uint64_t microseconds(void) {
+uint64_t microseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * 1000000UL + now.tv_nsec / 1000;
 }
 
 // No launch begins while the caller holds launch_lock, so the device drains.
-static bool becomes_idle(DeviceContext *context, uint64_t patience) {
+bool device_becomes_idle(DeviceContext *context, uint64_t patience) {
     OUTSIDE_CAPTURE;
-    uint64_t deadline = microseconds() + patience;
-    for (bool recorded = false;; usleep(POLL_MICROSECONDS)) {
+    uint64_t start = microseconds();
+    for (bool recorded = false;;) {
         if (!recorded && !launches_under_way) {
             if (!captures_under_way) driver.cuCtxRecordEvent(context->handle, context->all_work);
             recorded = true;
         }
         if (recorded && !is_pending(context->all_work) && streams_have_ended(context->handle))
             return true;
-        if (microseconds() >= deadline) return false;
+        uint64_t waited = microseconds() - start;
+        if (waited >= patience) return false;
+        if (waited >= SPIN_MICROSECONDS) usleep(POLL_MICROSECONDS);
     }
 }
 
 bool device_is_idle(DeviceContext *context) {
-    return context && becomes_idle(context, POLL_MICROSECONDS);
+    return context && device_becomes_idle(context, 2 * POLL_MICROSECONDS);
 }
 
 bool device_await_idle(DeviceContext *context) {
     static uint64_t resting_until;
     uint64_t patience = PATIENCE_MICROSECONDS[queued];
     bool rests = microseconds() < resting_until;
-    bool is_idle = rests ? device_is_idle(context) : becomes_idle(context, patience);
+    bool is_idle = rests ? device_is_idle(context) : device_becomes_idle(context, patience);
     TRACE("the device is %s", is_idle ? "idle" : "busy");
     if (is_idle) resting_until = 0;
     if (is_idle && journal->logs_used == 1) queued = WORK_ENDS;

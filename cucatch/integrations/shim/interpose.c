@@ -63,6 +63,7 @@ static __attribute__((noinline)) void *hook_by_symbol(void *handle, const char *
 }
 
 EXPORT void *dlsym(void *handle, const char *symbol) {
+    if (!strcmp(symbol, "cuGetExportTable")) sanitizer_make_way_for(__builtin_return_address(0));
     if (handle != RTLD_NEXT && symbol[0] == 'c' && symbol[1] == 'u') {
         void *replacement = hook_by_symbol(handle, symbol);
         if (replacement) return replacement;

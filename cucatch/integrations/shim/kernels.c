@@ -108,6 +108,8 @@ void kernel_plan(KnownKernel *kernel) {
     kernel->unchecked = !(plan.header.flags & PLAN_HAS_PTX)    ? OUTCOME_NO_PTX
                         : !(plan.header.flags & PLAN_HAS_TWIN) ? OUTCOME_NO_TWIN
                                                                : OUTCOME_CHECKED;
+    if (plan.header.flags & PLAN_READS_TENSOR_MAPS && !tensor_maps_are_understood())
+        kernel->unchecked = OUTCOME_UNKNOWN_MAPS;
     kernel->id = kernel_variant(kernel, 0);
     TRACE("kernel %u: outcome %d, flags %#x, %u pointers: %s", kernel->id, kernel->unchecked,
           plan.header.flags, plan.header.pointers, kernel->name);
@@ -136,7 +138,7 @@ KnownKernel *kernel_find(CUfunction handle, bool verify) {
     KnownKernel *kernel = found > PORTABLE_HANDLE ? (KnownKernel *)found : NULL;
     // Before an unload has returned, another thread may get the same handles for other code.
     if (!kernel || image_is_unloading(kernel->image) ||
-        (verify && !kernel->unchecked && !is_still_the_same(kernel)))
+        (verify && (!kernel->unchecked || kernel->knows_parameters) && !is_still_the_same(kernel)))
         kernel = meet_kernel(function);
     if (function != handle) kernel->portable = handle;
     return kernel;

@@ -6,8 +6,9 @@ typedef struct {
     Verdict verdict;
     Call original, call;
     bool in_graph;
-    DeviceContext *context;  // set if it runs a twin, as is the next
-    Launch *record;
+    DeviceContext *context;  // set if it runs a twin
+    PatchedLaunch patched;
+    Trail *trail;
     // All in one block, which `parameters` starts, with the verdict's bounds.
     void **parameters;
     TwinHeader *header;
@@ -116,7 +117,7 @@ static Outcome try_proof(Decision *decision, const Shape *shape) {
     return plan->header.flags & PLAN_HAS_PARTIAL ? OUTCOME_PARTIAL : OUTCOME_CHECKED;
 }
 
-static Launch *record_launch(const Decision *decision) {
+static void record_launch(const Decision *decision) {
     static uint64_t graph_nodes;
     const Verdict *verdict = &decision->verdict;
     Launch *record = decision->in_graph
@@ -128,7 +129,6 @@ static Launch *record_launch(const Decision *decision) {
         record->allocations[i] = verdict->bounds[i].info & INFO_INDEX_MASK;
         record->pointers[i] = pointer_argument(decision, i);
     }
-    return record;
 }
 
 // The usual twin takes a failed test of its arguments' bounds as final.
@@ -182,7 +182,7 @@ static Outcome switch_to_twin(Decision *decision, const Request *request) {
     decision->parameters[plan->header.parameters] = decision->header;
     decision->call = (Call){twin->function, decision->parameters, NULL};
     decision->context = context;
-    decision->record = record_launch(decision);
+    record_launch(decision);
     return verdict->outcome;
 }
 
@@ -223,15 +223,39 @@ static void choose_kernel(Decision *decision, const Request *request) {
     bool selected = request->earlier || is_selected(kernel);
     if (selected || (decision->in_graph && kernel->selected)) kernel_plan(kernel);
     decision->verdict.outcome = selected ? kernel->unchecked : OUTCOME_FILTERED;
-    if (!kernel->unchecked) plan_launch(decision, request);
+    if (!kernel->unchecked)
+        plan_launch(decision, request);
+    else if (selected && !decision->in_graph && machine_code_covers(kernel))
+        decision->verdict.outcome =
+            machine_code_decide(kernel, request, &decision->verdict, &decision->patched);
 }
 
 static void decide(Decision *decision, const Request *request) {
     LOCKED(launch_lock);
     choose_kernel(decision, request);
+    if (request->is_node) patches_remove_all(context_current());
     if (decision->in_graph) return;
+    decision->trail = trail_of(request->stream);
     work_note(work_of(decision->kernel));
     work_begin();
+}
+
+static CUresult submit_decided(Decision *decision, const Request *request, Submit submit,
+                               void *state) {
+    Suspect launch = {decision->kernel ? decision->kernel->id : 0, decision->verdict.stack, 0};
+    uint32_t number = trail_begin(decision->trail, request->stream, launch);
+    patch_launch_given = decision->patched.given;
+    CUresult status = submit(&decision->call, state);
+    patch_launch_given = 0;
+    if (status && runs_twin(decision->verdict.outcome)) {
+        TRACE("the twin was refused with error %d", status);
+        decision->verdict.outcome = OUTCOME_TWIN_REFUSED;
+        status = submit(&decision->original, state);
+    }
+    if (decision->patched.end) driver.cuEventRecord(decision->patched.end, request->stream);
+    trail_end(decision->trail, request->stream, number, status);
+    if (!decision->in_graph) work_end(request->stream);
+    return status;
 }
 
 CUresult launch_submit(const Request *request, Submit submit, void *state) {
@@ -240,24 +264,23 @@ CUresult launch_submit(const Request *request, Submit submit, void *state) {
                          .call = request->call,
                          .in_graph = request->is_node || is_captured(request->stream)};
     Verdict *verdict = &decision.verdict;
-    // A stack cannot be taken under our locks, and most launches need none.
-    if (request->earlier)
-        verdict->stack = request->earlier->stack;
-    else if (decision.in_graph || options.suppresses_by_stack)
-        verdict->stack = stack_capture();
+    verdict->stack =
+        request->earlier ? request->earlier->stack : stack_capture_for(request->call.function);
     decide(&decision, request);
-    if (decision.record && !verdict->stack) decision.record->stack = stack_capture();
-    CUresult status = submit(&decision.call, state);
-    if (status && runs_twin(verdict->outcome)) {
-        TRACE("the twin was refused with error %d", status);
-        verdict->outcome = OUTCOME_TWIN_REFUSED;
-        status = submit(&decision.original, state);
+    CUresult status = submit_decided(&decision, request, submit, state);
+    if (status && decision.patched.given && !ends_the_context(status) &&
+        machine_code_give_up(decision.kernel)) {
+        TRACE("the patched kernel was refused with error %d", status);
+        verdict->outcome = OUTCOME_PATCH_REFUSED;
+        decision.patched = (PatchedLaunch){.maps = decision.patched.maps};
+        work_begin();
+        status = submit_decided(&decision, request, submit, state);
     }
-    if (!decision.in_graph) work_end(request->stream);
+    if (!status) tensor_maps_report(decision.kernel, &decision.patched.maps, verdict->stack);
     uint32_t id = decision.kernel ? decision.kernel->id : 0;
     TRACE("launch of kernel %u%s: outcome %d, error %d", id, decision.in_graph ? " in a graph" : "",
           verdict->outcome, status);
     if (!status && !decision.in_graph) launch_count(id, verdict->outcome, verdict->unbounded);
     free(decision.parameters);
-    return decision.record || status ? logs_after(status) : status;
+    return decision.context || decision.patched.given || status ? logs_after(status) : status;
 }

@@ -85,6 +85,8 @@ STREAM_HOOK(cuLaunchKernelEx, _ptsz, cuLaunchKernelEx, 11060, LATEST,
 static CUresult after_old_launch(CUresult status, CUfunction function) {
     if (status) return logs_after(status);
     LOCKED(launch_lock);
+    DeviceContext *context = context_current();
+    if (context) context->has_trackless_work = true;
     const KnownKernel *kernel = kernel_find(function, true);
     launch_count(kernel ? kernel->id : 0, OUTCOME_OLD_LAUNCH_CALL, false);
     return status;

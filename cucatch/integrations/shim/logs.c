@@ -146,9 +146,11 @@ static void explain_fault(CUresult status) {
     LOCKED(table_lock);
     LOCKED(log_lock);
     static CUresult last_told;
+    bool is_news = status != last_told;
     FOR_CONTEXTS(context) {
         if (context->handle != context_handle() || context->faulted) continue;
-        context->faulted = true;
+        context->faulted = is_news = true;
+        trails_tell_suspects(context);
         for (uint32_t i = 0; status == CUDA_ERROR_ILLEGAL_ADDRESS && i < context->records_seen;
              i++) {
             const Record *record = &log_of(context)->records[i];
@@ -159,12 +161,12 @@ static void explain_fault(CUresult status) {
         }
     }
     const char *name = NULL;
-    if (status != last_told && !driver.cuGetErrorName(status, &name))
+    if (is_news && !driver.cuGetErrorName(status, &name))
         session_ask(MESSAGE_FAULT, name, strlen(name), NULL, 0);
     last_told = status;
 }
 
-static bool ends_the_context(CUresult status) {
+bool ends_the_context(CUresult status) {
     switch (status) {
     case CUDA_ERROR_ECC_UNCORRECTABLE:
     case CUDA_ERROR_NVLINK_UNCORRECTABLE:
@@ -231,13 +233,16 @@ static void start_afresh(DeviceContext *context) {
     leave();
 }
 
-// Waits for the devices and empties their logs, so that a bug which happens again is seen again.
+// Waits for the devices and empties their logs, so that a bug which happens again is seen again,
+// and lets first launches count afresh.
 EXPORT void cucatch_settle(void) {
     if (!session_active()) return;
     FOR_CONTEXTS(context) {
         log_finish(context, true);
         start_afresh(context);
     }
+    LOCKED(launch_lock);
+    sampling_forget();
 }
 
 static void *finish_logs(void *unused) {
@@ -266,6 +271,11 @@ STREAM_HOOK(cuStreamSynchronize, _ptsz, cuStreamSynchronize, 2000, LATEST, (CUst
 
 STREAM_HOOK(cuStreamQuery, _ptsz, cuStreamQuery, 2000, LATEST, (CUstream stream), (stream)) {
     return logs_after(real(stream));
+}
+
+STREAM_HOOK(cuEventRecord, _ptsz, cuEventRecord, 2000, LATEST - 1, (CUevent event, CUstream stream),
+            (event, stream)) {
+    return real(event, stream);  // only to learn of a fault
 }
 
 // The first version of cuCtxSynchronize has no parameter, and ignores the register.

@@ -115,11 +115,14 @@ static void prepare_context(DeviceContext *context, CUstream stream) {
     if (updated) context_order_after_updates(context, stream);
 }
 
-static bool prepare_replay(CUgraphExec handle, CUstream stream) {
+static bool prepare_replay(CUgraphExec handle, CUstream stream, Trail **trail, Suspect *launch) {
     LOCKED(launch_lock);
     Exec *exec = graph_exec_find(handle);
     if (exec && !check_memory(exec, stream, true)) return false;
     if (exec) count_nodes(exec);
+    *trail = trail_of(stream);
+    launch->graph_kernels = exec && exec->length ? exec->length : UINT32_MAX;
+    launch->kernel = exec && exec->length ? exec->nodes->kernel : 0;
     static CUstream last_stream;
     static uint64_t launches, in_that_stream;
     in_that_stream = stream == last_stream ? in_that_stream + 1 : 1;
@@ -140,11 +143,17 @@ static bool prepare_replay(CUgraphExec handle, CUstream stream) {
 
 STREAM_HOOK(cuGraphLaunch, _ptsz, cuGraphLaunch, 10000, LATEST, (CUgraphExec exec, CUstream stream),
             (exec, stream)) {
-    if (!prepare_replay(exec, explicit_stream(stream, per_thread))) {
+    CUstream own = explicit_stream(stream, per_thread);
+    Trail *trail;
+    Suspect launch = {.stack = stack_capture_for(exec)};
+    if (!prepare_replay(exec, own, &trail, &launch)) {
         session_warn("a graph was not launched, as memory that it uses is no longer mapped");
         return CUDA_SUCCESS;
     }
+    if (is_captured(own)) trail = NULL;
+    uint32_t number = trail_begin(trail, own, launch);
     CUresult status = real(exec, stream);
-    work_end(explicit_stream(stream, per_thread));
+    trail_end(trail, own, number, status);
+    work_end(own);
     return logs_after(status);
 }

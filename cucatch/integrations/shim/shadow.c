@@ -13,6 +13,9 @@ enum {
     STAGED_WORDS = 1 << 14,
     FILL_WORDS = 1 << 11,  // a longer run of one word is filled in rather than copied
     ENTRY_GAP = 64,        // unchanged entries that are cheaper to copy than to skip
+    // Pages take an eighth of what they cover. Machine code mostly does without them, and any
+    // program may have some, so for its sake no more than these are made.
+    PAGES_FOR_MACHINE_CODE = 64,
 };
 #define MAPPED_END (REGIONS << REGION_SHIFT)
 
@@ -29,6 +32,7 @@ struct Shadow {
     uint64_t changes_applied;
     Map words, pages;  // by region plus one: its first-level word, and its page if it ever had one
     CUdeviceptr spare_pages, spare_end;
+    bool serves_twins, lacks_pages;
     CUstream stream;
     CUresult status;
     CUdeviceptr staged_at;
@@ -88,6 +92,10 @@ static CUdeviceptr page_of(DeviceContext *context, uint64_t region) {
     Shadow *shadow = context->shadow;
     CUdeviceptr page = map_get(&shadow->pages, region + 1);
     if (page) return page;
+    if (!shadow->serves_twins && shadow->pages.used >= PAGES_FOR_MACHINE_CODE) {
+        shadow->lacks_pages = true;
+        return 0;
+    }
     if (shadow->spare_pages + SHADOW_PAGE_BYTES > shadow->spare_end) {
         size_t size = PAGES_AT_ONCE * SHADOW_PAGE_BYTES;
         if (shadow->status || driver.cuMemAlloc_v2(&page, size)) return 0;
@@ -223,10 +231,13 @@ static void collect_everything(const Shadow *shadow, Spans *entries, Spans *addr
     }
 }
 
+static bool owes_pages(const Shadow *shadow) { return shadow->serves_twins && shadow->lacks_pages; }
+
 static void apply_changes(DeviceContext *context) {
     Shadow *shadow = context->shadow;
     Spans entries = {0}, addresses = {0};
-    if (changes_made - shadow->changes_applied > CHANGES) {
+    if (changes_made - shadow->changes_applied > CHANGES || owes_pages(shadow)) {
+        shadow->lacks_pages = false;
         collect_everything(shadow, &entries, &addresses);
     } else {
         for (uint64_t i = shadow->changes_applied; i < changes_made; i++) {
@@ -237,24 +248,46 @@ static void apply_changes(DeviceContext *context) {
         }
     }
     shadow->changes_applied = changes_made;
-    shadow->stream = context->stream;
     apply(context, entries, ENTRY_GAP, write_entries);
     apply(context, addresses, 0, repaint);
     TRACE("tables updated: %zu entries, %zu ranges, error %d", entries.length, addresses.length,
           shadow->status);
 }
 
-// Also under launch_lock. Follow it with `context_order_after_updates`.
-bool shadow_update(DeviceContext *context) {
-    Shadow *shadow = context->shadow = context->shadow ?: zeroed(sizeof *shadow);
-    if (shadow->changes_applied == changes_made) return !shadow->status;
-    OUTSIDE_CAPTURE;
-    while (shadow->changes_applied != changes_made)
-        apply_changes(context);  // new pages are changes
+static Shadow *shadow_of(DeviceContext *context) {
+    context->shadow = context->shadow ?: zeroed(sizeof *context->shadow);
+    context->shadow->stream = context->stream;
+    return context->shadow;
+}
+
+static bool is_behind(const Shadow *shadow) {
+    return shadow->changes_applied != changes_made || owes_pages(shadow);
+}
+
+static bool catch_up(DeviceContext *context) {
+    Shadow *shadow = context->shadow;
+    while (is_behind(shadow)) apply_changes(context);  // new pages are changes
     send_staged(shadow);
     shadow->status = shadow->status ?: driver.cuEventRecord(context->updated, context->stream);
     context->updating = true;
     return !shadow->status;
+}
+
+// For a twin. Like the next, it is also under launch_lock, and followed by
+// `context_order_after_updates`.
+bool shadow_update(DeviceContext *context) {
+    Shadow *shadow = shadow_of(context);
+    shadow->serves_twins = true;
+    if (!is_behind(shadow)) return !shadow->status;
+    OUTSIDE_CAPTURE;
+    return catch_up(context);
+}
+
+// For machine code, whose launch's description goes along.
+bool shadow_update_with(DeviceContext *context, CUdeviceptr target, const void *data, size_t size) {
+    OUTSIDE_CAPTURE;
+    shadow_of(context);
+    return !driver.cuMemcpyHtoDAsync_v2(target, data, size, context->stream) && catch_up(context);
 }
 
 void shadow_discard(DeviceContext *context) {

@@ -1,7 +1,8 @@
 // What the shim's files offer each other.
 //
-// Locks are taken in the order launch_lock, table_lock, log_lock. None is held during a call that
-// the program asked for or while the compiler works, and nothing here ever takes Python's GIL.
+// Locks are taken in the order launch_lock, table_lock, log_lock, and then any that a file keeps to
+// itself. None is held during a call that the program asked for or while the compiler works, and
+// nothing here ever takes Python's GIL.
 #pragma once
 #include <pthread.h>
 #include <stdatomic.h>
@@ -78,7 +79,7 @@ uint32_t text_add(const void *data, size_t size);
 void trace_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define TRACE(...) (tracing ? trace_line(__VA_ARGS__) : (void)0)
 
-// stacks.c and python.c
+// stacks.c, native_stacks.c and python.c
 enum { MAX_FRAMES = 64 };
 typedef struct {
     uint64_t key;  // equal for equal frames
@@ -86,8 +87,12 @@ typedef struct {
     int instruction;
 } FrameHandle;
 void stacks_start(void);
-uint32_t stack_capture(void);
+uint32_t stack_store(const FrameHandle *frames, int count);
+uint32_t stack_capture_for(const void *kernel);
+static inline uint32_t stack_capture(void) { return stack_capture_for(NULL); }
 uint32_t stack_capture_python(void);
+void native_stacks_start(void);
+uint32_t native_stack_capture(uint64_t hint);
 void python_start(void);
 int python_frames(FrameHandle frames[MAX_FRAMES]);
 HostFrame python_describe(FrameHandle frame);
@@ -198,6 +203,18 @@ struct DeviceContext {
     Shadow *shadow;
     Record *records;  // where the device writes; the journal's copy if the driver allows
     uint32_t records_seen;
+    // For machine code.
+    void *callbacks;  // the cubin that patches call into
+    bool callbacks_loaded, patches_refused, sample_is_timed;
+    Map modules;
+    CUdeviceptr descriptions;
+    size_t descriptions_used;
+    CUevent sample_start, sample_end;
+    // For faults.
+    Map trails;  // by stream
+    uint32_t *crumbs;
+    CUdeviceptr crumbs_on_device;
+    bool has_trackless_work;
 };
 extern pthread_mutex_t launch_lock;
 extern DeviceContext contexts[LOGS];
@@ -222,7 +239,9 @@ typedef struct KnownKernel KnownKernel;
 typedef enum { WORK_ENDS, WORK_UNKNOWN, WORK_MAY_WAIT } Work;  // for the host, or for other work
 Work work_of(const KnownKernel *kernel);
 void work_note(Work work);
+uint64_t microseconds(void);
 bool device_is_idle(DeviceContext *context);  // under launch_lock, as are all but the last below
+bool device_becomes_idle(DeviceContext *context, uint64_t patience);
 bool device_await_idle(DeviceContext *context);
 void work_before_capture(void);
 void work_lose_context(CUcontext context);
@@ -245,6 +264,7 @@ CUdeviceptr log_open(DeviceContext *context);
 void log_finish(DeviceContext *context, bool wait);
 void logs_note_reuse(uint64_t start, uint64_t end, uint64_t stamp);
 void logs_drain(void);
+bool ends_the_context(CUresult status);
 CUresult logs_after(CUresult status);
 void logs_at_exit(void);
 
@@ -252,6 +272,7 @@ void logs_at_exit(void);
 extern uint64_t changes_made;
 void shadow_note(uint32_t index, uint64_t start, uint64_t end);
 bool shadow_update(DeviceContext *context);
+bool shadow_update_with(DeviceContext *context, CUdeviceptr target, const void *data, size_t size);
 void shadow_fence_off(DeviceContext *context, CUdeviceptr address, size_t size);
 void shadow_discard(DeviceContext *context);
 
@@ -279,6 +300,10 @@ struct KnownKernel {
     CompileRequest request;
     Plan plan;
     Twin twins[VARIANTS];
+    // Without PTX.
+    bool knows_parameters;  // the driver has given the plan's
+    uint64_t code, code_bytes;
+    _Atomic MapUse tensor_maps;
 };
 // Which of the kernel's twins a function is, or -1.
 static inline int variant_of(const KnownKernel *kernel, CUfunction function) {
@@ -348,6 +373,76 @@ CUresult launch_submit(const Request *request, Submit submit, void *state);
 bool launch_pack(const Plan *plan, const Call *call, uint8_t *packed);
 void launch_count(uint32_t kernel, Outcome outcome, bool unbounded);
 
+// trails.c
+typedef struct Trail Trail;
+Trail *trail_of(CUstream stream);
+uint32_t trail_begin(Trail *trail, CUstream stream, Suspect launch);
+void trail_end(Trail *trail, CUstream stream, uint32_t number, CUresult status);
+void trails_tell_suspects(const DeviceContext *context);
+void trails_lose_context(DeviceContext *context);
+
+// sanitizer.c
+extern _Thread_local CUdeviceptr patch_launch_given;  // to the launch that this thread is making
+void sanitizer_start(void);
+bool sanitizer_is_attached(void);
+void sanitizer_make_way_for(const void *caller);
+
+// patches.c
+extern int graphs_being_made;
+bool patches_are_in(const DeviceContext *context, CUmodule module);
+Outcome patches_obstacle(const DeviceContext *context, CUmodule module);
+bool patches_fetch(DeviceContext *context, KnownKernel *kernel);
+bool patches_insert(DeviceContext *context, CUmodule module);
+bool patches_remove(DeviceContext *context, CUmodule module);
+bool patches_remove_all(DeviceContext *context);
+void patches_count_graph_use(CUmodule module, int change);
+void patches_lose_module(CUmodule module);
+void patches_lose_context(DeviceContext *context);
+
+// sampling.c
+typedef enum { TURN_NONE, TURN_FIRST, TURN_SAMPLE } Turn;
+Turn sampling_turn(uint64_t kind);
+bool sampling_make_ready(DeviceContext *context);
+CUevent sampling_start_timing(DeviceContext *context, CUstream stream);
+void sampling_note_checked(uint64_t kind, Turn turn);
+void sampling_charge(Turn turn, uint64_t spent);
+void sampling_forget(void);
+
+// buffers.c
+typedef struct {
+    const uint64_t *word;  // among the packed arguments
+    uint32_t owner;
+} Buffer;
+typedef struct {
+    const Buffer *list;
+    size_t count;
+    const uint64_t *end;  // of the packed arguments
+} Buffers;
+const Buffers *buffers_find(KnownKernel *kernel, const Call *call);
+uint64_t buffers_digest(const Buffers *buffers);
+PatchLaunch *buffers_describe(const Buffers *buffers, size_t *size);
+void buffers_record(const Buffers *buffers, Launch *record);
+
+// tensor_maps.c
+typedef struct {
+    HostError error;  // of the first that does not fit, if this has a size
+    bool unclear;
+} MapFindings;
+bool tensor_maps_are_understood(void);
+void tensor_maps_examine(const KnownKernel *kernel, const Buffers *buffers, MapFindings *findings);
+void tensor_maps_report(KnownKernel *kernel, MapFindings *findings, uint32_t stack);
+
+// machine_code.c
+typedef struct {
+    CUdeviceptr given;  // its PatchLaunch
+    CUevent end;        // to record after it, if it is timed
+    MapFindings maps;
+} PatchedLaunch;
+bool machine_code_covers(const KnownKernel *kernel);
+Outcome machine_code_decide(KnownKernel *kernel, const Request *request, Verdict *verdict,
+                            PatchedLaunch *launch);
+bool machine_code_give_up(KnownKernel *kernel);
+
 // node_facts.c. Under launch_lock.
 typedef struct {
     uint64_t keys[2];
@@ -386,6 +481,7 @@ void graph_prepare_steering(CUgraph graph, Steering steering);
 typedef struct {
     CUgraphNode handle;  // in the graph that was instantiated; a child graph's nodes share one
     uint32_t kernel;
+    CUmodule module;
     Outcome outcome;
     Steering steering;
     Work work;

@@ -37,9 +37,10 @@ CUresult cuInit(unsigned flags) {
         snprintf(number, sizeof number, "error %d", status);
         driver.cuGetErrorName(status, &name);
         note_sighting("failed", name ?: number);
-    } else if (!atomic_exchange(&started, true)) {
-        note_sighting("started", "CUDA");
+        return status;
     }
+    if (!atomic_exchange(&started, true)) note_sighting("started", "CUDA");
+    sanitizer_start();
     return status;
 }
 

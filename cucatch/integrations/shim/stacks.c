@@ -1,6 +1,5 @@
 // Captures the caller's stack: Python's if it has one, else the native one. Each distinct frame
 // and stack goes into the journal once, so a repeat costs a walk and one look-up.
-#include <execinfo.h>
 #include <limits.h>
 #include <link.h>
 #include <unistd.h>
@@ -16,8 +15,7 @@ typedef struct {
 } NativePlace;
 
 void stacks_start(void) {
-    void *unused;
-    backtrace(&unused, 1);  // the first call loads the unwinder
+    native_stacks_start();
     python_start();
 }
 
@@ -43,13 +41,6 @@ static HostFrame native_describe(FrameHandle frame) {
     return (HostFrame){.file = text_add(place.path, strlen(place.path)), .place = place.address};
 }
 
-static int native_frames(FrameHandle frames[MAX_FRAMES]) {
-    void *addresses[MAX_FRAMES];
-    int count = backtrace(addresses, MAX_FRAMES);
-    for (int i = 0; i < count; i++) frames[i] = (FrameHandle){.key = (uintptr_t)addresses[i]};
-    return count;
-}
-
 static uint32_t stored(uint64_t key) {
     LOCKED(stack_lock);
     return map_get(&stored_stacks, key);
@@ -69,7 +60,7 @@ static uint32_t store_frame(FrameHandle frame) {
     return store(frame.key, &described, sizeof described);
 }
 
-static uint32_t store_stack(const FrameHandle *frames, int count) {
+uint32_t stack_store(const FrameHandle *frames, int count) {
     uint64_t key = count;
     for (int i = 0; i < count; i++) key = hash_word(key, frames[i].key);
     uint32_t text = stored(key);
@@ -79,12 +70,13 @@ static uint32_t store_stack(const FrameHandle *frames, int count) {
     return store(key, stack, (1 + count) * sizeof *stack);
 }
 
-uint32_t stack_capture(void) {
+uint32_t stack_capture_for(const void *kernel) {
     FrameHandle frames[MAX_FRAMES];
-    return store_stack(frames, python_frames(frames) ?: native_frames(frames));
+    int count = python_frames(frames);
+    return count ? stack_store(frames, count) : native_stack_capture((uintptr_t)kernel);
 }
 
 uint32_t stack_capture_python(void) {
     FrameHandle frames[MAX_FRAMES];
-    return store_stack(frames, python_frames(frames));
+    return stack_store(frames, python_frames(frames));
 }

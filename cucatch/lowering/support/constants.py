@@ -55,6 +55,8 @@ def _layouts() -> dict[str, int]:
         abi.HeapSite,
         abi.Indexed,
         abi.Indices,
+        abi.PatchLaunch,
+        abi.PatchSpan,
         abi.Record,
         abi.ThreadEntry,
         abi.ThreadHeader,
@@ -76,6 +78,7 @@ def _layouts() -> dict[str, int]:
 CONSTANTS: dict[str, int] = {
     **{name: value for name, value in vars(abi).items() if name.isupper()},
     **{f"Event.{event.name}": event.value for event in abi.Event},
+    **{f"PatchAction.{action.name}": action.value for action in abi.PatchAction},
     # An origin's bare name is its place in `Bounds.info`.
     **{origin.name: origin << abi.ORIGIN_SHIFT for origin in abi.Origin},
     **_layouts(),

@@ -1,0 +1,110 @@
+// Decides what becomes of a launch without PTX, and prepares one that runs patched.
+#include "sanitizer_api.h"
+#include "shim.h"
+
+enum { DESCRIPTIONS_BYTES = 4 << 20, DESCRIPTION_ALIGNMENT = 128 };
+
+bool machine_code_covers(const KnownKernel *kernel) {
+    return (kernel->unchecked == OUTCOME_NO_PTX || kernel->unchecked == OUTCOME_NO_IMAGE) &&
+           sanitizer_is_attached();
+}
+
+// Launches of one kind are expected to touch the same offsets. Zero if the arguments are unreadable.
+static uint64_t survey(KnownKernel *kernel, const Request *request, uint32_t stack,
+                       PatchedLaunch *launch) {
+    LOCKED(table_lock);
+    const Buffers *buffers = buffers_find(kernel, &request->call);
+    if (!buffers) return 0;
+    tensor_maps_examine(kernel, buffers, &launch->maps);
+    uint64_t kind = hash_word(hash_word(buffers_digest(buffers), (uintptr_t)kernel), stack);
+    return hash_bytes(kind, &request->shape, sizeof request->shape) ?: 1;
+}
+
+static Outcome patch(KnownKernel *kernel, Turn turn) {
+    DeviceContext *context = context_current();
+    if (!context) return OUTCOME_NO_TABLES;
+    // This may give the lock up, so the rest is asked only afterwards.
+    if (!patches_fetch(context, kernel) || !sanitizer_is_attached()) return kernel->unchecked;
+    bool is_patched = patches_are_in(context, kernel->module);
+    Outcome outcome = is_patched ? OUTCOME_MACHINE_CODE : patches_obstacle(context, kernel->module);
+    if (outcome != OUTCOME_MACHINE_CODE) return outcome;
+    if (turn == TURN_SAMPLE && !sampling_make_ready(context)) return OUTCOME_NOT_SAMPLED;
+    if (is_patched) return outcome;
+    if (turn == TURN_FIRST && !device_await_idle(context)) return OUTCOME_DEVICE_BUSY;
+    if (!context_with_tables(false)) return OUTCOME_NO_TABLES;
+    return patches_insert(context, kernel->module) ? outcome : OUTCOME_PATCH_REFUSED;
+}
+
+// Descriptions are laid one after another, and start again once no kernel can be reading them.
+static Outcome make_room_for_description(DeviceContext *context) {
+    OUTSIDE_CAPTURE;
+    CUdeviceptr made;
+    if (!context->descriptions) {
+        if (context_allocate(context, &made, DESCRIPTIONS_BYTES)) return OUTCOME_NO_TABLES;
+        context->descriptions = made;
+    }
+    // The largest has a pointer in every word of 32 KiB, and three spans for each.
+    if (context->descriptions_used < DESCRIPTIONS_BYTES - (1 << 20)) return OUTCOME_MACHINE_CODE;
+    if (!device_await_idle(context)) return OUTCOME_DEVICE_BUSY;
+    context->descriptions_used = 0;
+    return OUTCOME_MACHINE_CODE;
+}
+
+static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *verdict,
+                        PatchedLaunch *launch) {
+    DeviceContext *context = context_with_tables(false);
+    Outcome outcome = context ? make_room_for_description(context) : OUTCOME_NO_TABLES;
+    if (outcome != OUTCOME_MACHINE_CODE) return outcome;
+    if (!kernel->code)
+        sanitizer.sanitizerGetFunctionPcAndSize(kernel->module, kernel->name, &kernel->code,
+                                                &kernel->code_bytes);
+    LOCKED(table_lock);
+    const Buffers *buffers = buffers_find(kernel, &request->call);
+    verdict->stamp = ++launch_number << KERNEL_ID_BITS | kernel->id;
+    Launch *record = &journal->launches[launch_number % LAUNCHES];
+    *record = (Launch){.stamp = verdict->stamp, .stack = verdict->stack};
+    buffers_record(buffers, record);
+    size_t size;
+    PatchLaunch *description = buffers_describe(buffers, &size);
+    *description = (PatchLaunch){context->arena,     verdict->stamp, kernel->code,
+                                 kernel->code_bytes, verdict->stack, description->spans};
+    CUdeviceptr given = context->descriptions + context->descriptions_used;
+    context->descriptions_used += round_up(size, DESCRIPTION_ALIGNMENT);
+    bool sent = shadow_update_with(context, given, description, size);
+    free(description);
+    if (!sent) return OUTCOME_NO_TABLES;
+    context_order_after_updates(context, request->stream);
+    launch->given = given;
+    return OUTCOME_MACHINE_CODE;
+}
+
+// Under launch_lock.
+Outcome machine_code_decide(KnownKernel *kernel, const Request *request, Verdict *verdict,
+                            PatchedLaunch *launch) {
+    uint64_t kind = survey(kernel, request, verdict->stack, launch);
+    if (!kind) return OUTCOME_UNREADABLE;
+    Turn turn = sampling_turn(kind);
+    DeviceContext *context = context_named(kernel->context_handle);
+    if (turn == TURN_NONE && !(context && patches_are_in(context, kernel->module)))
+        return OUTCOME_NOT_SAMPLED;
+    uint64_t start = microseconds();
+    Outcome outcome = turn == TURN_NONE ? OUTCOME_NOT_SAMPLED : patch(kernel, turn);
+    // Where the patches have to stay, the launch is slow in any case, and may as well be checked.
+    if (turn != TURN_FIRST && outcome != OUTCOME_MACHINE_CODE)
+        outcome = context && !patches_remove(context, kernel->module) ? OUTCOME_MACHINE_CODE
+                                                                      : OUTCOME_NOT_SAMPLED;
+    if (outcome == OUTCOME_MACHINE_CODE) outcome = describe(kernel, request, verdict, launch);
+    if (outcome == OUTCOME_MACHINE_CODE) sampling_note_checked(kind, turn);
+    if (outcome == OUTCOME_MACHINE_CODE && turn == TURN_SAMPLE && context)
+        launch->end = sampling_start_timing(context, request->stream);
+    sampling_charge(turn == TURN_NONE && !context->sample_is_timed ? TURN_FIRST : turn,
+                    microseconds() - start);
+    return outcome;
+}
+
+// The driver has refused a patched kernel, which may need more room than the original.
+bool machine_code_give_up(KnownKernel *kernel) {
+    LOCKED(launch_lock);
+    DeviceContext *context = context_current();
+    return context && patches_remove(context, kernel->module);
+}

@@ -1,0 +1,73 @@
+// Chooses which launches without PTX are checked: the first of each kind, and then as many as a
+// share of the time pays for. All under launch_lock.
+//
+// Samples come in bursts, since the first one pays for bringing the tables up to date. The kinds
+// take turns, so that a frequent one does not crowd out the others.
+#include "shim.h"
+
+enum {
+    TIME_SHARE = 100,  // of so many microseconds that pass, one may be spent
+    BURST_MICROSECONDS = 20000,
+    LONGEST_PATIENCE = 2000000,
+    MOST_KINDS = 1 << 20,
+};
+
+static Map rounds;  // by kind of launch: the round in which it was last checked
+static uint64_t this_round = 2, passed_over;
+static int64_t credit = BURST_MICROSECONDS;
+static bool bursting;
+
+Turn sampling_turn(uint64_t kind) {
+    uint64_t last_checked = options.checks_all_machine_code ? 0 : map_get(&rounds, kind);
+    if (!last_checked) return TURN_FIRST;
+    static uint64_t earned_until;
+    uint64_t now = microseconds(), earned = (now - (earned_until ?: now)) / TIME_SHARE;
+    earned_until = (earned_until ?: now) + earned * TIME_SHARE;
+    credit += earned;
+    if (credit > BURST_MICROSECONDS) credit = BURST_MICROSECONDS;
+    bursting = credit == BURST_MICROSECONDS || (bursting && credit > 0);
+    if (!bursting) return TURN_NONE;
+    if (last_checked == this_round && ++passed_over < rounds.used) return TURN_NONE;
+    this_round += last_checked == this_round;
+    passed_over = 0;
+    return TURN_SAMPLE;
+}
+
+void sampling_note_checked(uint64_t kind, Turn turn) {
+    if (options.checks_all_machine_code) return;
+    if (rounds.used >= MOST_KINDS) sampling_forget();
+    map_set(&rounds, kind, turn == TURN_SAMPLE ? this_round : 1);
+}
+
+void sampling_forget(void) { map_clear(&rounds); }
+
+// First launches are checked whatever they cost, so they only put the next burst off.
+void sampling_charge(Turn turn, uint64_t spent) {
+    if (turn == TURN_FIRST) spent = credit > 0 ? smaller(spent, credit) : 0;
+    credit -= spent;
+}
+
+// Waits for the device and pays for the last sample's kernel. Returns whether to take another.
+bool sampling_make_ready(DeviceContext *context) {
+    static uint64_t patience = BURST_MICROSECONDS;
+    bool is_idle = device_becomes_idle(context, patience);
+    patience = is_idle ? BURST_MICROSECONDS : smaller(2 * patience, LONGEST_PATIENCE);
+    if (!is_idle || !context->sample_is_timed) return is_idle;
+    float milliseconds = BURST_MICROSECONDS / 1000;
+    OUTSIDE_CAPTURE;
+    driver.cuEventElapsedTime(&milliseconds, context->sample_start, context->sample_end);
+    context->sample_is_timed = false;
+    credit -= milliseconds * 1000;
+    return credit > 0;
+}
+
+// Returns the event to record after the launch.
+CUevent sampling_start_timing(DeviceContext *context, CUstream stream) {
+    if (!context->sample_end) {
+        driver.cuEventCreate(&context->sample_start, 0);
+        driver.cuEventCreate(&context->sample_end, 0);
+    }
+    context->sample_is_timed = true;
+    driver.cuEventRecord(context->sample_start, stream);
+    return context->sample_end;
+}

@@ -1,0 +1,135 @@
+// Knows which launches were running when a device died, without ever waiting for one.
+//
+// After each launch its stream writes a crumb to host memory, which outlives the fault: twice the
+// number of its launches that have finished. One less says that the last of those has only begun.
+// That is written where a launch may have to wait for another stream, and so may never start.
+#include "hook.h"
+
+enum {
+    MOST_TRAILS = 1 << 12,
+    TRAIL_STEPS = 1 << 13,  // more than the driver lets a stream have waiting
+    MOST_SUSPECTS = 16,
+};
+
+struct Trail {
+    volatile uint32_t *crumb;
+    CUdeviceptr crumb_on_device;
+    uint32_t begun, crumbed, launching;
+    bool broken;
+    struct TrailStep {
+        Suspect launch;
+        bool marks_start, refused;
+        bool joins;  // no crumb parts it from the one before, as threads were launching at once
+    } steps[TRAIL_STEPS];
+};
+
+static pthread_mutex_t trails_lock = PTHREAD_MUTEX_INITIALIZER;
+static Trail *_Atomic last_trail;
+
+static bool make_crumbs(DeviceContext *context) {
+    OUTSIDE_CAPTURE;
+    void *crumbs;
+    size_t size = MOST_TRAILS * sizeof *context->crumbs;
+    if (driver.cuMemHostAlloc(&crumbs, size, CU_MEMHOSTALLOC_DEVICEMAP) ||
+        driver.cuMemHostGetDevicePointer_v2(&context->crumbs_on_device, crumbs, 0))
+        return false;
+    context->crumbs = memset(crumbs, 0, size);
+    LOCKED(table_lock);
+    shadow_fence_off(context, context->crumbs_on_device, size);
+    return true;
+}
+
+// Under launch_lock. Null if the stream can have none.
+Trail *trail_of(CUstream stream) {
+    CUcontext handle = context_handle();
+    DeviceContext *context = handle ? context_named(handle) ?: context_current() : NULL;
+    if (!context) return NULL;
+    uint64_t key = (uintptr_t)stream_key(stream) ?: (uintptr_t)CU_STREAM_LEGACY;
+    Trail *trail = (Trail *)map_get(&context->trails, key);
+    size_t slot = context->trails.used;
+    if (trail) return trail;
+    if (slot == MOST_TRAILS || !(context->crumbs || make_crumbs(context)) ||
+        !(trail = calloc(1, sizeof *trail))) {  // most of it is never touched
+        context->has_trackless_work = true;
+        return NULL;
+    }
+    trail->crumb = &context->crumbs[slot];
+    trail->crumb_on_device = context->crumbs_on_device + slot * sizeof *trail->crumb;
+    map_set(&context->trails, key, (uintptr_t)trail);
+    return trail;
+}
+
+// Without a barrier, it costs the device nothing, and still follows what is before it.
+static void drop_crumb(Trail *trail, CUstream stream, uint32_t crumb) {
+    CUresult status = driver.cuStreamWriteValue32_v2(stream, trail->crumb_on_device, crumb,
+                                                     CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER);
+    if (status && !ends_the_context(status)) trail->broken = true;
+}
+
+// Just before a launch. Returns its number.
+uint32_t trail_begin(Trail *trail, CUstream stream, Suspect launch) {
+    if (!trail) return 0;
+    bool may_wait = atomic_exchange(&last_trail, trail) != trail;
+    pthread_mutex_lock(&trails_lock);
+    bool joins = trail->crumbed != trail->begun, marks_start = may_wait && !joins;
+    uint32_t number = ++trail->begun;
+    trail->steps[number % TRAIL_STEPS] = (struct TrailStep){launch, marks_start, false, joins};
+    trail->launching++;
+    pthread_mutex_unlock(&trails_lock);
+    if (marks_start && !trail->broken) drop_crumb(trail, stream, 2 * number - 1);
+    return number;
+}
+
+// Of threads that launch at once, only the last can say that all is behind its crumb.
+void trail_end(Trail *trail, CUstream stream, uint32_t number, CUresult status) {
+    if (!trail) return;
+    LOCKED(trails_lock);
+    trail->steps[number % TRAIL_STEPS].refused = status;
+    uint32_t last = trail->begun;
+    if (trail->launching == 1 && !trail->broken && !status) {
+        {
+            UNLOCKED(trails_lock);
+            drop_crumb(trail, stream, 2 * last);
+        }
+        trail->crumbed = last;
+    }
+    trail->launching--;
+}
+
+static size_t add_suspects(const Trail *trail, Suspect *suspects, size_t count) {
+    uint32_t crumb = *trail->crumb, unfinished = (2 * trail->begun - (crumb & ~1)) / 2;
+    uint32_t first = trail->begun - unfinished + 1;
+    if (trail->steps[first % TRAIL_STEPS].marks_start && !(crumb & 1)) return count;
+    for (uint32_t i = 0; i < unfinished && count < MOST_SUSPECTS; i++) {
+        const struct TrailStep *step = &trail->steps[(first + i) % TRAIL_STEPS];
+        if (i && !step->joins) break;
+        if (!step->refused) suspects[count++] = step->launch;
+    }
+    return count;
+}
+
+// Under launch_lock. Tells of none unless the launch that did it must be among them.
+void trails_tell_suspects(const DeviceContext *context) {
+    Suspect suspects[MOST_SUSPECTS];
+    size_t count = 0;
+    LOCKED(trails_lock);
+    FOR_ENTRIES(entry, context->trails) {
+        const Trail *trail = (Trail *)entry->value;
+        if (trail->broken || 2 * trail->begun - *trail->crumb > 2 * TRAIL_STEPS) return;
+        count = add_suspects(trail, suspects, count);
+    }
+    if (count < MOST_SUSPECTS && !context->has_trackless_work)
+        session_ask(MESSAGE_SUSPECTS, suspects, count * sizeof *suspects, NULL, 0);
+}
+
+void trails_lose_context(DeviceContext *context) {
+    FOR_ENTRIES(entry, context->trails) free((void *)entry->value);
+    map_clear(&context->trails);
+    last_trail = NULL;
+}
+
+STREAM_HOOK(cuStreamWaitEvent, _ptsz, cuStreamWaitEvent, 3020, LATEST,
+            (CUstream stream, CUevent event, unsigned flags), (stream, event, flags)) {
+    last_trail = NULL;
+    return real(stream, event, flags);
+}
