@@ -131,8 +131,6 @@ CUCATCH = Dialect(
 
 # The attribute of a `ptx.call` in checked code that holds its site's index.
 CALL_SITE = "cucatch.site"
-# The attribute of a tensor copy in checked code: the site that counts maps it does not understand.
-MAP_SITE = "cucatch.map_site"
 # The attribute of a `ptx.br` that picks between two versions of the same code.
 GUARD = "cucatch.guard"
 # The attribute of an original that will be thrown away, so that its twin may take its body.

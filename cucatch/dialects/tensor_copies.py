@@ -18,6 +18,8 @@ from cucatch.dialects.templates import CACHED_TEMPLATES, Bracket, Template, inte
 # The values of `Access.sized_by_map`.
 TILE = "tile"
 BOX = "box"
+# The site that counts maps which are not understood comes so many after its tile's.
+UNKNOWN_MAP_SITE = 1
 
 _RANKS = {f"{rank}d": rank for rank in range(1, 6)}
 

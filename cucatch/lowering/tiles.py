@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Operation, SSAValue
 
 from cucatch import abi
 from cucatch.analysis.cfg import Cfg
-from cucatch.dialects import checks, cucatch, editing, ptx, state
+from cucatch.dialects import checks, cucatch, editing, ptx
 from cucatch.dialects.checks import Checked
-from cucatch.dialects.tensor_copies import BOX, TILE, TensorCopy
+from cucatch.dialects.tensor_copies import BOX, TILE, UNKNOWN_MAP_SITE, TensorCopy
 from cucatch.dialects.traits import Condition
 from cucatch.lowering import accesses, bounds, lookups
 from cucatch.lowering.frame import Frame, Metadata
@@ -62,7 +61,6 @@ class Tiles:
                 _load_nothing_unless(op, copy, allowed)
             elif allowed is not None:
                 verdicts.append((tile, allowed))
-        op.attributes.pop(state.MAP_SITE, None)
         if verdicts:
             accesses.skip_unless(op, verdicts, self._frame)
 
@@ -136,8 +134,8 @@ class Tiles:
             snippet.emit("setp.le.and.u64", passes, offset, room, passes)
         snippet.emit("or.pred", passes, passes, is_empty)
         snippet.leave_if(compute(1, "and.pred", passes, reader.is_understood))
-        site, other = checks.info_of(tile.op).site, tile.user.attributes.get(state.MAP_SITE)
-        sites = (site | abi.SITE_UNTAGGED, other.data if isinstance(other, IntAttr) else site)
+        site = checks.info_of(tile.op).site
+        sites = (site | abi.SITE_UNTAGGED, site + UNKNOWN_MAP_SITE)
         chosen = compute(32, "selp.b32", *sites, reader.is_understood)
         where = (frame.context, frame.launch, frame.table, chosen, frame.caller)
         what = (reader.base, first, last, compute(32, "selp.b32", width, 0, reader.is_understood))

@@ -13,7 +13,7 @@ from cucatch.analysis.pointers import TAGGABLE_SPACES, FunctionPointers, needs_r
 from cucatch.analysis.roots import Field, Root, Slot, Variable
 from cucatch.analysis.subword import Block, WholeWords
 from cucatch.dialects import cucatch, editing, ptx, state
-from cucatch.dialects.tensor_copies import TILE
+from cucatch.dialects.tensor_copies import TILE, UNKNOWN_MAP_SITE
 from cucatch.dialects.traits import Access, accesses_of, bits_of
 from cucatch.manifest import Status
 from cucatch.transforms import twins
@@ -118,8 +118,6 @@ class Wiring:
         if self.pointers.signature.kernel and len(added) == 1 and isinstance(added[0], Field):
             entry = entry._replace(argument=added[0].parameter)
         is_tile = access.sized_by_map == TILE
-        if is_tile:
-            self._prepare_tile(op, address)
         coarse = "" if obstacle or is_tile else self.placer.coarseness(address)
         block = self._whole_words.blocks.get((op, access.operand))
         check = cucatch.Check(
@@ -130,6 +128,8 @@ class Wiring:
             whole_word=block is not None,
             block=block.size if block else 0,
         )
+        if is_tile:
+            self._prepare_tile(op, address, check.site)
         if obstacle:
             metadata = self.placer.missing()
         else:
@@ -142,9 +142,10 @@ class Wiring:
         )
         return editing.insert_before(op, pointer).results[0]
 
-    def _prepare_tile(self, op: Operation, base: SSAValue) -> None:
+    def _prepare_tile(self, op: Operation, base: SSAValue, site: int) -> None:
         entry = state.SiteEntry(self.original, "lookup", at=place_of(op), unchecked=_UNKNOWN_MAP)
-        op.attributes[state.MAP_SITE] = IntAttr(self.catalog.site(entry))
+        counter = self.catalog.site(entry)
+        assert counter == site + UNKNOWN_MAP_SITE
         if ptx.is_undefined(base):  # its check reads the base from the map, and looks it up
             self.placer.lookup_spaces.add("global")
 

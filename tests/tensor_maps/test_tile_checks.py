@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tile_kernels import COPIES, HEADER, LOAD, Tensor, kernel_text, move
+from tile_kernels import COPIES, HEADER, LOAD, WAIT, Tensor, kernel_text, move
 
 from cucatch import Sanitizer
 from cucatch.compiler import instrument
@@ -122,6 +122,15 @@ def test_a_box_must_fit_in_shared_memory(s, where, action, shared):
     assert kinds(s) == []
 
 
+@PLACES
+@pytest.mark.parametrize(("shared", "reports"), [(256, 0), (248, 1)])
+def test_a_box_may_be_at_an_address_that_was_rounded_up(s, where, shared, reports):
+    rounded = "mov.u32 c4, box; add.u32 c4, c4, 255; and.b32 c4, c4, -128;"
+    text = kernel_text(where, "read", 2, before=rounded).replace("[box]", "[c4]")
+    move(s, text, ROWS.encode(ramp(s)), (0, 0), 128, shared=shared)
+    assert kinds(s) == [("out-of-bounds", "write", "shared")] * reports
+
+
 @ACTIONS
 def test_the_map_itself_must_be_in_bounds(s, action):
     text = kernel_text("memory", action, 2, before="add.s64 map, map, 128;")
@@ -170,13 +179,13 @@ def test_a_map_that_is_not_understood_runs_and_is_counted(sim, where):
 
 MULTICAST = f"""{HEADER}.visible .entry k(.param .align 64 .b8 tensor[128], .param .u32 row,
     .param .u64 result) .reqnctapercluster 2 {{
-.reg .b64 map, out; .reg .b32 y, rank, v; .reg .b16 both; .reg .pred p;
+.reg .b64 map, out; .reg .b32 y, rank, v, phase; .reg .b16 both; .reg .pred p;
 mov.b64 map, tensor; cvta.param.u64 map, map; ld.param.u32 y, [row]; mov.b16 both, 3;
 mbarrier.init.shared.b64 [signal], 1; mbarrier.arrive.expect_tx.shared.b64 _, [signal], 128;
 fence.proxy.async; barrier.cluster.arrive; barrier.cluster.wait;
 mov.u32 rank, %cluster_ctarank; setp.eq.u32 p, rank, 0;
 @p {LOAD.replace("RANK", "2")}.multicast::cluster [box], [map, {{0, y}}], [signal], both;
-WAIT: mbarrier.try_wait.parity.shared.b64 p, [signal], 0; @!p bra WAIT;
+mov.u32 phase, 0; {WAIT}
 barrier.cluster.arrive; barrier.cluster.wait;
 ld.param.u64 out, [result]; mad.wide.u32 out, rank, 4, out;
 ld.shared.u32 v, [box]; st.global.u32 [out], v;

@@ -76,11 +76,15 @@ FIND = {
     "memory": "ld.param.u64 map, [in_memory];",
 }
 LOAD = "cp.async.bulk.tensor.RANKd.shared::cluster.global.mbarrier::complete_tx::bytes"
+# It traps, rather than hang a GPU, if the bytes never come.
+WAIT = """{ .reg .b32 tries; .reg .pred late; mov.u32 tries, 0;
+WAIT: add.u32 tries, tries, 1; setp.gt.u32 late, tries, 4000000; @late trap;
+mbarrier.test_wait.parity.shared.b64 p, [signal], phase; @!p bra WAIT; }"""
 COPIES = {
     "read": f"""mbarrier.arrive.expect_tx.shared.b64 _, [signal], n;
 {LOAD} [box], [map, {{CORNER}}], [signal];
 and.b32 phase, i, 1;
-WAIT: mbarrier.try_wait.parity.shared.b64 p, [signal], phase; @!p bra WAIT;""",
+{WAIT}""",
     "write": "cp.async.bulk.tensor.RANKd.global.shared::cta.bulk_group [map, {CORNER}], [box];",
     "atomic": "cp.reduce.async.bulk.tensor.RANKd.global.shared::cta.add.tile.bulk_group"
     " [map, {CORNER}], [box];",

@@ -22,7 +22,7 @@ from cucatch.dialects.traits import Condition, bits_of
 DEPENDS_ON_DATA = "its index has no bound that is known beforehand"
 UNALIGNED = "its alignment is not known beforehand"
 UNKNOWN_ROOT = "its pointer is loaded from memory or chosen at run time"
-DEPENDS_ON_A_MAP = "its size is in a tensor map that the launch does not pass"
+DEPENDS_ON_A_MAP = "its size is in a tensor map"
 TOO_INTRICATE = "its function's arithmetic would take too long to follow"
 _LAUNCH = Scope()
 _MOST_NESTING = 32  # guards and proofs are written by recursion
