@@ -289,6 +289,7 @@ class PatchLaunch(ctypes.Structure):
         ("code_bytes", c_uint64),
         ("stack", c_uint32),  # any number that keeps launches from different places apart
         ("spans", c_uint32),  # without the last, which starts at NEVER
+        ("first_failed", c_uint64 * 8),  # by Event: the device's time, or 0
     )
 
 
@@ -307,6 +308,7 @@ class PatchAction(IntEnum):
 
 
 PATCH_MODULE = 0
+PATCH_GRACE_NANOSECONDS = 100_000  # for a Record to get out before a bad access kills the device
 
 # The flags that a failed check passes on, above its site index.
 SITE_BITS = 24

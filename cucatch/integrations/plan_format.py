@@ -51,6 +51,7 @@ class PlanFlag(IntFlag):
     HAS_CAREFUL = 1024
     ENDS = 2048  # it reads nothing in a way that could serve for waiting
     READS_TENSOR_MAPS = 4096  # its checks or its proof rely on `cucatch.tensor_maps`
+    CANNOT_FAULT = 8192  # as long as its accesses are in bounds
 
 
 class PointerFlag(IntFlag):

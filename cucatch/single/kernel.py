@@ -22,6 +22,7 @@ from cucatch.lowering.registers import with_routine_addresses
 from cucatch.lowering.variants import Care
 from cucatch.manifest import Kernel, Manifest
 from cucatch.settings import Settings
+from cucatch.single.faults import may_fault
 from cucatch.single.obstacles import refuse_obstacles
 from cucatch.single.own_addresses import refuse_visible_addresses
 from cucatch.single.planning import plan
@@ -62,6 +63,7 @@ class SingleKernel:
         with editing.collector_paused():
             self._module = _build(self._slice, program.name)
             refuse_visible_addresses(self._module, self._own_variables(), self._slice.slots)
+            self.may_fault = may_fault(self._module)
             stated = signatures.comments_in(program.notes + notes, program.name)
             state_signatures(self._module, {name: stated[name]} if name in stated else {})
             if not self._slice.names_kernels:

@@ -81,6 +81,11 @@ def read(folder: Path, kind: str, output: bytes) -> Record | None:
     return Record(tuple(fields[1:])) if fields[:1] == [("output", output)] else None
 
 
+def build_path(folder: Path, output: bytes) -> Path:
+    """Where the record of how it was built is, or would be."""
+    return _path(folder, BUILD_RECORD, _unpadded(output))
+
+
 def remember(folder: Path, key: str, outputs: Iterable[bytes]) -> None:
     """Keeps the outputs' present records for `recall`.
 

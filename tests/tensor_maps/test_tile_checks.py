@@ -80,9 +80,10 @@ def test_a_tile_of_freed_memory_is_reported_unless_it_is_clipped_away(s, where, 
 
 
 @PLACES
-def test_a_null_map_is_wild(s, where):
-    move(s, kernel_text(where, "read", 2), ROWS.encode(0), (0, 0), 128)
-    assert [str(v.kind) for v in s.violations()] == ["wild-pointer"]
+def test_a_null_map_is_wild(sim, where):
+    """A GPU then faults all the same, even on a tile that is clipped away."""
+    move(sim, kernel_text(where, "read", 2), ROWS.encode(0), (0, 0), 128)
+    assert [str(v.kind) for v in sim.violations()] == ["wild-pointer"]
 
 
 @PLACES

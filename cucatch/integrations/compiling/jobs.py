@@ -20,7 +20,7 @@ from cucatch.integrations.compiling.plans import Description
 from cucatch.integrations.plan_format import CompileRequest, PlanFlag, PlanHeader, VariantFlag
 from cucatch.settings import Settings
 from cucatch.textio import verbatim_bytes, write_atomically
-from cucatch.toolchain import builds, patching
+from cucatch.toolchain import builds, patching, records
 from cucatch.toolchain.code import Code, NoPtxError
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.images import code_behind
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 KEEP_FAILURES_VARIABLE = "CUCATCH_KEEP_FAILURES"
 _MODULES_KEPT = 4
+_LARGE_IMAGE = 1 << 15
 
 
 class Step(StrEnum):
@@ -198,18 +199,33 @@ def _digest_or_refusal(module: Module, with_lines: bool) -> tuple[str, str]:
 @functools.lru_cache(_MODULES_KEPT)
 def _source(module: Module, with_lines: bool) -> _Source | str:
     """Or else why it has no PTX."""
+    # Unpacking a library's image only to find no PTX again would slow every run's first launches.
+    key = cache.make_key("no PTX", repr(module._replace(path=Path(module.path.name))))
+    if stored := cache.load(key):
+        refusal, missing = marshal.loads(stored)
+        if not any(map(os.path.exists, missing)):
+            return str(refusal)
     image, *objects = _parts(module)
-    recorded = builds.recorded_with_lines if with_lines else builds.recorded
+    sought: list[str] = []
+
+    def recorded(output: bytes) -> Code | None:
+        sought.append(str(records.build_path(module.builds, output)))
+        return (builds.recorded_with_lines if with_lines else builds.recorded)(
+            module.builds, output
+        )
+
     try:
         code = code_behind(
             image,
             ptx_version=module.ptx_version,
             binary_version=module.binary_version,
             device_version=module.device_version,
-            recorded=functools.partial(recorded, module.builds),
+            recorded=recorded,
             objects=objects,
         )
     except NoPtxError as error:
+        if len(image) >= _LARGE_IMAGE and not any(map(os.path.exists, sought)):
+            cache.store(key, marshal.dumps((str(error), sought)))
         return str(error)
     if not code.cubin:
         code = replace(code, options=(*code.options, *module.jit_options))
@@ -235,7 +251,9 @@ def _compile(job: Job, source: _Source, digest: int, request: CompileRequest) ->
         )
         return Result(twin_images.encode_twin(twin.name, twin.ptx, twin.links, code, request))
     description = Description.of(single.manifest, code, source.name)
-    plan = plans.encode_plan(single.kernel, single.manifest, digest, code.no_end_pointers)
+    plan = plans.encode_plan(
+        single.kernel, single.manifest, digest, code.no_end_pointers, single.may_fault
+    )
     return Result(plan, description.to_bytes())
 
 

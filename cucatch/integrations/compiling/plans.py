@@ -80,7 +80,9 @@ def _outline(manifest: Manifest) -> list[tuple[object, ...]]:
     return [*sites, *((found.name, found.size) for found in manifest.objects)]
 
 
-def encode_plan(kernel: Kernel, manifest: Manifest, digest: int, no_end_pointers: bool) -> bytes:
+def encode_plan(
+    kernel: Kernel, manifest: Manifest, digest: int, no_end_pointers: bool, may_fault: bool = True
+) -> bytes:
     """`manifest` is of this kernel alone."""
     proof = kernel.proof
     steps, conditions = (proof.steps, proof.conditions) if proof else ((), ())
@@ -102,6 +104,7 @@ def encode_plan(kernel: Kernel, manifest: Manifest, digest: int, no_end_pointers
         | PlanFlag.NO_END_POINTERS * no_end_pointers
         | PlanFlag.LISTENS * bool(modifiers & _SEES_HOST)
         | PlanFlag.ENDS * (not modifiers & _MAY_POLL and not kernel.unchecked)
+        | PlanFlag.CANNOT_FAULT * (not may_fault and not kernel.unchecked)
         | PlanFlag.MAY_WAIT * bool(modifiers & _SEES_OTHERS)
         | PlanFlag.READS_TENSOR_MAPS * any(site.reads_tensor_map for site in manifest.sites)
     )

@@ -19,6 +19,7 @@ from cucatch.runtime.sources import Sources, users_frame
 from cucatch.runtime.violation import Allocation, Kind, Violation
 from cucatch.toolchain.machine_code import MachineCode
 
+_FARTHEST_OVERRUN = 1 << 36
 _WENT_AHEAD = "the kernel has no PTX, so the access went ahead, and its buffer is the nearest one"
 
 
@@ -86,18 +87,18 @@ def _meant_for(
         return Allocation(0, record.size, decode.HEAP_BLOCK, freed=record.event == Event.DEAD)
     if origin is Origin.TABLE:
         index = record.info & abi.INFO_INDEX_MASK
-    elif not is_in_spare_memory(record, view):
-        return view.allocation(index, stamp)
-    is_freed = record.event == Event.DEAD
-    if is_freed and index in launch.allocations:
-        return view.allocation(index, stamp)
+    elif record.event == Event.WILD:
+        return None
+    found = view.allocation(index, stamp)
+    if found and found.freed and index in launch.allocations:
+        return found
     # Just past a buffer that the kernel was given, there may be anything: freed memory too.
-    given, distance = view.nearest_live(address, stamp, launch.allocations)
-    if distance <= abi.NEIGHBOUR_GAP:
-        return view.allocation(given, stamp)
-    if not is_freed and (index == abi.NO_ENTRY or view.is_in_segment(address, stamp)):
-        index = view.nearest_live(address, stamp)[0]
-    return view.allocation(index, stamp)
+    nearest, distance = view.nearest_live(address, stamp, [*launch.allocations, index])
+    if distance > abi.NEIGHBOUR_GAP:
+        if found and (found.freed or not view.is_in_segment(address, stamp)):
+            return found
+        nearest, distance = view.nearest_live(address, stamp)
+    return view.allocation(nearest, stamp) if distance <= _FARTHEST_OVERRUN else None
 
 
 def _frames(code: MachineCode | None, offset: int | None) -> Iterator[Frame]:

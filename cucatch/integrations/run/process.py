@@ -95,11 +95,15 @@ class CheckedProcess:
     def report_wild(self, wild: journal.WildRecord) -> None:
         self._read_log(wild.log)
         record = self._progress[wild.log].records[wild.record]
+        is_patched = record.module == abi.PATCH_MODULE
+        running = {suspect.kernel for suspect in self._suspects}
+        if is_patched and record.launch & abi.KERNEL_ID_MASK not in running:
+            return
         violation = self.decoder.device_error(record, wild.allocation)
         action = "access" if violation.action == "lookup" else violation.action
         note = "no table knew this pointer and the device then faulted, so it is the likely cause"
         self._report(replace(violation, action=action, note=note))
-        self._fault_explained = True
+        self._fault_explained |= not is_patched
 
     def note_suspects(self, payload: bytes) -> None:
         count = len(payload) // ctypes.sizeof(journal.Suspect)

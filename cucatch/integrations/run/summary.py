@@ -139,11 +139,13 @@ def _headline(violations: Sequence[Violation], summary: Mapping[str, Any]) -> It
 
 def _checked_line(summary: Mapping[str, Any]) -> str:
     line = f"{_launches(summary['launches_checked'])} checked"
+    if patched := summary["launches_checked_in_machine_code"]:
+        line += " with PTX"
     if summary["launches_checked"]:
         proved, partly = summary["launches_proved"], summary["launches_partly_proved"]
         line += f" ({proved:,} proved safe" + (f", {partly:,} in part)" if partly else ")")
-    if patched := summary["launches_checked_in_machine_code"]:
-        line += f" with PTX, {patched:,} in machine code"
+    if patched:
+        line += f", {patched:,} in machine code"
     if not_sampled := summary["launches_not_sampled"]:
         line += f", {not_sampled:,} not sampled"
     line += f", {summary['launches_unchecked']:,} unchecked"

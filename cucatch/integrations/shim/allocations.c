@@ -2,6 +2,8 @@
 //
 // An entry is held by its pieces, by the blocks carved from it, by the quarantine and by graphs.
 // Once nothing holds it, it waits in a long queue, because reports still on their way refer to it.
+// But a block that came and went between two checked launches is in no report, and its entry is
+// used again at once, while it is still in the processor's cache.
 #include "shim.h"
 
 enum { UNUSED_BEFORE_REUSE = 1 << 16, BORROWED_RED_ZONE = 1 << GRANULE_SHIFT };
@@ -13,6 +15,7 @@ static uint64_t frees_so_far;
 static struct {
     uint32_t first, last, length;
 } unused_entries;
+static uint32_t unseen_entries;  // a stack of those
 
 // Every launch so far is before this, and every later one is at it or after.
 static uint64_t next_stamp(void) { return (launch_number + 1) << KERNEL_ID_BITS; }
@@ -35,15 +38,25 @@ void allocation_hold(uint32_t index) {
     if (is_tracked(index)) allocation(index)->references++;
 }
 
+static void retire_entry(uint32_t index) {
+    Allocation *entry = allocation(index);
+    if (entry->memory == MEMORY_BLOCK && entry->born == next_stamp()) {
+        entry->next_unused = unseen_entries;
+        unseen_entries = index;
+        return;
+    }
+    if (unused_entries.length++)
+        allocation(unused_entries.last)->next_unused = index;
+    else
+        unused_entries.first = index;
+    unused_entries.last = index;
+}
+
 void allocation_drop(uint32_t index) {
     for (; is_tracked(index) && !--allocation(index)->references;
          index = allocation(index)->parent) {
         end_life(index, 0);  // if it is live, its pool has reused its memory without releasing it
-        if (unused_entries.length++)
-            allocation(unused_entries.last)->next_unused = index;
-        else
-            unused_entries.first = index;
-        unused_entries.last = index;
+        retire_entry(index);
     }
 }
 
@@ -59,7 +72,7 @@ static bool descends_from(uint32_t index, uint32_t ancestor) {
 
 static void make_room_for_entries(void) {
     static uint64_t frees_at_last_sweep;
-    if (unused_entries.length || journal->allocations_used < BST_ENTRIES ||
+    if (unseen_entries || unused_entries.length || journal->allocations_used < BST_ENTRIES ||
         frees_so_far <= frees_at_last_sweep + UNUSED_BEFORE_REUSE)
         return;
     frees_at_last_sweep = frees_so_far;
@@ -71,10 +84,15 @@ static void make_room_for_entries(void) {
 }
 
 static uint32_t take_entry(void) {
+    uint32_t index = unseen_entries;
+    if (index) {
+        unseen_entries = allocation(index)->next_unused;
+        return index;
+    }
     if (unused_entries.length < UNUSED_BEFORE_REUSE && journal->allocations_used < BST_ENTRIES)
         return journal->allocations_used++;
     if (!unused_entries.length) return UNCHECKED_ENTRY;
-    uint32_t index = unused_entries.first;
+    index = unused_entries.first;
     unused_entries.first = allocation(index)->next_unused;
     unused_entries.length--;
     return index;

@@ -46,6 +46,9 @@ static Origin origin_of_untracked(uint64_t address) {
 
 bool is_foreign(uint64_t address) { return origin_of_untracked(address) == ORIGIN_FOREIGN; }
 
+// Or else in the device heap.
+bool is_unmapped_address(uint64_t address) { return origin_of_untracked(address) != ORIGIN_UNKNOWN; }
+
 // The allocation that an access to an address would be judged by.
 uint32_t bounds_owner(uint64_t address) {
     uint32_t index = ranges_owner(address);

@@ -3,60 +3,60 @@
 // All under launch_lock and table_lock.
 #include "shim.h"
 
-enum { MOST_PARAMETER_BYTES = 1 << 15, RECENT_BLOCKS = 1 << 12 };
-
-static void learn_parameters(KnownKernel *kernel) {
-    PlanHeader *header = &kernel->plan.header;
-    PlanParameter *parameters = zeroed(0);
-    for (size_t offset, size;
-         !driver.cuFuncGetParamInfo(kernel->function, header->parameters, &offset, &size) &&
-         offset + size <= MOST_PARAMETER_BYTES;) {
-        parameters = resized(parameters, ++header->parameters * sizeof *parameters);
-        parameters[header->parameters - 1] = (PlanParameter){offset, size};
-        header->parameter_bytes = larger(header->parameter_bytes, offset + size);
-    }
-    kernel->plan.parameters = parameters;
-    kernel->knows_parameters = true;
+// The compiler's plan for it has no parameters.
+size_t buffers_most(KnownKernel *kernel) {
+    Plan *plan = &kernel->plan;
+    kernel_learn_parameters(kernel);
+    plan->parameters = kernel->parameters;
+    plan->header.parameters = kernel->parameter_count;
+    if (!kernel->parameter_count) return 0;
+    PlanParameter last = kernel->parameters[kernel->parameter_count - 1];
+    plan->header.parameter_bytes = last.offset + last.size;
+    return round_up(plan->header.parameter_bytes, sizeof(uint64_t)) / sizeof(uint64_t);
 }
 
-// A framework passes the same tensors again and again, and some launches have hundreds.
-static uint32_t owner_of(uint64_t address) {
-    static uint32_t recent[RECENT_BLOCKS];
-    uint32_t *guess = &recent[hash_word(0, address) % RECENT_BLOCKS];
-    const Allocation *block = allocation(*guess);
-    if (is_live(*guess) && block->pool != USER_POOL && address - block->base < block->size)
-        return *guess;
-    return *guess = ranges_owner(address);
-}
-
-// Valid until the next call. Null if the driver should refuse the arguments.
-const Buffers *buffers_find(KnownKernel *kernel, const Call *call) {
+// Valid until the next call. Null if the driver should refuse the arguments. `ignored`, if given,
+// has a flag for each word, and gains those that look like addresses but lead nowhere.
+const Buffers *buffers_find(KnownKernel *kernel, const Call *call, bool *ignored) {
     static uint64_t words[MOST_PARAMETER_BYTES / sizeof(uint64_t)];
     static Buffer list[LENGTH(words)];
     static Buffers buffers;
-    if (!kernel->knows_parameters) learn_parameters(kernel);
-    size_t count = round_up(kernel->plan.header.parameter_bytes, sizeof *words) / sizeof *words;
+    size_t count = buffers_most(kernel);
     memset(words, 0, count * sizeof *words);
-    if (!launch_pack(&kernel->plan, call, (uint8_t *)words)) return NULL;
-    buffers = (Buffers){.list = list, .end = words + count};
-    for (const uint64_t *word = words; word < buffers.end; word++) {
-        uint32_t owner = may_be_device_address(*word) ? owner_of(*word) : NO_ENTRY;
-        if (is_tracked(owner)) list[buffers.count++] = (Buffer){word, owner};
+    if (!launch_pack(kernel, call, (uint8_t *)words)) return NULL;
+    buffers = (Buffers){.list = list, .words = words, .end = words + count};
+    for (size_t i = 0; i < count; i++) {
+        if (!may_be_device_address(words[i]) || (ignored && ignored[i])) continue;
+        uint32_t owner = ranges_owner(words[i]);
+        if (is_tracked(owner))
+            list[buffers.count++] = (Buffer){&words[i], owner};
+        else if (ignored)
+            ignored[i] = true;
     }
     return &buffers;
 }
 
 static uint64_t usable_size(uint32_t index) {
-    bool is_usable = is_live(index) && !(allocation(index)->marks & MARK_SEGMENT);
-    return is_usable ? allocation(runs_entry(index))->size : 0;
+    const Allocation *found = allocation(index);
+    if (!is_live(index) || found->marks & MARK_SEGMENT) return 0;
+    return found->marks & MARK_JOINED ? allocation(runs_entry(index))->size : found->size;
 }
 
-// Equal for launches whose buffers have the same sizes. A freed one has none.
-uint64_t buffers_digest(const Buffers *buffers) {
+// Equal for launches whose live buffers have the same sizes.
+uint64_t buffers_digest(const Buffers *buffers, bool *any_is_freed) {
     uint64_t digest = 0;
-    for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++)
-        digest = hash_word(digest, usable_size(buffer->owner));
+    for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
+        uint64_t size = usable_size(buffer->owner);
+        if (size) digest = hash_word(digest, size);
+        *any_is_freed |= !size;
+    }
     return digest;
+}
+
+// For a launch that is checked: those are either reported now, or left over in unused fields.
+void buffers_ignore_freed(const Buffers *buffers, bool *ignored) {
+    for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++)
+        if (!usable_size(buffer->owner)) ignored[buffer->word - buffers->words] = true;
 }
 
 static int compare_starts(const void *left, const void *right) {
@@ -70,7 +70,8 @@ static bool span_at(uint64_t address, PatchSpan *span) {
     if (!ranges_first(address, address + 1, &piece) || is_released(piece.allocation)) return false;
     uint32_t index = runs_entry(piece.allocation);
     uint32_t info = ORIGIN_TABLE << ORIGIN_SHIFT | index | (is_live(index) ? 0 : INFO_DEAD);
-    *span = (PatchSpan){piece.start, piece.end, {allocation(index)->base, usable_size(index), info}};
+    Bounds bounds = {.base = allocation(index)->base, .size = usable_size(index), .info = info};
+    *span = (PatchSpan){piece.start, piece.end, bounds};
     return is_tracked(index);
 }
 

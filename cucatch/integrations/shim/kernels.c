@@ -4,6 +4,8 @@
 #define PORTABLE_HANDLE 1  // in `kernels_by_handle`: a CUkernel, which has a function per context
 
 static Map kernels_by_handle, kernel_ids;
+static Map sure_kernels;  // by context and handle
+static Map plans_without_ptx;  // by image and versions: one serves all of its kernels
 
 static uint64_t current_context_identity(void) {
     uint64_t identity = 0;
@@ -97,12 +99,22 @@ static bool find_image(KnownKernel *kernel) {
 }
 
 // Gives the lock up meanwhile, so several threads may ask. The first answer stands.
-void kernel_plan(KnownKernel *kernel) {
-    if (kernel->planned || (!kernel->request.image && !find_image(kernel))) return;
+static bool fetch_plan(KnownKernel *kernel, Plan *plan) {
+    uint64_t key = hash_bytes(0, &kernel->request, offsetof(CompileRequest, registers));
+    const Plan *shared = (Plan *)map_get(&plans_without_ptx, key);
+    if (shared) return *plan = *shared, !kernel->planned;
     size_t size;
     void *answer = kernel_compile(kernel, MESSAGE_PLAN, 0, &size);
+    if (kernel->planned || !answer || !plan_parse(answer, size, plan)) return free(answer), false;
+    if (!(plan->header.flags & PLAN_HAS_PTX))
+        map_set(&plans_without_ptx, key, (uintptr_t)memcpy(zeroed(sizeof *plan), plan, sizeof *plan));
+    return true;
+}
+
+void kernel_plan(KnownKernel *kernel) {
+    if (kernel->planned || (!kernel->request.image && !find_image(kernel))) return;
     Plan plan = {0};
-    if (kernel->planned || !answer || !plan_parse(answer, size, &plan)) return free(answer);
+    if (!fetch_plan(kernel, &plan)) return;
     kernel->plan = plan;
     kernel->planned = true;
     kernel->unchecked = !(plan.header.flags & PLAN_HAS_PTX)    ? OUTCOME_NO_PTX
@@ -115,6 +127,17 @@ void kernel_plan(KnownKernel *kernel) {
           plan.header.flags, plan.header.pointers, kernel->name);
 }
 
+void kernel_learn_parameters(KnownKernel *kernel) {
+    if (kernel->parameters) return;
+    kernel->parameters = zeroed(0);
+    for (size_t offset, size, i = 0; !driver.cuFuncGetParamInfo(kernel->function, i, &offset, &size) &&
+                                     offset + size <= MOST_PARAMETER_BYTES;
+         kernel->parameter_count = ++i) {
+        kernel->parameters = resized(kernel->parameters, (i + 1) * sizeof *kernel->parameters);
+        kernel->parameters[i] = (PlanParameter){offset, size};
+    }
+}
+
 // A module can go in ways that we do not see, and the handle may then be used again.
 static bool is_still_the_same(const KnownKernel *kernel) {
     const char *name;
@@ -124,7 +147,7 @@ static bool is_still_the_same(const KnownKernel *kernel) {
            kernel->context == current_context_identity();
 }
 
-KnownKernel *kernel_find(CUfunction handle, bool verify) {
+static KnownKernel *ask_driver_for_kernel(CUfunction handle, bool verify) {
     uint64_t found = map_get(&kernels_by_handle, (uintptr_t)handle);
     if (!found) found = (uintptr_t)kernel_of_twin(handle);
     CUfunction function = handle, resolved;
@@ -138,14 +161,29 @@ KnownKernel *kernel_find(CUfunction handle, bool verify) {
     KnownKernel *kernel = found > PORTABLE_HANDLE ? (KnownKernel *)found : NULL;
     // Before an unload has returned, another thread may get the same handles for other code.
     if (!kernel || image_is_unloading(kernel->image) ||
-        (verify && (!kernel->unchecked || kernel->knows_parameters) && !is_still_the_same(kernel)))
+        (verify && (!kernel->unchecked || kernel->parameters) && !is_still_the_same(kernel)))
         kernel = meet_kernel(function);
     if (function != handle) kernel->portable = handle;
     return kernel;
 }
 
+// Each call of the driver costs more while the Sanitizer library is attached, but then we hear of
+// every unload, and need not ask again until there has been one.
+KnownKernel *kernel_find(CUfunction handle, bool verify) {
+    uint64_t unloads = verify ? module_unloads : 0;
+    if (!unloads) return ask_driver_for_kernel(handle, verify);
+    uint64_t key = hash_word((uintptr_t)context_handle(), (uintptr_t)handle);
+    KnownKernel *kernel = (KnownKernel *)map_get(&sure_kernels, key);
+    if (kernel && kernel->sure_until == unloads && !image_is_unloading(kernel->image)) return kernel;
+    kernel = ask_driver_for_kernel(handle, verify);
+    if (kernel && kernel->planned) kernel->sure_until = unloads;
+    map_set(&sure_kernels, key, (uintptr_t)kernel);
+    return kernel;
+}
+
 // Those of an image or of a context that has gone. Graphs may refer to them, so they stay allocated.
 void kernels_forget(const Image *image, CUcontext context) {
+    map_clear(&sure_kernels);
     FOR_ENTRIES(entry, kernels_by_handle) {
         KnownKernel *kernel = entry->value == PORTABLE_HANDLE ? NULL : (KnownKernel *)entry->value;
         bool is_gone = kernel && (context ? kernel->context_handle == context

@@ -7,6 +7,7 @@ typedef struct {
     Call original, call;
     bool in_graph;
     DeviceContext *context;  // set if it runs a twin
+    bool trusts_pointers;    // its twin may let some through without bounds
     PatchedLaunch patched;
     Trail *trail;
     // All in one block, which `parameters` starts, with the verdict's bounds.
@@ -24,7 +25,8 @@ void launch_count(uint32_t kernel, Outcome outcome, bool unbounded) {
 }
 
 // Gathers the arguments as the kernel will see them. Fails where the driver should refuse them.
-bool launch_pack(const Plan *plan, const Call *call, uint8_t *packed) {
+bool launch_pack(KnownKernel *kernel, const Call *call, uint8_t *packed) {
+    const Plan *plan = &kernel->plan;
     if (!plan->header.parameters) return true;
     for (uint32_t i = 0; call->parameters && i < plan->header.parameters; i++) {
         if (!call->parameters[i]) return false;
@@ -38,11 +40,13 @@ bool launch_pack(const Plan *plan, const Call *call, uint8_t *packed) {
         if ((uintptr_t)*option == CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT) size = option[1];
     }
     if (!buffer || !size) return false;
+    kernel_learn_parameters(kernel);
     for (uint32_t i = 0; i < plan->header.parameters; i++) {
         PlanParameter parameter = plan->parameters[i];
-        if (parameter.offset >= *size) return false;
-        memcpy(packed + parameter.offset, buffer + parameter.offset,
-               smaller(parameter.size, *size - parameter.offset));
+        // ptxas aligns a parameter in its bank, and so moves one that needs more than 16 bytes.
+        size_t given = i < kernel->parameter_count ? kernel->parameters[i].offset : parameter.offset;
+        if (given >= *size) return false;
+        memcpy(packed + parameter.offset, buffer + given, smaller(parameter.size, *size - given));
     }
     return true;
 }
@@ -165,6 +169,7 @@ static Outcome switch_to_twin(Decision *decision, const Request *request) {
     }
     context->graphs_use_heap |= decision->in_graph && plan->header.flags & PLAN_USES_HEAP;
     bool needs_shadow = pass_bounds(decision);
+    decision->trusts_pointers = needs_shadow || verdict->unbounded || options.suppresses;
     context->graphs_need_shadow |= needs_shadow && decision->in_graph;
     if (needs_shadow && !decision->in_graph) {
         LOCKED(table_lock);
@@ -197,7 +202,7 @@ static void plan_launch(Decision *decision, const Request *request) {
     KnownKernel *kernel = decision->kernel;
     Verdict *verdict = &decision->verdict;
     make_room(decision, &kernel->plan.header);
-    if (!launch_pack(&kernel->plan, &request->call, decision->packed)) {
+    if (!launch_pack(kernel, &request->call, decision->packed)) {
         verdict->outcome = OUTCOME_UNREADABLE;
         return;
     }
@@ -230,12 +235,19 @@ static void choose_kernel(Decision *decision, const Request *request) {
             machine_code_decide(kernel, request, &decision->verdict, &decision->patched);
 }
 
+static bool may_fault(const Decision *decision) {
+    Outcome outcome = decision->verdict.outcome;
+    return (outcome != OUTCOME_PROVED && !runs_twin(outcome)) || decision->trusts_pointers ||
+           !(decision->kernel->plan.header.flags & PLAN_CANNOT_FAULT);
+}
+
 static void decide(Decision *decision, const Request *request) {
     LOCKED(launch_lock);
     choose_kernel(decision, request);
     if (request->is_node) patches_remove_all(context_current());
     if (decision->in_graph) return;
-    decision->trail = trail_of(request->stream);
+    if (decision->kernel && may_fault(decision))
+        decision->trail = trail_of(decision->kernel->context_handle, request->stream);
     work_note(work_of(decision->kernel));
     work_begin();
 }
@@ -244,9 +256,9 @@ static CUresult submit_decided(Decision *decision, const Request *request, Submi
                                void *state) {
     Suspect launch = {decision->kernel ? decision->kernel->id : 0, decision->verdict.stack, 0};
     uint32_t number = trail_begin(decision->trail, request->stream, launch);
-    patch_launch_given = decision->patched.given;
+    if (decision->patched.given) sanitizer_give(decision->patched.given);
     CUresult status = submit(&decision->call, state);
-    patch_launch_given = 0;
+    if (decision->patched.given) sanitizer_give(0);
     if (status && runs_twin(decision->verdict.outcome)) {
         TRACE("the twin was refused with error %d", status);
         decision->verdict.outcome = OUTCOME_TWIN_REFUSED;

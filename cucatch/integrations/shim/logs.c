@@ -156,7 +156,9 @@ static void explain_fault(CUresult status) {
             const Record *record = &log_of(context)->records[i];
             if (record->event != EVENT_UNCHECKED) continue;
             WildRecord wild = {context - contexts, i, ranges_owner(record->address)};
-            if (wild.allocation ? is_released(wild.allocation) : is_foreign(record->address))
+            // Machine code mostly overruns into addresses that the driver keeps in reserve.
+            bool (*is_wild)(uint64_t) = record->module == PATCH_MODULE ? is_unmapped_address : is_foreign;
+            if (wild.allocation ? is_released(wild.allocation) : is_wild(record->address))
                 session_ask(MESSAGE_WILD, &wild, sizeof wild, NULL, 0);
         }
     }

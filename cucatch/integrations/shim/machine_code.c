@@ -9,15 +9,27 @@ bool machine_code_covers(const KnownKernel *kernel) {
            sanitizer_is_attached();
 }
 
-// Launches of one kind are expected to touch the same offsets. Zero if the arguments are unreadable.
-static uint64_t survey(KnownKernel *kernel, const Request *request, uint32_t stack,
-                       PatchedLaunch *launch) {
+// Launches of one kind are expected to touch the same offsets.
+typedef struct {
+    uint64_t site;
+    uint64_t kind;  // the site, and the sizes of its buffers
+    Turn turn;
+} Survey;
+
+// Fails if the arguments cannot be read.
+static bool take_survey(KnownKernel *kernel, const Request *request, uint32_t stack, Survey *survey,
+                        MapFindings *maps) {
+    survey->site =
+        hash_bytes(hash_word((uintptr_t)kernel, stack), &request->shape, sizeof request->shape);
+    Site *site = sampling_site(survey->site, buffers_most(kernel));
     LOCKED(table_lock);
-    const Buffers *buffers = buffers_find(kernel, &request->call);
-    if (!buffers) return 0;
-    tensor_maps_examine(kernel, buffers, &launch->maps);
-    uint64_t kind = hash_word(hash_word(buffers_digest(buffers), (uintptr_t)kernel), stack);
-    return hash_bytes(kind, &request->shape, sizeof request->shape) ?: 1;
+    const Buffers *buffers = buffers_find(kernel, &request->call, site->ignored);
+    if (!buffers) return false;
+    tensor_maps_examine(kernel, buffers, maps);
+    bool any_is_freed = false;
+    survey->kind = hash_word(survey->site, buffers_digest(buffers, &any_is_freed));
+    survey->turn = any_is_freed ? TURN_FIRST : sampling_turn(site, survey->kind);
+    return true;
 }
 
 static Outcome patch(KnownKernel *kernel, Turn turn) {
@@ -50,8 +62,8 @@ static Outcome make_room_for_description(DeviceContext *context) {
     return OUTCOME_MACHINE_CODE;
 }
 
-static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *verdict,
-                        PatchedLaunch *launch) {
+static Outcome describe(KnownKernel *kernel, const Request *request, const Survey *survey,
+                        Verdict *verdict, PatchedLaunch *launch) {
     DeviceContext *context = context_with_tables(false);
     Outcome outcome = context ? make_room_for_description(context) : OUTCOME_NO_TABLES;
     if (outcome != OUTCOME_MACHINE_CODE) return outcome;
@@ -59,15 +71,19 @@ static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *ve
         sanitizer.sanitizerGetFunctionPcAndSize(kernel->module, kernel->name, &kernel->code,
                                                 &kernel->code_bytes);
     LOCKED(table_lock);
-    const Buffers *buffers = buffers_find(kernel, &request->call);
+    const Buffers *buffers = buffers_find(kernel, &request->call, NULL);
     verdict->stamp = ++launch_number << KERNEL_ID_BITS | kernel->id;
     Launch *record = &journal->launches[launch_number % LAUNCHES];
     *record = (Launch){.stamp = verdict->stamp, .stack = verdict->stack};
     buffers_record(buffers, record);
     size_t size;
     PatchLaunch *description = buffers_describe(buffers, &size);
-    *description = (PatchLaunch){context->arena,     verdict->stamp, kernel->code,
-                                 kernel->code_bytes, verdict->stack, description->spans};
+    *description = (PatchLaunch){.context = context->arena,
+                                 .launch = verdict->stamp,
+                                 .code = kernel->code,
+                                 .code_bytes = kernel->code_bytes,
+                                 .stack = verdict->stack,
+                                 .spans = description->spans};
     CUdeviceptr given = context->descriptions + context->descriptions_used;
     context->descriptions_used += round_up(size, DESCRIPTION_ALIGNMENT);
     bool sent = shadow_update_with(context, given, description, size);
@@ -75,30 +91,36 @@ static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *ve
     if (!sent) return OUTCOME_NO_TABLES;
     context_order_after_updates(context, request->stream);
     launch->given = given;
+    Site *site = sampling_site(survey->site, buffers_most(kernel));
+    buffers_ignore_freed(buffers, site->ignored);
+    sampling_note_checked(site, survey->kind, survey->turn);
+    if (survey->turn == TURN_SAMPLE) launch->end = sampling_start_timing(context, request->stream);
     return OUTCOME_MACHINE_CODE;
+}
+
+// For a launch that need not be checked. Where the patches have to stay, it is slow in any case,
+// and may as well be.
+static Outcome unpatch(KnownKernel *kernel) {
+    DeviceContext *context = context_current();
+    if (context && !patches_remove(context, kernel->module)) return OUTCOME_MACHINE_CODE;
+    kernel->plain_until = patches_inserted;
+    return OUTCOME_NOT_SAMPLED;
 }
 
 // Under launch_lock.
 Outcome machine_code_decide(KnownKernel *kernel, const Request *request, Verdict *verdict,
                             PatchedLaunch *launch) {
-    uint64_t kind = survey(kernel, request, verdict->stack, launch);
-    if (!kind) return OUTCOME_UNREADABLE;
-    Turn turn = sampling_turn(kind);
-    DeviceContext *context = context_named(kernel->context_handle);
-    if (turn == TURN_NONE && !(context && patches_are_in(context, kernel->module)))
+    Survey survey;
+    if (!take_survey(kernel, request, verdict->stack, &survey, &launch->maps))
+        return OUTCOME_UNREADABLE;
+    if (survey.turn == TURN_NONE && kernel->plain_until == patches_inserted)
         return OUTCOME_NOT_SAMPLED;
     uint64_t start = microseconds();
-    Outcome outcome = turn == TURN_NONE ? OUTCOME_NOT_SAMPLED : patch(kernel, turn);
-    // Where the patches have to stay, the launch is slow in any case, and may as well be checked.
-    if (turn != TURN_FIRST && outcome != OUTCOME_MACHINE_CODE)
-        outcome = context && !patches_remove(context, kernel->module) ? OUTCOME_MACHINE_CODE
-                                                                      : OUTCOME_NOT_SAMPLED;
-    if (outcome == OUTCOME_MACHINE_CODE) outcome = describe(kernel, request, verdict, launch);
-    if (outcome == OUTCOME_MACHINE_CODE) sampling_note_checked(kind, turn);
-    if (outcome == OUTCOME_MACHINE_CODE && turn == TURN_SAMPLE && context)
-        launch->end = sampling_start_timing(context, request->stream);
-    sampling_charge(turn == TURN_NONE && !context->sample_is_timed ? TURN_FIRST : turn,
-                    microseconds() - start);
+    Outcome outcome = survey.turn == TURN_NONE ? OUTCOME_NOT_SAMPLED : patch(kernel, survey.turn);
+    if (survey.turn != TURN_FIRST && outcome != OUTCOME_MACHINE_CODE) outcome = unpatch(kernel);
+    if (outcome == OUTCOME_MACHINE_CODE)
+        outcome = describe(kernel, request, &survey, verdict, launch);
+    sampling_charge(survey.turn, microseconds() - start);
     return outcome;
 }
 

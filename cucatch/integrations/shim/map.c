@@ -27,15 +27,13 @@ bool copy_if_readable(void *target, const void *source, size_t size) {
     return is_forbidden ? memcpy(target, source, size) != NULL : (size_t)copied == size;
 }
 
-uint64_t hash_word(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word ^ 0x2545f4914f6cdd1d) * 0x9e3779b97f4a7c15;
-    return hash ^ hash >> 32;
-}
-
 uint64_t hash_bytes(uint64_t hash, const void *data, size_t size) {
     for (size_t at = 0; at < size; at += 8) {
         uint64_t word = 0;
-        memcpy(&word, (const char *)data + at, smaller(8, size - at));
+        if (size - at >= 8)  // a copy of a fixed size is one load
+            memcpy(&word, (const char *)data + at, 8);
+        else
+            memcpy(&word, (const char *)data + at, size - at);
         hash = hash_word(hash, word);
     }
     return hash;

@@ -75,10 +75,10 @@ void facts_note(KnownKernel *kernel, const uint8_t *packed, Verdict verdict,
 }
 
 // The caller drops them.
-NodeFacts *facts_find(const KnownKernel *kernel, const Call *call) {
+NodeFacts *facts_find(KnownKernel *kernel, const Call *call) {
     const PlanHeader *plan = &kernel->plan.header;
     uint8_t *packed = zeroed(plan->parameter_bytes);
-    uint64_t key = launch_pack(&kernel->plan, call, packed) ? arguments_key(kernel, packed) : 0;
+    uint64_t key = launch_pack(kernel, call, packed) ? arguments_key(kernel, packed) : 0;
     free(packed);
     if (is_twin(kernel, call->function) && call->parameters)
         memcpy(&key, (char *)call->parameters[plan->parameters] + offsetof(TwinHeader, launch),

@@ -10,6 +10,7 @@ typedef enum { PLAIN, PATCHED, UNPATCHABLE } ModuleState;
 static pthread_mutex_t modules_lock = PTHREAD_MUTEX_INITIALIZER;  // for each context's `modules`
 static Map graph_uses;  // by module: the nodes of instantiated graphs that run it
 int graphs_being_made;
+uint64_t patches_inserted;
 
 static const struct {
     int instruction;
@@ -103,6 +104,7 @@ bool patches_insert(DeviceContext *context, CUmodule module) {
     }
     status = status ?: sanitizer.sanitizerPatchModule(module);
     TRACE("module %p patched: error %d", module, status);
+    patches_inserted++;
     set_state(context, module, status ? UNPATCHABLE : PATCHED);
     return !status;
 }

@@ -70,13 +70,10 @@ void python_start(void) {
 // A code object's address may be used again, so the key also covers what it refers to.
 static uint64_t python_key(const char *code, int instruction) {
     const char *file = field(code, CODE_FILE), *name = field(code, CODE_QUALIFIED_NAME);
-    const char *parts[] = {code,
-                           file,
-                           field(file, STRING_HASH),
-                           name,
-                           field(name, STRING_HASH),
-                           field(code, CODE_LINE_TABLE)};
-    return hash_bytes(instruction, parts, sizeof parts);
+    uint64_t texts = (uintptr_t)field(file, STRING_HASH) + 3 * (uintptr_t)field(name, STRING_HASH);
+    uint64_t of_code = hash_word(hash_word(texts, (uintptr_t)code), instruction);
+    uint64_t of_parts = hash_word(hash_word(0, (uintptr_t)file), (uintptr_t)name);
+    return hash_word(of_code + of_parts, (uintptr_t)field(code, CODE_LINE_TABLE));
 }
 
 int python_frames(FrameHandle frames[MAX_FRAMES]) {

@@ -1,60 +1,148 @@
 // Which allocation each address belongs to: disjoint pieces, each newer one painted over the older.
 // So a pool's block hides its segment, and a freed allocation stays until its memory is used again.
-#include <search.h>
-
+//
+// Every allocation, free and launch looks here, mostly with cold caches. So the pieces lie in order
+// in short arrays, rather than in a tree.
 #include "shim.h"
 
-static void *pieces;
+enum { LEAF_PIECES = 32 };
 
-static int compare_pieces(const void *left, const void *right) {
-    const Piece *a = left, *b = right;
-    return a->end <= b->start ? -1 : a->start >= b->end;
+typedef struct {
+    size_t count;  // never 0
+    Piece pieces[LEAF_PIECES];
+} Leaf;
+
+static struct LeafEntry {
+    uint64_t end;  // of its last piece
+    Leaf *leaf;
+} *leaves;
+static size_t leaf_count;
+
+typedef struct {
+    size_t leaf, at;
+} Place;
+
+static Piece *piece_at(Place place) {
+    return place.leaf < leaf_count ? &leaves[place.leaf].leaf->pieces[place.at] : NULL;
 }
 
-Piece *pieces_any(void **tree, uint64_t start, uint64_t end) {
-    Piece **node = start < end ? tfind(&(Piece){start, end, 0}, tree, compare_pieces) : NULL;
-    return node ? *node : NULL;
+// Of `count` items in order, how many end at or below an address. It has no branch to mispredict.
+#define COUNT_BELOW(items, count, address)                                  \
+    ({                                                                      \
+        size_t low = 0, left = count;                                       \
+        for (; left > 1; left -= left / 2)                                  \
+            low += (items)[low + left / 2 - 1].end <= address ? left / 2 : 0; \
+        low + (left && (items)[low].end <= address);                        \
+    })
+
+// That of the first piece to end above an address.
+static Place seek(uint64_t address) {
+    static Place last;  // an allocation or a free asks for one piece, and the next, several times
+    const Leaf *leaf = last.leaf < leaf_count ? leaves[last.leaf].leaf : NULL;
+    for (size_t at = last.at; leaf && at < smaller(last.at + 2, leaf->count); at++)
+        if (leaf->pieces[at].start <= address && address < leaf->pieces[at].end)
+            return (Place){last.leaf, at};
+    last = (Place){COUNT_BELOW(leaves, leaf_count, address), 0};
+    if (last.leaf == leaf_count) return last;
+    leaf = leaves[last.leaf].leaf;
+    last.at = COUNT_BELOW(leaf->pieces, leaf->count, address);
+    return last;
 }
 
-void pieces_insert(void **tree, Piece piece) {
+static void note_end(size_t index) {
+    const Leaf *leaf = leaves[index].leaf;
+    leaves[index].end = leaf->pieces[leaf->count - 1].end;
+}
+
+static Leaf *add_leaf(size_t index) {
+    leaves = resized(leaves, ++leaf_count * sizeof *leaves);
+    memmove(leaves + index + 1, leaves + index, (leaf_count - 1 - index) * sizeof *leaves);
+    return leaves[index].leaf = zeroed(sizeof(Leaf));
+}
+
+static void split_leaf(size_t index) {
+    Leaf *lower = leaves[index].leaf, *upper = add_leaf(index + 1);
+    lower->count = upper->count = LEAF_PIECES / 2;
+    memcpy(upper->pieces, lower->pieces + lower->count, upper->count * sizeof(Piece));
+    note_end(index);
+    note_end(index + 1);
+}
+
+// Where there is no other.
+static void insert_piece(Piece piece) {
     allocation_hold(piece.allocation);
-    tsearch(memcpy(zeroed(sizeof piece), &piece, sizeof piece), tree, compare_pieces);
+    Place place = seek(piece.start);
+    if (!leaf_count)
+        add_leaf(0);
+    else if (place.leaf == leaf_count)
+        place = (Place){leaf_count - 1, leaves[leaf_count - 1].leaf->count};
+    Leaf *leaf = leaves[place.leaf].leaf;
+    Piece *at = leaf->pieces + place.at;
+    memmove(at + 1, at, (leaf->count++ - place.at) * sizeof piece);
+    *at = piece;
+    note_end(place.leaf);
+    if (leaf->count == LEAF_PIECES) split_leaf(place.leaf);
 }
 
-void pieces_remove(void **tree, Piece *piece) {
-    uint32_t index = piece->allocation;
-    tdelete(piece, tree, compare_pieces);
-    free(piece);
+static void remove_piece(Place place) {
+    Leaf *leaf = leaves[place.leaf].leaf;
+    Piece *at = leaf->pieces + place.at;
+    uint32_t index = at->allocation;
+    memmove(at, at + 1, (--leaf->count - place.at) * sizeof *at);
+    if (leaf->count) {
+        note_end(place.leaf);
+    } else {
+        free(leaf);
+        struct LeafEntry *entry = leaves + place.leaf;
+        memmove(entry, entry + 1, (--leaf_count - place.leaf) * sizeof *entry);
+    }
     allocation_drop(index);
 }
 
 uint32_t ranges_owner(uint64_t address) {
-    Piece *piece = pieces_any(&pieces, address, address + 1);
-    return piece ? piece->allocation : NO_ENTRY;
+    const Piece *piece = piece_at(seek(address));
+    return piece && piece->start <= address ? piece->allocation : NO_ENTRY;
 }
 
 // The lowest piece that overlaps [start, end).
 bool ranges_first(uint64_t start, uint64_t end, Piece *found) {
-    Piece *first = NULL;
-    for (Piece *piece; (piece = pieces_any(&pieces, start, end)); end = piece->start) first = piece;
-    if (first) *found = *first;
-    return first;
+    const Piece *piece = start < end ? piece_at(seek(start)) : NULL;
+    if (!piece || piece->start >= end) return false;
+    *found = *piece;
+    return true;
+}
+
+static void clear_range(uint64_t start, uint64_t end) {
+    for (;;) {
+        Place place = seek(start);
+        Piece *piece = piece_at(place);
+        if (!piece || piece->start >= end) return;
+        Piece old = *piece;
+        if (old.start < start) {
+            piece->end = start;
+            note_end(place.leaf);
+            if (old.end > end) insert_piece((Piece){end, old.end, old.allocation});
+        } else if (old.end > end) {
+            piece->start = end;
+        } else {
+            remove_piece(place);
+        }
+    }
 }
 
 void ranges_assign(uint64_t start, uint64_t end, uint32_t index) {
     allocation_hold(index);
-    for (Piece *piece; (piece = pieces_any(&pieces, start, end));) {
-        Piece old = *piece;
-        if (old.start < start) {
-            piece->end = start;
-            if (old.end > end) pieces_insert(&pieces, (Piece){end, old.end, old.allocation});
-        } else if (old.end > end) {
-            piece->start = end;
-        } else {
-            pieces_remove(&pieces, piece);
-        }
+    Piece *same = piece_at(seek(start));
+    uint32_t spare = index;
+    if (index != NO_ENTRY && same && same->start == start && same->end == end) {
+        spare = same->allocation;  // as when a pool hands a block out again
+        same->allocation = index;
+    } else if (start < end) {
+        clear_range(start, end);
+        if (index != NO_ENTRY) insert_piece((Piece){start, end, index});
     }
-    if (index != NO_ENTRY && start < end) pieces_insert(&pieces, (Piece){start, end, index});
-    allocation_drop(index);
+    allocation_drop(spare);
     shadow_note(NO_ENTRY, start, end);
 }
+
+size_t ranges_most_pieces(void) { return leaf_count * LEAF_PIECES; }

@@ -120,7 +120,7 @@ static bool prepare_replay(CUgraphExec handle, CUstream stream, Trail **trail, S
     Exec *exec = graph_exec_find(handle);
     if (exec && !check_memory(exec, stream, true)) return false;
     if (exec) count_nodes(exec);
-    *trail = trail_of(stream);
+    *trail = trail_of(context_handle(), stream);
     launch->graph_kernels = exec && exec->length ? exec->length : UINT32_MAX;
     launch->kernel = exec && exec->length ? exec->nodes->kernel : 0;
     static CUstream last_stream;

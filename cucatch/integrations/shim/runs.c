@@ -1,8 +1,32 @@
 // Programs map or register one buffer in several steps, so adjacent ones share their bounds. Each
 // run of them has an entry of its own for those, which makes a step cost the same in a long run.
+#include <search.h>
+
 #include "shim.h"
 
 static void *runs;
+
+static int compare_runs(const void *left, const void *right) {
+    const Piece *a = left, *b = right;
+    return a->end <= b->start ? -1 : a->start >= b->end;
+}
+
+static Piece *any_run(uint64_t start, uint64_t end) {
+    Piece **node = start < end ? tfind(&(Piece){start, end, 0}, &runs, compare_runs) : NULL;
+    return node ? *node : NULL;
+}
+
+static void insert_run(Piece run) {
+    allocation_hold(run.allocation);
+    tsearch(memcpy(zeroed(sizeof run), &run, sizeof run), &runs, compare_runs);
+}
+
+static void remove_run(Piece *run) {
+    uint32_t index = run->allocation;
+    tdelete(run, &runs, compare_runs);
+    free(run);
+    allocation_drop(index);
+}
 
 static uint64_t length_of(const Piece *run) { return run ? run->end - run->start : 0; }
 
@@ -21,13 +45,13 @@ static void add_run(const Allocation *like, uint64_t start, uint64_t end) {
                                                    .born = like->born,
                                                    .memory = like->memory,
                                                    .allocated_at = like->allocated_at});
-    if (is_tracked(index)) pieces_insert(&runs, (Piece){start, end, index});
+    if (is_tracked(index)) insert_run((Piece){start, end, index});
     shadow_note(NO_ENTRY, start, end);
 }
 
 // Where a run splits or two meet, the longer part keeps its entry, so that less is painted again.
 static void cut_out(uint64_t start, uint64_t end) {
-    for (Piece *run; (run = pieces_any(&runs, start, end));) {
+    for (Piece *run; (run = any_run(start, end));) {
         Piece kept = {run->start, larger(start, run->start), 0};
         Piece other = {smaller(end, run->end), run->end, 0};
         if (length_of(&kept) < length_of(&other)) {
@@ -36,7 +60,7 @@ static void cut_out(uint64_t start, uint64_t end) {
             kept = longer;
         }
         if (!length_of(&kept)) {
-            pieces_remove(&runs, run);
+            remove_run(run);
             continue;
         }
         resize_run(run, kept.start, kept.end);
@@ -50,7 +74,7 @@ void runs_join(uint32_t index) {
     uint64_t start = mapping->base, end = start + mapping->size;
     cut_out(start, end);
     mapping->marks |= MARK_JOINED;
-    Piece *below = pieces_any(&runs, start - 1, start), *above = pieces_any(&runs, end, end + 1);
+    Piece *below = any_run(start - 1, start), *above = any_run(end, end + 1);
     if (!below && !above) return add_run(mapping, start, end);
     start = below ? below->start : start;
     end = above ? above->end : end;
@@ -60,7 +84,7 @@ void runs_join(uint32_t index) {
         Allocation *entry = allocation(kept->allocation);
         entry->born = smaller(entry->born, allocation(other->allocation)->born);
         shadow_note(NO_ENTRY, other->start, other->end);
-        pieces_remove(&runs, other);
+        remove_run(other);
     }
     resize_run(kept, start, end);
 }
@@ -76,6 +100,6 @@ void runs_leave(uint32_t index) {
 uint32_t runs_entry(uint32_t index) {
     const Allocation *mapping = allocation(index);
     if (!(mapping->marks & MARK_JOINED)) return index;
-    const Piece *run = pieces_any(&runs, mapping->base, mapping->base + 1);
+    const Piece *run = any_run(mapping->base, mapping->base + 1);
     return run ? run->allocation : UNCHECKED_ENTRY;
 }

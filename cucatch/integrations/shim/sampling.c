@@ -7,43 +7,63 @@
 
 enum {
     TIME_SHARE = 100,  // of so many microseconds that pass, one may be spent
-    BURST_MICROSECONDS = 20000,
+    BURST_MICROSECONDS = 10000,
+    LONGEST_PAUSE = 20000,  // a program that stops launching earns no more
     LONGEST_PATIENCE = 2000000,
+    MOST_SITES = 1 << 17,
     MOST_KINDS = 1 << 20,
 };
 
+static Map sites;
 static Map rounds;  // by kind of launch: the round in which it was last checked
 static uint64_t this_round = 2, passed_over;
 static int64_t credit = BURST_MICROSECONDS;
 static bool bursting;
 
-Turn sampling_turn(uint64_t kind) {
-    uint64_t last_checked = options.checks_all_machine_code ? 0 : map_get(&rounds, kind);
-    if (!last_checked) return TURN_FIRST;
+// Valid until the lock is given up.
+Site *sampling_site(uint64_t key, size_t words) {
+    Site *site = (Site *)map_get(&sites, key);
+    if (site) return site;
+    if (sites.used >= MOST_SITES) sampling_forget();
+    site = zeroed(sizeof *site + words);
+    map_set(&sites, key, (uintptr_t)site);
+    return site;
+}
+
+Turn sampling_turn(const Site *site, uint64_t kind) {
+    if (kind != site->checked_kind && !map_get(&rounds, kind)) return TURN_FIRST;
     static uint64_t earned_until;
-    uint64_t now = microseconds(), earned = (now - (earned_until ?: now)) / TIME_SHARE;
-    earned_until = (earned_until ?: now) + earned * TIME_SHARE;
-    credit += earned;
+    uint64_t now = microseconds();
+    earned_until = larger(earned_until, now - smaller(now, LONGEST_PAUSE));
+    credit += (now - earned_until) / TIME_SHARE;
+    earned_until = now - (now - earned_until) % TIME_SHARE;
     if (credit > BURST_MICROSECONDS) credit = BURST_MICROSECONDS;
     bursting = credit == BURST_MICROSECONDS || (bursting && credit > 0);
     if (!bursting) return TURN_NONE;
+    uint64_t last_checked = map_get(&rounds, kind);
     if (last_checked == this_round && ++passed_over < rounds.used) return TURN_NONE;
     this_round += last_checked == this_round;
     passed_over = 0;
     return TURN_SAMPLE;
 }
 
-void sampling_note_checked(uint64_t kind, Turn turn) {
+void sampling_note_checked(Site *site, uint64_t kind, Turn turn) {
     if (options.checks_all_machine_code) return;
-    if (rounds.used >= MOST_KINDS) sampling_forget();
+    if (rounds.used >= MOST_KINDS) map_clear(&rounds);
+    site->checked_kind = kind;
     map_set(&rounds, kind, turn == TURN_SAMPLE ? this_round : 1);
 }
 
-void sampling_forget(void) { map_clear(&rounds); }
+void sampling_forget(void) {
+    FOR_ENTRIES(entry, sites) free((void *)entry->value);
+    map_clear(&sites);
+    map_clear(&rounds);
+}
 
-// First launches are checked whatever they cost, so they only put the next burst off.
+// First launches are checked whatever they cost, and their patches removed, so that only puts the
+// next burst off.
 void sampling_charge(Turn turn, uint64_t spent) {
-    if (turn == TURN_FIRST) spent = credit > 0 ? smaller(spent, credit) : 0;
+    if (turn != TURN_SAMPLE) spent = credit > 0 ? smaller(spent, credit) : 0;
     credit -= spent;
 }
 

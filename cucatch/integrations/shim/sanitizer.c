@@ -10,8 +10,10 @@
 #include "shim.h"
 
 Sanitizer sanitizer;
-_Thread_local CUdeviceptr patch_launch_given;
+atomic_uint_fast64_t module_unloads;
 
+static void *subscriber;
+static _Thread_local CUdeviceptr patch_launch_given;
 static char *library_path;  // null with `--machine-code none`; empty if there is no library
 static atomic_bool attached, profiler_seen;
 static const char *_Atomic why_absent = "the program started CUDA in a way that cucatch cannot see";
@@ -32,8 +34,10 @@ static __attribute__((constructor)) void read_library_path(void) {
 
 static void on_event(void *unused, int domain, uint32_t id, const void *data) {
     (void)unused, (void)id;
-    if (domain == SANITIZER_CB_DOMAIN_RESOURCE)
+    if (domain == SANITIZER_CB_DOMAIN_RESOURCE) {
+        if (attached) module_unloads++;
         return patches_lose_module(((const Sanitizer_ResourceModuleData *)data)->module);
+    }
     const Sanitizer_LaunchData *launch = data;
     if (patch_launch_given)
         sanitizer.sanitizerSetLaunchCallbackData(launch->launch_handle, launch->function,
@@ -70,16 +74,12 @@ static const char *load_library(void) {
 
 static const char *subscribe(void) {
     if (profiler_seen) return "a profiler has the driver's one place for tools";
-    void *subscriber;
     int status = sanitizer.sanitizerSubscribe(&subscriber, on_event, NULL)
-                     ?: sanitizer.sanitizerEnableCallback(true, subscriber,
-                                                          SANITIZER_CB_DOMAIN_LAUNCH,
-                                                          SANITIZER_CBID_LAUNCH_BEGIN)
                      ?: sanitizer.sanitizerEnableCallback(
                             true, subscriber, SANITIZER_CB_DOMAIN_RESOURCE,
                             SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING);
     TRACE("subscribed to %s: error %d", library_path, status);
-    attached = !status;
+    module_unloads = attached = !status;
     return status ? "NVIDIA's libsanitizer-public.so does not work with this driver" : NULL;
 }
 
@@ -98,6 +98,18 @@ bool sanitizer_is_attached(void) {
     const char *problem = attached || !library_path ? NULL : atomic_exchange(&why_absent, NULL);
     if (problem) session_warn("kernels without PTX go unchecked, as %s", problem);
     return attached;
+}
+
+// What this thread's launches pass to the patches, until it is set to 0 again. The library is quicker
+// while it need not tell us of launches.
+void sanitizer_give(CUdeviceptr given) {
+    static pthread_mutex_t givers_lock = PTHREAD_MUTEX_INITIALIZER;
+    static int givers;
+    patch_launch_given = given;
+    LOCKED(givers_lock);
+    if (given ? !givers++ : !--givers)
+        sanitizer.sanitizerEnableCallback(given != 0, subscriber, SANITIZER_CB_DOMAIN_LAUNCH,
+                                          SANITIZER_CBID_LAUNCH_BEGIN);
 }
 
 static bool unpatch_every_context(void) {
@@ -121,7 +133,7 @@ void sanitizer_make_way_for(const void *caller) {
     if (sanitizer.SanitizerDetach && (!session_active() || unpatch_every_context())) {
         TRACE("detaching for a profiler");
         why_absent = "a profiler has started, and needs the driver's one place for tools";
-        attached = false;
+        module_unloads = attached = false;
         if (!sanitizer.SanitizerDetach()) return;
     }
     session_warn("a profiler is starting, but will see no kernel, as cucatch could not give up the "

@@ -7,6 +7,7 @@
 
 enum {
     CHANGES = 1 << 16,
+    CHANGES_FOR_A_PIECE = 8,  // so many take as long to sort as a piece does to paint
     GRANULE = 1 << GRANULE_SHIFT,
     REGION = 1 << REGION_SHIFT,
     PAGES_AT_ONCE = 8,
@@ -45,8 +46,14 @@ static struct {
     uint32_t entry;
 } changes[CHANGES];
 uint64_t changes_made;
+// A pool makes the same few changes over and over. Beyond so many, all is painted afresh instead.
+static uint64_t noted_until, last_unnoted;
 
 void shadow_note(uint32_t index, uint64_t start, uint64_t end) {
+    if (changes_made >= noted_until) {
+        last_unnoted = ++changes_made;
+        return;
+    }
     changes[changes_made % CHANGES].addresses = (Span){start, end};
     changes[changes_made++ % CHANGES].entry = index;
 }
@@ -223,8 +230,11 @@ static void apply(DeviceContext *context, Spans spans, uint64_t gap,
 }
 
 static void collect_everything(const Shadow *shadow, Spans *entries, Spans *addresses) {
-    add_span(entries, FIRST_ENTRY, journal->allocations_used);
-    FOR_PIECES(piece, 0, MAPPED_END) add_addresses(addresses, piece.start, piece.end);
+    FOR_PIECES(piece, 0, MAPPED_END) {
+        uint32_t entry = runs_entry(piece.allocation);
+        if (is_tracked(entry)) add_span(entries, entry, entry + 1);
+        add_addresses(addresses, piece.start, piece.end);
+    }
     for (size_t i = 0; i < shadow->words.capacity; i++) {
         struct MapEntry region = shadow->words.entries[i];
         if (region.value) add_span(addresses, (region.key - 1) * REGION, region.key * REGION);
@@ -236,7 +246,8 @@ static bool owes_pages(const Shadow *shadow) { return shadow->serves_twins && sh
 static void apply_changes(DeviceContext *context) {
     Shadow *shadow = context->shadow;
     Spans entries = {0}, addresses = {0};
-    if (changes_made - shadow->changes_applied > CHANGES || owes_pages(shadow)) {
+    if (shadow->changes_applied < last_unnoted || changes_made - shadow->changes_applied > CHANGES ||
+        owes_pages(shadow)) {
         shadow->lacks_pages = false;
         collect_everything(shadow, &entries, &addresses);
     } else {
@@ -248,6 +259,7 @@ static void apply_changes(DeviceContext *context) {
         }
     }
     shadow->changes_applied = changes_made;
+    noted_until = changes_made + CHANGES_FOR_A_PIECE * ranges_most_pieces();
     apply(context, entries, ENTRY_GAP, write_entries);
     apply(context, addresses, 0, repaint);
     TRACE("tables updated: %zu entries, %zu ranges, error %d", entries.length, addresses.length,

@@ -48,7 +48,10 @@ void map_clear(Map *map);
 #define FOR_ENTRIES(entry, map)                                                              \
     for (struct MapEntry *entry = (map).entries; entry < (map).entries + (map).capacity; entry++) \
         if (entry->value)
-uint64_t hash_word(uint64_t hash, uint64_t word);
+static inline uint64_t hash_word(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word ^ 0x2545f4914f6cdd1d) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 32;
+}
 uint64_t hash_bytes(uint64_t hash, const void *data, size_t size);
 bool copy_if_readable(void *target, const void *source, size_t size);
 void *zeroed(size_t size);
@@ -89,7 +92,7 @@ typedef struct {
 void stacks_start(void);
 uint32_t stack_store(const FrameHandle *frames, int count);
 uint32_t stack_capture_for(const void *kernel);
-static inline uint32_t stack_capture(void) { return stack_capture_for(NULL); }
+uint32_t stack_capture(void);
 uint32_t stack_capture_python(void);
 void native_stacks_start(void);
 uint32_t native_stack_capture(uint64_t hint);
@@ -102,9 +105,7 @@ typedef struct {
     uint64_t start, end;
     uint32_t allocation;
 } Piece;
-Piece *pieces_any(void **tree, uint64_t start, uint64_t end);
-void pieces_insert(void **tree, Piece piece);
-void pieces_remove(void **tree, Piece *piece);
+size_t ranges_most_pieces(void);
 uint32_t ranges_owner(uint64_t address);
 bool ranges_first(uint64_t start, uint64_t end, Piece *found);
 void ranges_assign(uint64_t start, uint64_t end, uint32_t allocation);
@@ -146,6 +147,7 @@ uint32_t bounds_owner(uint64_t address);
 Bounds bounds_of(uint64_t pointer, bool certain, bool may_stray);
 bool is_host_memory(uint64_t address);
 bool is_foreign(uint64_t address);
+bool is_unmapped_address(uint64_t address);
 static inline Origin origin_of(Bounds bounds) { return bounds.info >> ORIGIN_SHIFT; }
 
 // images.c. Under launch_lock.
@@ -297,12 +299,15 @@ struct KnownKernel {
     Image *image;
     CUcontext context_handle;
     uint64_t context;
+    uint64_t sure_until;  // it is still the same while `module_unloads` is this
     CompileRequest request;
     Plan plan;
     Twin twins[VARIANTS];
+    PlanParameter *parameters;  // as the driver has them, once it has been asked
+    uint32_t parameter_count;
     // Without PTX.
-    bool knows_parameters;  // the driver has given the plan's
     uint64_t code, code_bytes;
+    uint64_t plain_until;  // its module is not patched while `patches_inserted` is this
     _Atomic MapUse tensor_maps;
 };
 // Which of the kernel's twins a function is, or -1.
@@ -315,6 +320,8 @@ static inline bool is_twin(const KnownKernel *kernel, CUfunction function) {
     return variant_of(kernel, function) >= 0;
 }
 KnownKernel *kernel_find(CUfunction handle, bool verify);
+enum { MOST_PARAMETER_BYTES = 1 << 15 };
+void kernel_learn_parameters(KnownKernel *kernel);
 void kernel_plan(KnownKernel *kernel);
 void *kernel_compile(KnownKernel *kernel, Message kind, VariantFlag variant, size_t *size);
 uint32_t kernel_variant(KnownKernel *kernel, uint64_t difference);
@@ -370,25 +377,27 @@ typedef struct {
 } Request;
 typedef CUresult (*Submit)(const Call *call, void *state);
 CUresult launch_submit(const Request *request, Submit submit, void *state);
-bool launch_pack(const Plan *plan, const Call *call, uint8_t *packed);
+bool launch_pack(KnownKernel *kernel, const Call *call, uint8_t *packed);
 void launch_count(uint32_t kernel, Outcome outcome, bool unbounded);
 
 // trails.c
 typedef struct Trail Trail;
-Trail *trail_of(CUstream stream);
+Trail *trail_of(CUcontext handle, CUstream stream);
 uint32_t trail_begin(Trail *trail, CUstream stream, Suspect launch);
 void trail_end(Trail *trail, CUstream stream, uint32_t number, CUresult status);
 void trails_tell_suspects(const DeviceContext *context);
 void trails_lose_context(DeviceContext *context);
 
 // sanitizer.c
-extern _Thread_local CUdeviceptr patch_launch_given;  // to the launch that this thread is making
+extern atomic_uint_fast64_t module_unloads;  // 0 unless the library tells us of every one
 void sanitizer_start(void);
 bool sanitizer_is_attached(void);
+void sanitizer_give(CUdeviceptr given);
 void sanitizer_make_way_for(const void *caller);
 
 // patches.c
 extern int graphs_being_made;
+extern uint64_t patches_inserted;
 bool patches_are_in(const DeviceContext *context, CUmodule module);
 Outcome patches_obstacle(const DeviceContext *context, CUmodule module);
 bool patches_fetch(DeviceContext *context, KnownKernel *kernel);
@@ -401,10 +410,16 @@ void patches_lose_context(DeviceContext *context);
 
 // sampling.c
 typedef enum { TURN_NONE, TURN_FIRST, TURN_SAMPLE } Turn;
-Turn sampling_turn(uint64_t kind);
+// A kernel, its shape, and where it is launched from.
+typedef struct {
+    uint64_t checked_kind;  // the last that was
+    bool ignored[];         // for `buffers_find`
+} Site;
+Site *sampling_site(uint64_t key, size_t words);
+Turn sampling_turn(const Site *site, uint64_t kind);
 bool sampling_make_ready(DeviceContext *context);
 CUevent sampling_start_timing(DeviceContext *context, CUstream stream);
-void sampling_note_checked(uint64_t kind, Turn turn);
+void sampling_note_checked(Site *site, uint64_t kind, Turn turn);
 void sampling_charge(Turn turn, uint64_t spent);
 void sampling_forget(void);
 
@@ -416,10 +431,12 @@ typedef struct {
 typedef struct {
     const Buffer *list;
     size_t count;
-    const uint64_t *end;  // of the packed arguments
+    const uint64_t *words, *end;  // the packed arguments
 } Buffers;
-const Buffers *buffers_find(KnownKernel *kernel, const Call *call);
-uint64_t buffers_digest(const Buffers *buffers);
+size_t buffers_most(KnownKernel *kernel);
+const Buffers *buffers_find(KnownKernel *kernel, const Call *call, bool *ignored);
+uint64_t buffers_digest(const Buffers *buffers, bool *any_is_freed);
+void buffers_ignore_freed(const Buffers *buffers, bool *ignored);
 PatchLaunch *buffers_describe(const Buffers *buffers, size_t *size);
 void buffers_record(const Buffers *buffers, Launch *record);
 
@@ -458,7 +475,7 @@ typedef struct {
 } NodeFacts;
 void facts_note(KnownKernel *kernel, const uint8_t *packed, Verdict verdict,
                 DeviceContext *context);
-NodeFacts *facts_find(const KnownKernel *kernel, const Call *call);
+NodeFacts *facts_find(KnownKernel *kernel, const Call *call);
 void facts_drop(NodeFacts *facts);
 
 // graph_walk.c

@@ -63,7 +63,14 @@ static uint32_t store_frame(FrameHandle frame) {
 uint32_t stack_store(const FrameHandle *frames, int count) {
     uint64_t key = count;
     for (int i = 0; i < count; i++) key = hash_word(key, frames[i].key);
-    uint32_t text = stored(key);
+    // One operation's allocations, launches and frees mostly have the same one.
+    static _Thread_local struct {
+        uint64_t key;
+        uint32_t text;
+    } last;
+    uint32_t text = last.key == key && last.text ? last.text : stored(key);
+    last.key = key;
+    last.text = text;
     if (text) return text;
     uint32_t stack[1 + MAX_FRAMES] = {count};
     for (int i = 0; i < count; i++) stack[1 + i] = store_frame(frames[i]);
@@ -75,6 +82,8 @@ uint32_t stack_capture_for(const void *kernel) {
     int count = python_frames(frames);
     return count ? stack_store(frames, count) : native_stack_capture((uintptr_t)kernel);
 }
+
+uint32_t stack_capture(void) { return stack_capture_for(NULL); }
 
 uint32_t stack_capture_python(void) {
     FrameHandle frames[MAX_FRAMES];

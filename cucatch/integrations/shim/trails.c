@@ -3,6 +3,7 @@
 // After each launch its stream writes a crumb to host memory, which outlives the fault: twice the
 // number of its launches that have finished. One less says that the last of those has only begun.
 // That is written where a launch may have to wait for another stream, and so may never start.
+// A crumb takes the device about two microseconds, so a launch that cannot fault leaves none.
 #include "hook.h"
 
 enum {
@@ -39,9 +40,8 @@ static bool make_crumbs(DeviceContext *context) {
     return true;
 }
 
-// Under launch_lock. Null if the stream can have none.
-Trail *trail_of(CUstream stream) {
-    CUcontext handle = context_handle();
+// Under launch_lock, for the current context. Null if the stream can have none.
+Trail *trail_of(CUcontext handle, CUstream stream) {
     DeviceContext *context = handle ? context_named(handle) ?: context_current() : NULL;
     if (!context) return NULL;
     uint64_t key = (uintptr_t)stream_key(stream) ?: (uintptr_t)CU_STREAM_LEGACY;
@@ -59,10 +59,8 @@ Trail *trail_of(CUstream stream) {
     return trail;
 }
 
-// Without a barrier, it costs the device nothing, and still follows what is before it.
 static void drop_crumb(Trail *trail, CUstream stream, uint32_t crumb) {
-    CUresult status = driver.cuStreamWriteValue32_v2(stream, trail->crumb_on_device, crumb,
-                                                     CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER);
+    CUresult status = driver.cuStreamWriteValue32_v2(stream, trail->crumb_on_device, crumb, 0);
     if (status && !ends_the_context(status)) trail->broken = true;
 }
 
