@@ -2,7 +2,7 @@
 
 Each side is a fresh process with warm caches. They start together, and then only one runs at a
 time: each takes its first step, and then they take turns in short rounds, so that a noisy host
-slows them alike. Every step counts. Waiting for a turn only earns cucatch more samples.
+slows them alike. Every step counts.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmark_run import CUCATCH, PLAIN, SANITIZER, Program, WentWrongError
 
-MODELS = ("transformer", "resnet")
+MODELS = ("transformer", "resnet", "transformer-large", "resnet-large")
 FLAGS = {
     "default": (),
     "all": ("--machine-code", "all"),
@@ -23,7 +23,7 @@ FLAGS = {
 }
 SIDES = ("plain", *FLAGS, "compute-sanitizer")
 FIRST_STEP_TARGET, LATER_STEP_TARGET = 2, 1.2
-ROUNDS, ROUND_SECONDS = 8, 0.25
+ROUNDS, ROUND_SECONDS = 16, 0.15
 SANITIZER_STEPS = 3
 ONE_STEP = "0"
 COUNTS = {

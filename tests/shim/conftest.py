@@ -42,6 +42,20 @@ def stand_in(runner_for):
     return runner_for("sim")
 
 
+@pytest.fixture(scope="session")
+def sanitizer_library(tmp_path_factory, stand_in_library):
+    folder = tmp_path_factory.mktemp("sanitizer")
+    return shim_harness.build_stand_in_sanitizer(folder, stand_in_library)
+
+
+@pytest.fixture
+def patching(stand_in, sanitizer_library):
+    """The stand-in driver, with the stand-in for NVIDIA's Sanitizer library."""
+    stand_in.environment["CUCATCH_SANITIZER_LIBRARY"] = str(sanitizer_library)
+    stand_in.allow_unchecked = False
+    return stand_in
+
+
 @pytest.fixture
 def either_driver(runner_for, backend):
     return runner_for(backend)

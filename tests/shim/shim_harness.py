@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import stand_in_driver
+import stand_in_sanitizer
 
 from cucatch.runtime.report_json import from_json
 from cucatch.signatures import Declared, comment, number, pointer_to
@@ -37,6 +38,13 @@ def build_stand_in(folder):
     )
     flags = ("-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", f"-I{folder}", "-ldl")
     return compile_c(HERE / "stand_in.c", folder / "libcuda.so.1", *flags)
+
+
+def build_stand_in_sanitizer(folder, driver):
+    entries = (f"ENTRY({name})\n" for name in stand_in_sanitizer.entry_points())
+    (folder / "sanitizer_entries.h").write_text("".join(entries))
+    flags = ("-shared", "-fPIC", f"-I{folder}", driver)
+    return compile_c(HERE / "stand_in_sanitizer.c", folder / "libsanitizer-public.so", *flags)
 
 
 def build_kernels(folder, source=HERE / "kernels.cu"):

@@ -11,12 +11,14 @@ import itertools
 import mmap
 import os
 import re
+import struct
 import threading
 import traceback
 from ctypes import c_int, c_uint64, c_void_p
 from dataclasses import dataclass, field, replace
 
 from driver_api import CONDITIONAL, UPDATABLE, ConditionalNode, KernelNode, LaunchConfig, Shape
+from stand_in_sanitizer import SanitizerError, SanitizerLibrary
 
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_HANDLE, NOT_FOUND, NOT_READY = 1, 2, 400, 500, 600
 ILLEGAL_ADDRESS, OUT_OF_RESOURCES, CAPTURE_UNSUPPORTED, UNKNOWN = 700, 701, 900, 999
@@ -25,14 +27,18 @@ MEMORY_TYPE, RANGE_SIZE, POOL, THREAD_LOCAL = 2, 12, 17, 1
 UNSAFE_IN_CAPTURE = ("cuMemAlloc_v2", "cuMemFree_v2", "cuStreamSynchronize", "cuEventQuery")
 VARIANTS = ("cuLaunchKernel_ptsz", "cuStreamSynchronize_ptsz")
 DOES_NOTHING = (
-    *("cuInit", "cuEventDestroy_v2", "cuStreamWaitEvent", "cuDevicePrimaryCtxRelease_v2"),
+    *("cuInit", "cuEventDestroy_v2", "cuDevicePrimaryCtxRelease_v2"),
     *("cuGraphExecDestroy", "cuMemCreate", "cuMemSetAccess", "cuMemMap"),
     *("cuMemUnmap", "cuMemPoolDestroy", "cuGraphUpload", "cuMemcpy3DPeer", "cuMemcpyAtoD_v2"),
     *("cuMemcpyBatchAsync_v2", "cuGraphAddMemsetNode", "cuLaunchGrid"),
-    *("cuMemAdvise_v2", "cuMemDiscardBatchAsync", "cuStreamWriteValue32_v2"),
+    *(
+        "cuMemAdvise_v2",
+        "cuMemDiscardBatchAsync",
+    ),
     *("cuStreamBatchMemOp_v2", "cuLaunchHostFunc"),
 )
 VERSIONS = {5: 75, 6: 75}  # of a function's PTX and machine code
+CAPABILITY = {75: 7, 76: 5}  # the device's, by attribute
 _LIBC = ctypes.CDLL(None)
 
 
@@ -57,6 +63,14 @@ class Node:
     arguments: list
     enabled: bool = True
     updatable: int = 0
+    given: int = 0  # what its patches get
+    allows_patches: bool = True
+
+
+@dataclass
+class Crumb:
+    address: int
+    value: int
 
 
 @dataclass
@@ -116,6 +130,10 @@ class Driver:
         self.disguise = ""  # the PTX that stands for the next image, whatever that is
         self.stalled = False  # the queue is waiting for something, so whoever waits for it hangs
         self.events, self.modules = {}, set()
+        self.sanitizer = SanitizerLibrary(self)
+        self.patched_launches, self.kernel_milliseconds = 0, 0.01
+        self.refuses_patched = False
+        self.map_flags = 0  # other than 0, its tensor maps have another layout
 
     def dispatch(self, name, arguments):
         name = name.decode().removesuffix("_ptsz")
@@ -132,10 +150,10 @@ class Driver:
                     self.captures = dict.fromkeys(self.captures)
                     return CAPTURE_UNSUPPORTED
                 if name not in DOES_NOTHING:
-                    method = getattr(self, name)
+                    method = getattr(self if name.startswith("cu") else self.sanitizer, name)
                     method(*arguments[: method.__code__.co_argcount - 1])
                 return 0
-            except DriverError as error:
+            except (DriverError, SanitizerError) as error:
                 return error.args[0]
             except Exception:
                 traceback.print_exc()
@@ -188,8 +206,8 @@ class Driver:
         if found and self.owners.get(found[0], self.contexts[-1]) != self.contexts[-1]:
             raise DriverError(INVALID_VALUE)
 
-    def cuDeviceGetAttribute(self, out):
-        put(out, 0, c_int)
+    def cuDeviceGetAttribute(self, out, attribute):
+        put(out, CAPABILITY.get(low(attribute), 0), c_int)
 
     def cuDevicePrimaryCtxGetState(self, device, flags, active):
         put(active, 1, c_int)
@@ -227,18 +245,40 @@ class Driver:
         if self.events.pop(event, False):
             self.cuCtxSynchronize()
 
+    def cuEventElapsedTime(self, out):
+        put(out, self.kernel_milliseconds, ctypes.c_float)
+
+    def cuStreamWaitEvent(self):
+        """There is one queue, so all is in order."""
+
+    def cuStreamWriteValue32_v2(self, stream, address, value):
+        """Only the shim's, to its host memory, are carried out."""
+        if any(0 <= address - start < 1 << 14 for start in self.mapped.values()):
+            self.queue.append(Crumb(address, low(value)))
+
+    def run(self, node):
+        function, shape = self.objects[node.function], node.shape
+        module = self.objects[function.module][1]
+        if patched := self.sanitizer.patched.get(function.module):
+            assert node.allows_patches, "a graph from before the patches"
+            module, self.patched_launches = patched, self.patched_launches + 1
+            self.device.write(
+                self.variable(module, "stand_in_given")[0], bytes(c_uint64(node.given))
+            )
+        sizes = (tuple(shape.grid), tuple(shape.block), shape.shared)
+        module.launch(function.name.decode(), *sizes, node.arguments)
+
     def cuCtxSynchronize(self):
         from cucatch.runtime.device import DeviceFault
 
         assert not (self.stalled and self.queue), "deadlock"
         while self.queue and not self.error:
             node = self.queue.pop(0)
-            function, shape = self.objects[node.function], node.shape
-            sizes = (tuple(shape.grid), tuple(shape.block), shape.shared)
             try:
-                self.objects[function.module][1].launch(
-                    function.name.decode(), *sizes, node.arguments
-                )
+                if isinstance(node, Crumb):
+                    self.device.fill(node.address, node.value, 1)
+                else:
+                    self.run(node)
             except DeviceFault:
                 self.error = ILLEGAL_ADDRESS
         if self.error:
@@ -373,6 +413,7 @@ class Driver:
 
     def cuModuleUnload(self, module):
         self.cuCtxSynchronize()
+        self.sanitizer.note_unload(module)
         self.modules.remove(module)
 
     def cuLibraryGetModule(self, out, library):
@@ -397,14 +438,37 @@ class Driver:
             raise DriverError(INVALID_HANDLE)
         put(out, self.objects[kernel])
 
-    def cuModuleGetGlobal_v2(self, out, size, module, name):
+    def variable(self, module, name):
         from cucatch.runtime.sim.memory import WINDOWS
 
-        program, key = self.objects[module][1]._program, ("", ctypes.string_at(name).decode())
-        if key not in program.variables:
+        if not (found := module._program.variables.get(("", name))):
             raise DriverError(NOT_FOUND)
-        put(out, program.address(key) + WINDOWS[program.variables[key].space])
-        put(size, program.variables[key].size)
+        return module._program.address(("", name)) + WINDOWS[found.space], found.size
+
+    def cuModuleGetGlobal_v2(self, out, size, module, name):
+        found = self.variable(self.objects[module][1], ctypes.string_at(name).decode())
+        put(out, found[0])
+        put(size, found[1])
+
+    def cuFuncGetParamInfo(self, function, index, offset, size):
+        sizes = self.objects[function].sizes
+        if index >= len(sizes):
+            raise DriverError(INVALID_VALUE)
+        put(offset, sum(sizes[:index]))
+        put(size, sizes[index])
+
+    def cuTensorMapEncodeTiled(self, out, kind, rank, base, dims, strides, box, steps):
+        """By what an H200's driver writes, and not by cucatch's own layout."""
+        rank = low(rank)
+        dims, strides = ((c_uint64 * rank).from_address(at)[:] for at in (dims, strides))
+        box, steps = ((ctypes.c_uint32 * rank).from_address(at)[:] for at in (box, steps))
+        strides = [stride >> 4 for stride in strides[:-1]] + [0] * (5 - rank)
+        dims, box, steps = ([n - 1 for n in each] + [0] * (5 - rank) for each in (dims, box, steps))
+        flags = self.map_flags | rank - 1 << 4 | (0, 1, 2, 3, 4, 5, 6, 7, 9, 10)[low(kind)] << 7
+        tops = sum(stride >> 32 << 4 * axis for axis, stride in enumerate(strides))
+        steps = sum(step << 3 * axis for axis, step in enumerate(steps)).to_bytes(3, "little")
+        words = (flags, *map(low, strides), tops, *dims)
+        ctypes.memmove(out, struct.pack("<Q11I3s5B68x", base, *words, steps, *box), 128)
 
     def cuFuncGetName(self, out, function):
         put(out, ctypes.cast(self.objects[function].name, c_void_p).value)
@@ -437,8 +501,10 @@ class Driver:
     def submit(self, node, stream):
         if stream in self.captures:
             self.captures[stream].append(self.new(0, node))
+        elif self.refuses_patched and self.objects[node.function].module in self.sanitizer.patched:
+            raise DriverError(OUT_OF_RESOURCES)
         else:
-            self.queue.append(node)
+            self.queue.append(replace(node, given=self.sanitizer.data_for_launch()))
 
     def cuLaunchKernel(self, function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra):
         shape = Shape((gx, gy, gz), (bx, by, bz), shared)
@@ -534,7 +600,10 @@ class Driver:
         return nodes
 
     def cuGraphInstantiateWithFlags(self, out, graph):
-        self.new(out, self.flatten(graph))
+        nodes = self.flatten(graph)
+        for node in nodes.values():
+            node.allows_patches = self.objects[node.function].module in self.sanitizer.patched
+        self.new(out, nodes)
 
     def cuGraphExecUpdate_v2(self, graph_exec, graph):
         pairs = zip(self.objects[graph_exec], self.flatten(graph).values(), strict=True)

@@ -3,6 +3,7 @@
 `python -m benchmarks.eager_models MODEL` obeys the lines that tools/benchmark_eager.py sends it.
 """
 
+import functools
 import json
 import sys
 import time
@@ -15,7 +16,7 @@ VOCABULARY, CLASSES = 8191, 101
 Problem = tuple[nn.Module, torch.Tensor, torch.Tensor]  # a model, its input and the labels
 
 
-def transformer() -> Problem:
+def transformer(batch: int = 8) -> Problem:
     layer = nn.TransformerEncoderLayer(512, 8, 2048, batch_first=True, activation="gelu")
     model = nn.Sequential(
         nn.Embedding(VOCABULARY, 512),
@@ -23,7 +24,7 @@ def transformer() -> Problem:
         nn.Linear(512, VOCABULARY),
         nn.Flatten(0, 1),
     )
-    return model, torch.randint(VOCABULARY, (8, 250)), torch.randint(VOCABULARY, (8 * 250,))
+    return model, torch.randint(VOCABULARY, (batch, 250)), torch.randint(VOCABULARY, (batch * 250,))
 
 
 def normed_convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
@@ -43,7 +44,7 @@ class Residual(nn.Module):
         return (self.second(self.first(x).relu_()) + self.skip(x)).relu_()
 
 
-def resnet() -> Problem:
+def resnet(batch: int = 16) -> Problem:
     """It has ResNet-18's layers."""
     widths = (64, 64, 64, 128, 128, 256, 256, 512, 512)
     model = nn.Sequential(
@@ -55,10 +56,16 @@ def resnet() -> Problem:
         nn.Flatten(),
         nn.Linear(512, CLASSES),
     )
-    return model, torch.randn(16, 3, 112, 112), torch.randint(CLASSES, (16,))
+    return model, torch.randn(batch, 3, 112, 112), torch.randint(CLASSES, (batch,))
 
 
-MODELS = {"transformer": transformer, "resnet": resnet}
+# With the small batches, the GPU waits for the host, whose time then counts in full.
+MODELS = {
+    "transformer": transformer,
+    "resnet": resnet,
+    "transformer-large": functools.partial(transformer, 128),
+    "resnet-large": functools.partial(resnet, 512),
+}
 
 
 class Training:

@@ -287,6 +287,7 @@ CUresult launch_submit(const Request *request, Submit submit, void *state) {
         decision.patched = (PatchedLaunch){.maps = decision.patched.maps};
         work_begin();
         status = submit_decided(&decision, request, submit, state);
+        if (!status) decision.kernel->refuses_patches = true;
     }
     if (!status) tensor_maps_report(decision.kernel, &decision.patched.maps, verdict->stack);
     uint32_t id = decision.kernel ? decision.kernel->id : 0;

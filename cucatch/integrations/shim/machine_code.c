@@ -113,6 +113,7 @@ Outcome machine_code_decide(KnownKernel *kernel, const Request *request, Verdict
     Survey survey;
     if (!take_survey(kernel, request, verdict->stack, &survey, &launch->maps))
         return OUTCOME_UNREADABLE;
+    if (kernel->refuses_patches) return unpatch(kernel), OUTCOME_PATCH_REFUSED;
     if (survey.turn == TURN_NONE && kernel->plain_until == patches_inserted)
         return OUTCOME_NOT_SAMPLED;
     uint64_t start = microseconds();

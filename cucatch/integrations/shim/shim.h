@@ -307,6 +307,7 @@ struct KnownKernel {
     uint32_t parameter_count;
     // Without PTX.
     uint64_t code, code_bytes;
+    atomic_bool refuses_patches;  // the driver launches it only without them
     uint64_t plain_until;  // its module is not patched while `patches_inserted` is this
     _Atomic MapUse tensor_maps;
 };
