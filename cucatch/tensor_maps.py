@@ -26,6 +26,24 @@ class TensorMap(ctypes.Structure):
         ("rest", c_uint32 * 17),
     )
 
+    def flag(self, shift: int, count: int) -> int:
+        return _bits(self.flags, shift, count)
+
+    def element_bytes(self) -> int:
+        code = self.flag(MAP_TYPE_SHIFT, MAP_TYPE_BITS)
+        return _bits(MAP_ELEMENT_BYTES, code * MAP_ELEMENT_BYTES_BITS, MAP_ELEMENT_BYTES_BITS)
+
+    def stride(self, axis: int) -> int:
+        top = _bits(self.stride_tops, (axis - 1) * MAP_STRIDE_TOP_BITS, MAP_STRIDE_TOP_BITS)
+        return (top << 32 | int(self.strides[axis - 1])) << MAP_STRIDE_SHIFT
+
+    def step(self, axis: int) -> int:
+        return _bits(int.from_bytes(self.steps, "little"), axis * MAP_STEP_BITS, MAP_STEP_BITS) + 1
+
+
+def _bits(word: int, shift: int, count: int) -> int:
+    return word >> shift & (1 << count) - 1
+
 
 MAP_STRIDE_SHIFT = 4
 MAP_STRIDE_TOP_BITS = 4

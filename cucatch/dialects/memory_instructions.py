@@ -135,7 +135,7 @@ def _copy(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -
     if "mbarrier" in mods:
         return _mbarrier(text, name, mods, spaces)
     if "tensor" in mods:
-        return _tensor_copy(text, mods, spaces)
+        return _tensor_copy(text, spaces)
     target, source, *signals = text.brackets
     if "bulk" in mods:
         length, waited = text.fields[2], bool(signals)
@@ -156,7 +156,7 @@ def _copy(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -
     ]
 
 
-def _tensor_copy(text: Template, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
+def _tensor_copy(text: Template, spaces: list[str]) -> list[Touch]:
     """The map itself, and the shared side. The tile has no bracket: see `tensor_copies`."""
     copy = tensor_copy(text)
     if copy is None:
@@ -167,7 +167,7 @@ def _tensor_copy(text: Template, mods: tuple[str, ...], spaces: list[str]) -> li
     shared = [box._replace(sized_by_map=BOX, barrier=copy.is_multicast)]
     if copy.barrier is not None:
         shared.append(_mbarrier_at(copy.barrier, copy.shared_space))
-    if "cta_group::2" in mods:
+    if copy.is_paired:
         shared = [touch._replace(unchecked=_PEER) for touch in shared]
     tensor_map = Touch(copy.map, "generic", "read", MAP_USED_BYTES, BULK_ALIGN, barrier=is_load)
     return [tensor_map, *shared]

@@ -14,6 +14,7 @@ from xdsl.ir import Operation
 from cucatch.dialects.instructions import opcode
 from cucatch.dialects.memory_forms import objection
 from cucatch.dialects.templates import CACHED_TEMPLATES, Bracket, Template, integer, operand_index
+from cucatch.tensor_maps import MAP_MOST_RANK
 
 # The values of `Access.sized_by_map`.
 TILE = "tile"
@@ -21,7 +22,7 @@ BOX = "box"
 # The site that counts maps which are not understood comes so many after its tile's.
 UNKNOWN_MAP_SITE = 1
 
-_RANKS = {f"{rank}d": rank for rank in range(1, 6)}
+_RANKS = {f"{rank}d": rank for rank in range(1, MAP_MOST_RANK + 1)}
 
 
 class TensorCopy(NamedTuple):
@@ -32,6 +33,7 @@ class TensorCopy(NamedTuple):
     barrier: Bracket | None
     shared_space: str
     is_multicast: bool
+    is_paired: bool  # its shared side may be another block's
 
     @property
     def rank(self) -> int:
@@ -64,6 +66,7 @@ def tensor_copy(text: Template) -> TensorCopy | None:
         brackets[2] if is_load else None,
         spaces[not is_load],
         any(m.startswith("multicast") for m in modifiers),
+        "cta_group::2" in modifiers,
     )
 
 

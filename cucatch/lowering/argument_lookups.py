@@ -13,6 +13,7 @@ from cucatch import abi
 from cucatch.analysis.cfg import Cfg
 from cucatch.dialects import cucatch, editing, ptx
 from cucatch.lowering import lookups
+from cucatch.lowering.bounds import MISSING
 from cucatch.lowering.frame import Frame, Metadata
 from cucatch.lowering.snippet import ALL_LANES, Snippet, emit_before
 
@@ -35,7 +36,7 @@ def lower_argument_lookups(cfg: Cfg, frame: Frame) -> dict[SSAValue, Metadata]:
         is_kept = any(user.parent is not cfg.entry for user in _hot_users(op))
         if is_tight and is_kept and frame.module.has_redux:
             base, size = _uniform(base, anchor), _uniform(size, anchor)
-        lowered[op.result] = Metadata(base, size, 0, deferred=(root, op.info.data.site))
+        lowered[op.result] = Metadata(base, size, MISSING.info, deferred=(root, op.info.data.site))
     return lowered
 
 

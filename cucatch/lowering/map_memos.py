@@ -50,13 +50,17 @@ class MapMemos:
         return memo
 
     def _steady_loop(self, block: Block) -> Loop | None:
-        """The outermost that comes after every fence. One beside it may be another warp's."""
+        """The outermost that comes after every fence."""
         found, loop = None, self._cfg.loop_of.get(block)
-        while loop is not None and all(
-            fence not in loop.blocks and loop.header in later for fence, later in self._fences
-        ):
+        while loop is not None and all(self._is_after(loop, *fence) for fence in self._fences):
             found, loop = loop, loop.parent
         return found
+
+    def _is_after(self, loop: Loop, fence: Block, later: set[Block]) -> bool:
+        """A fence beside it, or in a loop of its own, may be run by another warp meanwhile."""
+        repeats = self._cfg.loop_of.get(fence)
+        is_in_step = repeats is None or loop.header in repeats.blocks
+        return is_in_step and fence not in loop.blocks and loop.header in later
 
     @cached_property
     def _fences(self) -> list[tuple[Block, set[Block]]]:

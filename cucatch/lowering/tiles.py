@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Generic, NamedTuple, TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
@@ -24,6 +25,14 @@ from cucatch.lowering.span_tests import SpanTests
 
 # No box is longer, so a tile that starts here is wholly outside its tensor.
 _OUTSIDE = -256
+_Value = TypeVar("_Value", str, SSAValue)
+
+
+class _Verdict(NamedTuple, Generic[_Value]):
+    allowed: _Value
+    # False if it is refused and has no live allocation. A GPU faults on a load from a null base,
+    # wherever its tile is.
+    is_safe_outside: _Value
 
 
 class Tiles:
@@ -49,25 +58,39 @@ class Tiles:
         for check in sized.values():
             editing.set_operand(op, check.access.operand, check.address)
         editing.set_operands(op, op._operands[:-1])
-        tile, box = sized[TILE], sized.get(BOX)
-        if box is not None and not _is_checked(box):
-            box = None
-        if _is_checked(tile) or box is not None:
-            runs = _all_hold(op, tile.access.mask, [passes for _, passes in verdicts])
-            allowed, size = self._read_map(op, copy, tile, runs)
-            if box is not None:
-                verdicts.append((box, self._check_box(op, copy, box, size, runs)))
-            if allowed is not None and copy.action == "read":
-                _load_nothing_unless(op, copy, allowed)
-            elif allowed is not None:
-                verdicts.append((tile, allowed))
+        if any(map(_is_checked, sized.values())):
+            runs = _all_hold(op, sized[TILE].access.mask, [passes for _, passes in verdicts])
+            verdicts += self._judge(op, copy, sized[TILE], sized.get(BOX), runs)
         if verdicts:
             accesses.skip_unless(op, verdicts, self._frame)
 
+    def _judge(
+        self, op: Operation, copy: TensorCopy, tile: Checked, box: Checked | None, runs: SSAValue
+    ) -> list[tuple[Checked, SSAValue]]:
+        """Checks what the map gives the size of. Returns the verdicts that skip the copy."""
+        verdict, size = self._read_map(op, copy, tile, runs)
+        has_own_barrier = copy.barrier is not None and not (copy.is_multicast or copy.is_paired)
+        verdicts = []
+        if box is not None and _is_checked(box):
+            box = replace(box, access=box.access._replace(length=size))
+            metadata = self._metadata[box.metadata]
+            passes = accesses.verdict(box, metadata, self._frame, self._tests, self._notes)
+            verdicts.append((box, passes))
+        if verdict is not None and copy.action != "read":
+            verdicts.append((tile, verdict.allowed))
+        elif verdict is not None:
+            _load_nothing_unless(op, copy, verdict.allowed)
+            if has_own_barrier:
+                verdicts.append((tile, verdict.is_safe_outside))
+        if has_own_barrier:
+            passes = _all_hold(op, None, [passes for _, passes in verdicts])
+            _complete_unless(op, copy, passes, runs, size)
+        return verdicts
+
     def _read_map(
         self, op: Operation, copy: TensorCopy, tile: Checked, runs: SSAValue
-    ) -> tuple[SSAValue | None, SSAValue]:
-        """Whether the tile may be touched, if that is checked; and the box's bytes."""
+    ) -> tuple[_Verdict[SSAValue] | None, SSAValue]:
+        """The tile's verdict, if it is checked; and the box's bytes."""
         snippet, source = Snippet(), tile.address.owner
         if isinstance(source, ptx.ParamOp):
             if not _is_checked(tile):
@@ -75,13 +98,13 @@ class Tiles:
             metadata = self._metadata[tile.metadata]
             if checks.info_of(tile.op).freeable:
                 metadata = bounds.refreshed(op, metadata, self._frame)
-            allowed = _start(snippet, runs)
+            verdict = _start(snippet, runs)
             reader = MapReader.of_parameter(snippet, source, copy.rank)
-            self._test(snippet, allowed, reader, copy, tile, metadata)
-            return snippet.insert_before(op)[0], self._box_size(source, copy.rank)
+            self._test(snippet, verdict, reader, copy, tile, metadata)
+            return _Verdict(*snippet.insert_before(op)), self._box_size(source, copy.rank)
         size = snippet.result(32)
         snippet.emit("mov.b32", size, 0)
-        allowed = _start(snippet, runs)
+        verdict = _start(snippet, runs)
         address, writes = op.operands[int(copy.map.base)], copy.action != "read"
         memo = self._memos.for_copy(op, (address, copy.map.offset, copy.rank, writes))
         if memo is not None:
@@ -94,9 +117,9 @@ class Tiles:
                 fits = reader.fits(metadata.base, metadata.size, writes=writes)
                 snippet.emit("mov.b64", memo.address, address)
                 snippet.emit("selp.b32", memo.box_bytes, size, 0, fits)
-            self._test(snippet, allowed, reader, copy, tile, metadata)
-        box_bytes, verdict = snippet.insert_before(op)
-        return verdict if _is_checked(tile) else None, box_bytes
+            self._test(snippet, verdict, reader, copy, tile, metadata)
+        box_bytes, *results = snippet.insert_before(op)
+        return _Verdict(*results) if _is_checked(tile) else None, box_bytes
 
     def _box_size(self, base: ptx.ParamOp, rank: int) -> SSAValue:
         """It is worked out once, where the kernel starts."""
@@ -118,7 +141,7 @@ class Tiles:
     def _test(
         self,
         snippet: Snippet,
-        allowed: str,
+        verdict: _Verdict[str],
         reader: MapReader,
         copy: TensorCopy,
         tile: Checked,
@@ -142,23 +165,8 @@ class Tiles:
         answer = snippet.temporary(32)
         known = (metadata.base, metadata.size, metadata.info)
         snippet.call(frame.routine("tile"), *where, *what, *known, result=answer)
-        snippet.emit("setp.ne.u32", allowed, answer, 0)
-
-    def _check_box(
-        self, op: Operation, copy: TensorCopy, box: Checked, size: SSAValue, runs: SSAValue
-    ) -> SSAValue:
-        """The barrier of a load that is skipped is told that the bytes arrived."""
-        box = replace(box, access=box.access._replace(length=size))
-        metadata = self._metadata[box.metadata]
-        passes = accesses.verdict(box, metadata, self._frame, self._tests, self._notes)
-        if copy.barrier is not None and not box.access.barrier:
-            snippet = Snippet()
-            skipped = snippet.compute(1, "and.pred", snippet.compute(1, "not.pred", passes), runs)
-            where = snippet.at(op.operands[int(copy.barrier.base)], copy.barrier.offset)
-            opcode = f"mbarrier.complete_tx.relaxed.cluster.{copy.shared_space}.b64"
-            snippet.emit(opcode, where, size, when=skipped)
-            snippet.insert_before(op)
-        return passes
+        snippet.emit("setp.ne.u32", verdict.allowed, answer, 0)
+        snippet.emit("setp.ne.or.u64", verdict.is_safe_outside, metadata.size, 0, verdict.allowed)
 
 
 def _is_checked(check: Checked) -> bool:
@@ -175,12 +183,13 @@ def _all_hold(anchor: Operation, mask: Condition | None, verdicts: list[SSAValue
     return holds
 
 
-def _start(snippet: Snippet, runs: SSAValue) -> str:
+def _start(snippet: Snippet, runs: SSAValue) -> _Verdict[str]:
     """Returns the verdict, which is true so far. Most threads make no copy, and leave here."""
-    allowed = snippet.result(1)
-    snippet.emit("mov.pred", allowed, 1)
+    verdict = _Verdict(snippet.result(1), snippet.result(1))
+    for part in verdict:
+        snippet.emit("mov.pred", part, 1)
     snippet.leave_unless(snippet.text(runs))
-    return allowed
+    return verdict
 
 
 def _leave_if_remembered(snippet: Snippet, memo: MapMemo, address: Item, size: str) -> None:
@@ -198,3 +207,16 @@ def _load_nothing_unless(op: Operation, copy: TensorCopy, allowed: SSAValue) -> 
     new = f"{old.partition(', ')[0]}, {{{coordinates}}}]"
     op.properties["text"] = ptx.template_attr(text.text.replace(old, new))
     editing.add_operands(op, [start])
+
+
+def _complete_unless(
+    op: Operation, copy: TensorCopy, passes: SSAValue, runs: SSAValue, size: SSAValue
+) -> None:
+    """The barrier of a load that is skipped is told that the bytes arrived."""
+    assert copy.barrier is not None
+    snippet = Snippet()
+    skipped = snippet.compute(1, "and.pred", snippet.compute(1, "not.pred", passes), runs)
+    where = snippet.at(op.operands[int(copy.barrier.base)], copy.barrier.offset)
+    opcode = f"mbarrier.complete_tx.relaxed.cluster.{copy.shared_space}.b64"
+    snippet.emit(opcode, where, size, when=skipped)
+    snippet.insert_before(op)

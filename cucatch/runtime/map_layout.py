@@ -29,21 +29,11 @@ def _decodes(driver: Driver, kind: int, size: int) -> bool:
     encode = driver.functions["cuTensorMapEncodeTiled"]
     if encode(ctypes.byref(tensor), kind, len(_DIMS), _BASE, *shape, 0, 0, 0, 0):
         return False
-    code = _field(tensor.flags >> maps.MAP_TYPE_SHIFT, 0, maps.MAP_TYPE_BITS)
-    strides = (
-        _field(tensor.stride_tops, axis, maps.MAP_STRIDE_TOP_BITS) << 32 | low
-        for axis, low in enumerate(tensor.strides)
-    )
-    steps = int.from_bytes(tensor.steps, "little")
     return bool(
         tensor.base == _BASE
         and tensor.flags & maps.MAP_FORM_MASK == len(_DIMS) - 1 << maps.MAP_RANK_SHIFT
-        and _field(maps.MAP_ELEMENT_BYTES, code, maps.MAP_ELEMENT_BYTES_BITS) == size
-        and tuple(stride << maps.MAP_STRIDE_SHIFT for stride in strides) == _STRIDES
+        and tensor.element_bytes() == size
+        and tuple(map(tensor.stride, range(1, len(_DIMS)))) == _STRIDES
         and tuple(last + 1 for last in (*tensor.last_index, *tensor.box_last)) == _DIMS + _BOX
-        and all(_field(steps, i, maps.MAP_STEP_BITS) + 1 == n for i, n in enumerate(_STEPS))
+        and tuple(map(tensor.step, range(len(_DIMS)))) == _STEPS
     )
-
-
-def _field(word: int, index: int, bits: int) -> int:
-    return word >> index * bits & (1 << bits) - 1

@@ -80,10 +80,29 @@ def test_a_tile_of_freed_memory_is_reported_unless_it_is_clipped_away(s, where, 
 
 
 @PLACES
-def test_a_null_map_is_wild(sim, where):
-    """A GPU then faults all the same, even on a tile that is clipped away."""
-    move(sim, kernel_text(where, "read", 2), ROWS.encode(0), (0, 0), 128)
-    assert [str(v.kind) for v in sim.violations()] == ["wild-pointer"]
+def test_a_load_through_a_null_map_is_skipped_and_its_barrier_completes(s, where):
+    """A GPU would fault on it, even with the tile moved outside the tensor."""
+    text = kernel_text(where, "read", 2)
+    assert set(move(s, text, ROWS.encode(0), (0, 0), 128, times=2)) == {9}
+    assert kinds(s) == [("wild-pointer", "read", "global")]
+    assert words(move(s, text, ROWS.encode(ramp(s)), (0, 0), 128, times=2)) == list(range(32))
+    assert kinds(s) == []
+
+
+@pytest.mark.parametrize("metadata", ["parameters", "shadow"])
+@PLACES
+def test_a_base_outside_any_live_allocation_is_judged_by_its_tiles(metadata, where):
+    text, rows = kernel_text(where, "write", 2), 1 << 30
+    with Sanitizer("sim", metadata=metadata) as s:
+        data = ramp(s)
+        for before in (1, rows):
+            shifted = Tensor((16, before + 9), (64,), (16, 2)).encode(data - 64 * before)
+            for row, expected in ((6, []), (7, [("out-of-bounds", "write", "global")])):
+                move(s, text, shifted, (0, before + row), 128)
+                assert kinds(s) == expected
+        s.free(data)
+        move(s, text, ROWS.encode(data), (0, 0), 128)
+        assert kinds(s) == [("use-after-free", "write", "global")]
 
 
 @PLACES
@@ -142,17 +161,35 @@ def test_the_map_itself_must_be_in_bounds(s, action):
     assert [(v.action, v.offset, v.size) for v in s.violations()] == [("read", 128, 64)]
 
 
+@pytest.mark.parametrize("space", ["const", "global"])
+def test_a_map_may_be_a_variable(s, space):
+    encoded = TOO_LONG.encode(ramp(s))
+    variable = f".{space} .align 64 .b8 fixed[128] = {{{', '.join(map(str, encoded))}}};"
+    text = kernel_text("memory", "read", 2, before=f"cvta.{space}.u64 map, fixed;")
+    text = text.replace(HEADER, f"{HEADER}{variable}\n")
+    assert (words(move(s, text, bytes(128), (0, 6), 128)), kinds(s)) == ([*range(96, 128)], [])
+    move(s, text, bytes(128), (0, 7), 128)
+    assert kinds(s) == [("out-of-bounds", "read", "global")]
+
+
 NEXT_ROWS = "add.s32 c1, c1, 2;"
 NEXT_MAP = "add.s64 map, map, 128;"
 LENGTHEN = """tensormap.replace.tile.global_dim.global.b1024.b32 [map], 1, 1000;
 fence.proxy.tensormap::generic.release.gpu;
 fence.proxy.tensormap::generic.acquire.gpu [map], 128;"""
+REWRITE = "mov.u32 n, 999; st.global.u32 [map+36], n;" + LENGTHEN.partition(";")[2]
 
 
 @pytest.mark.parametrize(
     ("tensors", "change", "expected"),
-    [([ROWS], "", 0), ([TOO_LONG], "", 1), ([ROWS, TOO_LONG], NEXT_MAP, 1), ([ROWS], LENGTHEN, 1)],
-    ids=["fits", "too long", "another map", "changed"],
+    [
+        ([ROWS], "", 0),
+        ([TOO_LONG], "", 1),
+        ([ROWS, TOO_LONG], NEXT_MAP, 1),
+        ([ROWS], LENGTHEN, 1),
+        ([ROWS], REWRITE, 1),
+    ],
+    ids=["fits", "too long", "another map", "changed", "stored to"],
 )
 def test_a_loop_remembers_only_the_map_that_fitted(s, tensors, change, expected):
     data, text = ramp(s), kernel_text("memory", "write", 2, after=NEXT_ROWS + change)
@@ -168,6 +205,27 @@ def test_a_loop_reads_a_map_that_fits_only_once(sim):
     data, _neighbour = ramp(sim), sim.malloc(512)
     move(sim, text, ROWS.encode(data), (0, 6), 128, times=2)
     assert kinds(sim) == []
+
+
+OTHER_WARP = f"""{HEADER}.visible .entry k(.param .u64 tensor, .param .u32 rows) {{
+.reg .b64 map; .reg .b32 warp, i, n; .reg .pred p;
+ld.param.u64 map, [tensor]; ld.param.u32 n, [rows]; mov.u32 warp, %tid.x; shr.u32 warp, warp, 5;
+mov.u32 i, 0; setp.eq.u32 p, warp, 0; @p bra EDITED;
+EDIT: setp.ne.u32 p, i, 0; @p {LENGTHEN.replace("1000", "n")}
+bar.sync 0; bar.sync 0; add.u32 i, i, 2; setp.lt.u32 p, i, 4; @p bra EDIT;
+EDITED: mov.u32 i, 6; setp.ne.u32 p, warp, 0; @p bra DONE;
+STORE: bar.sync 0; {COPIES["write"].replace("RANK", "2").replace("CORNER", "0, i")}
+bar.sync 0; add.u32 i, i, 2; setp.lt.u32 p, i, 10; @p bra STORE;
+DONE: ret;
+}}"""
+
+
+@pytest.mark.parametrize(("rows", "reports"), [(8, 0), (10, 1)])
+def test_a_loop_sees_the_change_that_another_warps_loop_makes(sim, rows, reports):
+    tensor, data, _neighbour = sim.malloc(128), ramp(sim), sim.malloc(512)
+    sim.write(tensor, ROWS.encode(data))
+    sim.load(code=OTHER_WARP).get_function("k")((1,), (64,), (tensor, rows), shared_mem=128)
+    assert [v.offset for v in sim.violations()] == [512] * reports
 
 
 @PLACES

@@ -45,7 +45,6 @@ HEADER = """.version 8.7
 .address_size 64
 .extern .shared .align 128 .b8 box[];
 .shared .align 8 .b64 signal;
-.const .align 64 .b8 constant_map[128];
 """
 # It fills the box with nines, makes the copy so many `times`, and puts the box in `result`.
 ENTRY = """.visible .entry NAME(.param .align 64 .b8 maps[256], .param .u64 in_memory,

@@ -23,10 +23,6 @@ _ALIGNMENT = 16
 _SWIZZLED_ROW = 128
 
 
-def _bits(word: int, shift: int, count: int) -> int:
-    return word >> shift & (1 << count) - 1
-
-
 def _rows(threads: Threads, readers: Sequence[Reader]) -> Iterator[tuple[int, ...]]:
     """Each thread's lane, and then its values."""
     columns = (spread(read(threads), threads.count).tolist() for read in readers)
@@ -37,24 +33,25 @@ class _Tile:
     """Every element of a box, in the order that it has in shared memory."""
 
     def __init__(self, tensor: TensorMap, corner: Sequence[int], *, is_load: bool) -> None:
-        flags = tensor.flags
-        code = _bits(flags, maps.MAP_TYPE_SHIFT, maps.MAP_TYPE_BITS)
-        if flags & 1 or _bits(flags, maps.MAP_INTERLEAVE_SHIFT, maps.MAP_INTERLEAVE_BITS):
+        code = tensor.flag(maps.MAP_TYPE_SHIFT, maps.MAP_TYPE_BITS)
+        if tensor.flags & 1 or tensor.flag(maps.MAP_INTERLEAVE_SHIFT, maps.MAP_INTERLEAVE_BITS):
             raise UnsupportedError("its map is interleaved, or is for im2col")
-        if code >= len(_TYPES) or _bits(flags, maps.MAP_NAN_FILL_SHIFT, 1):
+        if code >= len(_TYPES) or tensor.flag(maps.MAP_NAN_FILL_SHIFT, 1):
             raise UnsupportedError("its map has packed elements, or fills with NaN")
-        if _bits(flags, maps.MAP_RANK_SHIFT, maps.MAP_RANK_BITS) + 1 != len(corner):
+        if tensor.flag(maps.MAP_RANK_SHIFT, maps.MAP_RANK_BITS) + 1 != len(corner):
             raise FaultError("a tensor map of another rank")
+        if is_load and not tensor.base:
+            raise FaultError("a load through a tensor map whose base is null")
         self.type = _TYPES[code]
-        self._swizzle = _bits(flags, maps.MAP_SWIZZLE_SHIFT, maps.MAP_SWIZZLE_BITS)
-        size = DTYPES[self.type].itemsize
+        self._swizzle = tensor.flag(maps.MAP_SWIZZLE_SHIFT, maps.MAP_SWIZZLE_BITS)
+        size = tensor.element_bytes()
         if corner[0] * size % _ALIGNMENT or (not is_load and min(corner) < 0):
             raise FaultError(f"an illegal tile, at {tuple(corner)}")
         addresses, inside = np.array([tensor.base], np.uint64), np.array([True])
         for axis, start in reversed(list(enumerate(corner))):
             extent, stride, step = tensor.last_index[axis] + 1, size, 1
             if axis:
-                stride, step = _stride(tensor, axis), _step(tensor, axis)
+                stride, step = tensor.stride(axis), tensor.step(axis)
             elif not is_load:
                 extent = round_up(extent * size, maps.MAP_PIECE_BYTES) // size
             indices = np.arange(start, start + tensor.box_last[axis] + 1, step)
@@ -69,16 +66,6 @@ class _Tile:
         plain = start + np.arange(len(self.is_inside))
         moved: Array = plain ^ plain // _SWIZZLED_ROW % (1 << self._swizzle) * _ALIGNMENT
         return moved
-
-
-def _stride(tensor: TensorMap, axis: int) -> int:
-    top = _bits(tensor.stride_tops, (axis - 1) * maps.MAP_STRIDE_TOP_BITS, maps.MAP_STRIDE_TOP_BITS)
-    return (top << 32 | int(tensor.strides[axis - 1])) << maps.MAP_STRIDE_SHIFT
-
-
-def _step(tensor: TensorMap, axis: int) -> int:
-    steps = int.from_bytes(tensor.steps, "little")
-    return _bits(steps, axis * maps.MAP_STEP_BITS, maps.MAP_STEP_BITS) + 1
 
 
 def _offsets(threads: Threads, lane: int, space: str, addresses: Array) -> Array:
