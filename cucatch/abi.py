@@ -278,8 +278,9 @@ class ThreadEntry(ctypes.Structure):
 class PatchLaunch(ctypes.Structure):
     """What patched machine code is given. Its `PatchSpan`s follow, in order of address.
 
-    Its Records have module `PATCH_MODULE`, a `PatchAction` for a site, and as their base the
-    instruction's offset in the kernel, or NEVER in a function that has code of its own.
+    Its Records have module `PATCH_MODULE`, and as their base the instruction's offset in the
+    kernel, or NEVER in a function that has code of its own. Their site is a `PatchAction`, with
+    higher bits that only keep different bugs apart.
     """
 
     _fields_ = (
@@ -294,7 +295,10 @@ class PatchLaunch(ctypes.Structure):
 
 
 class PatchSpan(ctypes.Structure):
-    """Memory at or beside an argument, as it stood at the launch. The tables may have moved on."""
+    """Memory at or beside an argument, as it stood at the launch. The tables may have moved on.
+
+    Its `Bounds.unused` is `PATCH_SITE_OWN` if an argument points into it.
+    """
 
     _fields_ = (("start", c_uint64), ("end", c_uint64), ("bounds", Bounds))
 
@@ -308,6 +312,8 @@ class PatchAction(IntEnum):
 
 
 PATCH_MODULE = 0
+PATCH_ACTION_MASK = 3
+PATCH_SITE_OWN = 4
 PATCH_GRACE_NANOSECONDS = 100_000  # for a Record to get out before a bad access kills the device
 
 # The flags that a failed check passes on, above its site index.

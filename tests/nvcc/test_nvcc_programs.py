@@ -154,10 +154,37 @@ def test_without_line_info_a_report_gives_the_line_of_ptx(tmp_path, check):
 
 def test_without_ptx_a_launch_is_counted_and_the_summary_says_what_to_do(tmp_path, check):
     plain_nvcc("-arch=native", MISTAKES, "-o", tmp_path / "app")
-    outcome, output = check(tmp_path / "app", "overflow", "clean", flags=["--allow-unchecked"])
+    flags = ["--allow-unchecked", "--machine-code", "none"]
+    outcome, output = check(tmp_path / "app", "overflow", "clean", flags=flags)
     assert (outcome.status, output) == (0, RIGHT_OUTPUT), str(outcome)
     (group,) = outcome.summary["unchecked_launches"]
     assert group["launches"] == 1 and "-lineinfo" in group["reason"], str(outcome)
+
+
+def test_without_ptx_its_machine_code_is_checked(tmp_path, check):
+    plain_nvcc("-arch=native", MISTAKES, "-o", tmp_path / "app")
+    outcome, output = check(tmp_path / "app", "overflow", "clean")
+    outcome.assert_clean()
+    assert output == RIGHT_OUTPUT and "-lineinfo" in outcome.log, str(outcome)
+    outcome, _ = check(tmp_path / "app", "overflow", "bug")
+    found = only_violation(outcome)
+    assert (found.kind, found.offset, found.thread) == ("out-of-bounds", 400, (100, 0, 0))
+
+
+def test_a_kernel_that_is_loaded_after_its_module_was_patched_is_checked(tmp_path, check):
+    (tmp_path / "late.cu").write_text("""
+__global__ void early(int *out) { *out = 1; }
+__global__ void late(int *out, int index) { out[index] = 2; }
+int main(int count, char **) {
+    int *out;
+    cudaMalloc(&out, 4);
+    early<<<1, 1>>>(out);
+    late<<<1, 1>>>(out, count - 1);
+    return cudaDeviceSynchronize();
+}""")
+    plain_nvcc("-arch=native", tmp_path / "late.cu", "-o", tmp_path / "app")
+    check(tmp_path / "app")[0].assert_clean()
+    assert only_violation(check(tmp_path / "app", "bug")[0]).kernel.startswith("late")
 
 
 def test_cucatch_nvcc_keeps_what_a_native_build_drops(tmp_path, check):
@@ -259,7 +286,7 @@ def test_projects_with_relocatable_code(builder, tmp_path, check):
 def test_a_call_into_an_object_without_ptx_is_counted(tmp_path, check):
     project = copy_project(tmp_path)
     run("make", f"NVCC={wrapper_path()}", "LIBRARY_NVCC=nvcc", "FLAGS=-arch=native", cwd=project)
-    outcome, output = check(project / "app", flags=["--allow-unchecked"])
+    outcome, output = check(project / "app", flags=["--allow-unchecked", "--machine-code", "none"])
     assert (outcome.status, output) == (0, "cudaSuccess, last 3\n"), str(outcome)
     gaps = outcome.summary["launches_unchecked"] + sum(outcome.summary["unchecked_sites"].values())
     assert gaps >= 2, str(outcome)  # the library's own kernel, and the one that calls into it
@@ -287,8 +314,8 @@ def test_thrust_cub_and_cublas_are_quiet_and_right(tmp_path, check):
     program = tmp_path / "thrust_cub"
     plain_nvcc("-O2", "-arch=native", "-lineinfo", benchmark_nvcc.SOURCE, "-o", program, *cublas)
     expected = run(program).stdout
-    outcome, output = check(program)
-    outcome.assert_clean()
+    check(program)[0].assert_clean()
+    outcome, output = check(program, flags=["--machine-code", "none"])  # to list those without PTX
     assert output == expected and output.count("right") == 10
     unchecked = [k for group in outcome.summary["unchecked_launches"] for k in group["kernels"]]
     assert not [kernel for kernel in unchecked if kernel.startswith(("_ZN3cub", "_ZN6thrust"))]

@@ -131,7 +131,7 @@ def test_python_route_cold_and_then_from_its_cache(run, check, package, route, l
 
 
 def test_jax_steps_are_checked_and_right(run):
-    [clean] = run(python_route("jax", "jax_steps"), "clean")
+    [clean] = run(python_route("jax", "jax_steps"), "clean", flags=["--machine-code", "none"])
     assert_right(clean)
     assert clean.summary["launches_checked"] >= 30
     unchecked = [k for group in clean.summary["unchecked_launches"] for k in group["kernels"]]

@@ -1,4 +1,4 @@
-// Every parameter is 8 bytes, which keeps the launches in the tests short.
+// Nearly every parameter is 8 bytes, which keeps the launches in the tests short.
 extern "C" {
 
 __global__ void fill(int *out, long long count) {
@@ -6,6 +6,9 @@ __global__ void fill(int *out, long long count) {
 }
 
 __global__ void poke(int *out, long long index) { out[index] = 7; }
+
+struct Operands { int *out, *unused; };
+__global__ void poke_field(Operands operands) { *operands.out = 7; }
 
 __global__ void fill_through(int **table, long long count) {
     if (threadIdx.x < count) table[0][threadIdx.x] = threadIdx.x + 1;

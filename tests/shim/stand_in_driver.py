@@ -285,7 +285,7 @@ class Driver:
             raise DriverError(self.error)
 
     def cuStreamSynchronize(self, stream):
-        if stream != URGENT_STREAM:
+        if stream != URGENT_STREAM or self.error:
             self.cuCtxSynchronize()
 
     # Memory.

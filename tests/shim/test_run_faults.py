@@ -63,6 +63,22 @@ def test_no_launch_is_blamed_where_some_cannot_be_followed(stand_in):
     assert "could not follow" in done.stderr
 
 
+def test_an_error_from_another_device_blames_no_launch_on_this_one(stand_in):
+    code = 'innocent(); cu.stand_in.failing["cuEventQuery"] = 700; cu.status("EventQuery", 5)'
+    done = stand_in.python(START + code, BUG="", flags=["--machine-code", "none"])
+    assert (done.status, done.summary["fault_launches"]) == (1, []), str(done)
+
+
+def test_a_launch_on_memory_that_may_be_barred_is_followed(stand_in):
+    code = """import ctypes
+host = ctypes.create_string_buffer(64)
+cu.MemHostRegister_v2(host, 64, 2)
+cu.launch("poke", 1, ctypes.addressof(host), 0); print(len(cu.stand_in.queue) > 1)
+cu.stand_in.queue.clear()"""
+    done = stand_in.python(code)
+    assert done.stdout == "True\n", str(done)
+
+
 def test_a_checked_kernel_that_traps_is_named_and_others_leave_no_crumb(stand_in):
     code = """out = cu.malloc(4)
 cu.launch("poke", 1, out, 0); print(len(cu.stand_in.queue))

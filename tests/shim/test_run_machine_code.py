@@ -143,12 +143,57 @@ for step in range(5):
     assert counts(done)[0] == done.stdout.count("1") and "not sampled" in done.stderr
 
 
-def test_stale_pointers_in_unused_arguments_make_no_new_kinds(patching):
-    code = """out = block(0, 16)
+def test_a_kernel_that_polls_is_not_excused_for_its_own_freed_argument(patching):
+    code = """import struct
+mailbox = block(0, 64); cu.MemcpyHtoD_v2(mailbox, struct.pack("Q", cu.malloc(4)), 8)
+cu.CtxSynchronize(); release(mailbox)
+cu.launch("serve", 1, mailbox, 0); block(0, 64); cu.CtxSynchronize()"""
+    done = patching.python(BARE + POOL + code)
+    assert done.kinds == ["use-after-free"], str(done)
+
+
+@pytest.mark.parametrize("odd", ["variable", "freed"])
+def test_one_odd_pointer_does_not_hide_an_arguments_later_sizes(patching, odd):
+    code = f"""variable = cu.get("ModuleGetGlobal_v2", 0, cu.module, b"variable")
+good, freed = cu.malloc(32), cu.malloc(32); cu.MemFree_v2(freed)
+for out in [good] * 4 + [{odd}] + [good] * 3 + [cu.malloc(28)]:
+    cu.launch("poke", 1, out, 7); cu.CtxSynchronize()"""
+    done = patching.python(BARE + NO_SAMPLES + code)
+    assert done.kinds == ["use-after-free"] * (odd == "freed") + ["out-of-bounds"], str(done)
+
+
+def test_a_launch_that_the_driver_refuses_is_not_the_first(patching):
+    code = """out, poke = cu.malloc(4), cu.kernel("poke")
+for _ in range(4): cu.launch("fill", 1, out, 1); cu.CtxSynchronize()
+for _ in range(2):
+    try: cu.launch(poke, 1, out, 1, shared=60 << 10)
+    except driver_api.CudaError: cu.FuncSetAttribute(poke, 8, 64 << 10)
+cu.CtxSynchronize()"""
+    assert patching.python(BARE + NO_SAMPLES + code).kinds == ["out-of-bounds"]
+
+
+def test_launches_that_are_left_out_run_unpatched(patching):
+    done = patching.python(f"{BARE}{FILL * 4}print(stand_in.patched_launches)", flags=["-c", "1"])
+    assert (done.stdout, counts(done)) == ("1\n", (1, 0, 3, 0)), str(done)
+
+
+def test_a_suppressed_overrun_does_not_hide_a_use_after_free(patching, tmp_path):
+    (rules := tmp_path / "rules").write_text("cucatch-suppressions 1\nout-of-bounds kernel=poke\n")
+    code = """release(block(2560, 512)); release(freed := block(8192, 64))
+for case in (block(2048, 512), 128), (freed, 0): cu.launch("poke", 1, *case); cu.CtxSynchronize()"""
+    done = patching.python(BARE + POOL + code, flags=[*ALL, "--suppressions", rules])
+    assert (done.kinds, [*done.summary["suppressed"].values()]) == (["use-after-free"], [1])
+
+
+def test_stale_pointers_in_unused_fields_make_no_new_kinds(patching):
+    code = """out, words = block(0, 16), ctypes.c_uint64 * 2
 for size in range(1, 30):
     release(stale := block(1024, size))
     if size > 1: block(1024, size)
-    cu.launch("fill", 1, out, stale); release(stale)
+    operands = words(out, stale)
+    arguments = words(ctypes.addressof(operands))
+    cu.LaunchKernel(cu.kernel("poke_field"), 1, 1, 1, 1, 1, 1, 0, 0, arguments, None)
+    release(stale)
 """
     done = patching.python(BARE + POOL + NO_SAMPLES + code)
     assert (done.kinds, sum(counts(done))) == ([], 29) and counts(done)[0] <= 2, str(done)
@@ -220,6 +265,7 @@ cu.launch("poke", 1, out, 4); cu.CtxSynchronize()
         "stand_in.refuses_patched = True",
         'stand_in.failing["sanitizerPatchModule"] = 14',
         'stand_in.failing["sanitizerAddPatches"] = 14',
+        "stand_in.sanitizer.enabled = type('Deaf', (set,), {'add': lambda *_: 0})()",
     ],
 )
 def test_what_cannot_be_patched_runs_as_built_and_is_counted(patching, trouble):
@@ -311,12 +357,13 @@ stand_in.objects[function].attributes |= {{5: 90, 6: 90}}
 def launch(base, rows):
     wide, narrow, made = ctypes.c_uint64 * 2, ctypes.c_uint32 * 2, ctypes.create_string_buffer(128)
     cu.TensorMapEncodeTiled(made, 7, 2, base, wide(16, rows), wide(64), narrow(16, 2), narrow(1, 1))
-    cu.LaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, wide(ctypes.addressof(made)), None)
+    cu.LaunchKernel(function, 1, 1, 1, 1, 1, 1, 128, 0, wide(ctypes.addressof(made)), None)
 data, freed = cu.malloc(512), cu.malloc(256)
 cu.MemFree_v2(freed)
 launch(data, 8); launch(data + 64, 7); launch(data, 1 << 30)
 launch(data + 64, 8)
 launch(freed, 4)
+launch(0, 8)  # as if the map were in memory
 """
 
 
@@ -327,10 +374,10 @@ launch(freed, 4)
             TILE_COPY,
             0,
             [("out-of-bounds", "access", 512, 64), ("use-after-free", "access", 256, 0)],
-            [1],
+            [2],
         ),
         ("", 0, [], []),  # what looks like a map is left over from another call
-        (TILE_COPY, 1, [], [5]),  # the driver has another layout
+        (TILE_COPY, 1, [], [6]),  # the driver has another layout
     ],
     ids=["copies", "does not copy", "other layout"],
 )

@@ -159,7 +159,7 @@ def launch(cubin: str) -> dict[str, float]:
     kernels = {
         "proved": cupy.RawKernel(SCALE.replace("INDEX", "i"), "scale"),
         "checked": cupy.RawKernel(SCALE.replace("INDEX", "index[i]"), "scale"),
-        "unchecked": cupy.RawModule(path=cubin).get_function("scale"),
+        "without PTX": cupy.RawModule(path=cubin).get_function("scale"),
     }
     x, y = cupy.ones(256, "f4"), cupy.ones(256, "f4")
     arguments = (x, cupy.arange(256, dtype="i4"), y, np.int32(256))

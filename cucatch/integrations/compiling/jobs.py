@@ -97,8 +97,7 @@ def run(job: Job) -> Result:
     if job.step is Step.CALLBACKS:
         return _callbacks(job)
     if job.step is Step.MACHINE_CODE:
-        image = _parts(job.module)[0]
-        return Result(pickle.dumps(read_machine_code(image, job.kernel, job.module.binary_version)))
+        return _machine_code(job)
     digest, refusal = _digest_or_refusal(job.module, job.step is Step.LINES)
     if refusal:
         return Result(plans.encode_refusal(refusal, has_ptx=False, digest=job.module.digest))
@@ -127,6 +126,15 @@ def run(job: Job) -> Result:
         return failure(job, f"{what} ({str(error).strip().partition(chr(10))[0][:400]})")
     cache.store(key, marshal.dumps(tuple(result)))
     return result._replace(is_new=True)
+
+
+def _machine_code(job: Job) -> Result:
+    version = job.module.binary_version
+    key = cache.make_key(job.step, job.module.path.name, job.kernel, str(version))
+    if (facts := cache.load(key)) is None:
+        facts = pickle.dumps(read_machine_code(_parts(job.module)[0], job.kernel, version))
+        cache.store(key, facts)
+    return Result(facts)
 
 
 def _callbacks(job: Job) -> Result:

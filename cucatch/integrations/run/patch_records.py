@@ -31,6 +31,9 @@ def is_in_spare_memory(record: abi.Record, view: JournalView) -> bool:
 
 def may_be_sent_later(record: abi.Record, view: JournalView, code: MachineCode | None) -> bool:
     """A kernel that polls the host can be sent a pointer to memory allocated after its launch."""
+    given = view.launch(record.launch).allocations
+    if decode.origin_of(record) is Origin.TABLE and record.info & abi.INFO_INDEX_MASK in given:
+        return False
     listens = code is None or code.listens
     return listens and view.is_allocated_after(record.address, record.launch)
 
@@ -49,7 +52,7 @@ def patch_violation(
     own = users_frame(frames) or next(iter(frames), None)
     return Violation(
         kind,
-        abi.PatchAction(record.site).name.lower(),
+        abi.PatchAction(record.site & abi.PATCH_ACTION_MASK).name.lower(),
         record.address,
         record.width,
         kernel=demangle(kernel),

@@ -12,7 +12,7 @@ from cucatch import abi
 from cucatch.abi import Event
 from cucatch.integrations import journal
 from cucatch.integrations.compiling.service import Compiler
-from cucatch.integrations.journal import Outcome
+from cucatch.integrations.journal import MapUse, Outcome
 from cucatch.integrations.run.decoding import Decoder
 from cucatch.integrations.run.findings import Finding, Findings
 from cucatch.integrations.run.journal_view import JournalView
@@ -96,8 +96,9 @@ class CheckedProcess:
         self._read_log(wild.log)
         record = self._progress[wild.log].records[wild.record]
         is_patched = record.module == abi.PATCH_MODULE
-        running = {suspect.kernel for suspect in self._suspects}
-        if is_patched and record.launch & abi.KERNEL_ID_MASK not in running:
+        running = {(suspect.kernel, suspect.stack) for suspect in self._suspects}
+        launch = record.launch & abi.KERNEL_ID_MASK, self._view.launch(record.launch).stack
+        if is_patched and launch not in running:
             return
         violation = self.decoder.device_error(record, wild.allocation)
         action = "access" if violation.action == "lookup" else violation.action
@@ -107,7 +108,7 @@ class CheckedProcess:
 
     def note_suspects(self, payload: bytes) -> None:
         count = len(payload) // ctypes.sizeof(journal.Suspect)
-        self._suspects = list((journal.Suspect * count).from_buffer_copy(payload))
+        self._suspects += list((journal.Suspect * count).from_buffer_copy(payload))
 
     def report_fault(self, error: str) -> None:
         self.drain()
@@ -152,7 +153,7 @@ class CheckedProcess:
             self._tally.launches[outcome, name, why] += launches
         if kernel.unbounded_launches:
             self._tally.unchecked_sites[UNBOUNDED_ARGUMENT] += kernel.unbounded_launches
-        if kernel.unclear_map_launches:
+        if kernel.unclear_map_launches and self.decoder.map_use(index) is not MapUse.NONE:
             self._tally.unchecked_sites[UNCLEAR_MAP] += kernel.unclear_map_launches
         return set(counts)
 

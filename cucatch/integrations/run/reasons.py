@@ -23,4 +23,4 @@ REASONS = {
 }
 EXPLAINED = (Outcome.NO_PTX, Outcome.NO_TWIN, Outcome.TWIN_FAILED)  # by the compiler
 UNBOUNDED_ARGUMENT = "an argument points into memory whose bounds are not known"
-UNCLEAR_MAP = "a kernel without PTX was given a tensor map whose reach is not known"
+UNCLEAR_MAP = "a kernel without PTX may use a tensor map whose reach is not known"

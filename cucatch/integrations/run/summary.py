@@ -108,6 +108,8 @@ def _flags_to_blame(kernels: Iterable[str], config: Config) -> str:
 def summary_lines(violations: Sequence[Violation], summary: Mapping[str, Any]) -> Iterator[str]:
     yield "; ".join(_headline(violations, summary))
     yield _checked_line(summary)
+    if summary["launches_checked_in_machine_code"] and not summary["launches_checked"]:
+        yield "kernels without PTX get weaker checks (if they are yours, build with -lineinfo)"
     for group in summary["unchecked_launches"]:
         yield f"{_launches(group['launches'])} unchecked: {group['reason']}"
         yield f"    {_some_names(list(group['kernels']))}"

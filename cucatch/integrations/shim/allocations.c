@@ -2,8 +2,8 @@
 //
 // An entry is held by its pieces, by the blocks carved from it, by the quarantine and by graphs.
 // Once nothing holds it, it waits in a long queue, because reports still on their way refer to it.
-// But a block that came and went between two checked launches is in no report, and its entry is
-// used again at once, while it is still in the processor's cache.
+// But a block that came and went between two checked launches is in no record of the device's, and
+// its entry is used again at once, while it is still in the processor's cache.
 #include "shim.h"
 
 enum { UNUSED_BEFORE_REUSE = 1 << 16, BORROWED_RED_ZONE = 1 << GRANULE_SHIFT };

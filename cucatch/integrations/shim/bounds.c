@@ -22,11 +22,13 @@ static HostState host_state(uint64_t address) {
 
 bool is_host_memory(uint64_t address) { return host_state(address) == READABLE; }
 
-static bool driver_knows(uint64_t address) {
-    int attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    unsigned type = 0;
-    return !driver.cuPointerGetAttributes(1, &attribute, &(void *){&type}, address) && type;
+// 0 for an address that the driver does not know, and -1 if it will not say.
+static int memory_type(uint64_t address) {
+    int attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE, type = 0;
+    return driver.cuPointerGetAttributes(1, &attribute, &(void *){&type}, address) ? -1 : type;
 }
+
+static bool driver_knows(uint64_t address) { return memory_type(address) > 0; }
 
 bool device_reaches_pageable_memory(void) {
     CUdevice device;
@@ -47,7 +49,10 @@ static Origin origin_of_untracked(uint64_t address) {
 bool is_foreign(uint64_t address) { return origin_of_untracked(address) == ORIGIN_FOREIGN; }
 
 // Or else in the device heap.
-bool is_unmapped_address(uint64_t address) { return origin_of_untracked(address) != ORIGIN_UNKNOWN; }
+bool is_unmapped_address(uint64_t address) {
+    Origin origin = origin_of_untracked(address);
+    return origin == ORIGIN_FOREIGN || (origin == ORIGIN_MISSING && !memory_type(address));
+}
 
 // The allocation that an access to an address would be judged by.
 uint32_t bounds_owner(uint64_t address) {

@@ -15,23 +15,20 @@ size_t buffers_most(KnownKernel *kernel) {
     return round_up(plan->header.parameter_bytes, sizeof(uint64_t)) / sizeof(uint64_t);
 }
 
-// Valid until the next call. Null if the driver should refuse the arguments. `ignored`, if given,
-// has a flag for each word, and gains those that look like addresses but lead nowhere.
-const Buffers *buffers_find(KnownKernel *kernel, const Call *call, bool *ignored) {
+// Valid until the next call. Null if the driver should refuse the arguments.
+const Buffers *buffers_find(KnownKernel *kernel, const Call *call) {
     static uint64_t words[MOST_PARAMETER_BYTES / sizeof(uint64_t)];
     static Buffer list[LENGTH(words)];
     static Buffers buffers;
     size_t count = buffers_most(kernel);
     memset(words, 0, count * sizeof *words);
     if (!launch_pack(kernel, call, (uint8_t *)words)) return NULL;
-    buffers = (Buffers){.list = list, .words = words, .end = words + count};
+    buffers = (Buffers){.list = list, .words = words, .end = words + count, .kernel = kernel};
+    Piece all = ranges_hull();
     for (size_t i = 0; i < count; i++) {
-        if (!may_be_device_address(words[i]) || (ignored && ignored[i])) continue;
+        if (words[i] < larger(all.start, DEVICE_START) || words[i] >= all.end) continue;
         uint32_t owner = ranges_owner(words[i]);
-        if (is_tracked(owner))
-            list[buffers.count++] = (Buffer){&words[i], owner};
-        else if (ignored)
-            ignored[i] = true;
+        if (is_tracked(owner)) list[buffers.count++] = (Buffer){&words[i], owner};
     }
     return &buffers;
 }
@@ -42,21 +39,36 @@ static uint64_t usable_size(uint32_t index) {
     return found->marks & MARK_JOINED ? allocation(runs_entry(index))->size : found->size;
 }
 
-// Equal for launches whose live buffers have the same sizes.
-uint64_t buffers_digest(const Buffers *buffers, bool *any_is_freed) {
+// Libraries leave a struct's unused fields as they found them on the stack.
+static bool is_field(const Buffers *buffers, const Buffer *buffer) {
+    size_t offset = (buffer->word - buffers->words) * sizeof *buffer->word;
+    for (uint32_t i = 0; i < buffers->kernel->parameter_count; i++) {
+        PlanParameter parameter = buffers->kernel->parameters[i];
+        if (parameter.offset == offset && parameter.size == sizeof *buffer->word) return false;
+    }
+    return true;
+}
+
+// Equal for launches whose buffers have the same sizes. A freed one in a field does not count, as
+// that field is about to be known as stale.
+uint64_t buffers_digest(const Buffers *buffers, const bool *stale, bool *any_is_freed) {
     uint64_t digest = 0;
     for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
+        if (stale[buffer->word - buffers->words]) continue;
         uint64_t size = usable_size(buffer->owner);
-        if (size) digest = hash_word(digest, size);
-        *any_is_freed |= !size;
+        if (size || !is_field(buffers, buffer))
+            digest = hash_word(digest, size);
+        else
+            *any_is_freed = true;
     }
     return digest;
 }
 
 // For a launch that is checked: those are either reported now, or left over in unused fields.
-void buffers_ignore_freed(const Buffers *buffers, bool *ignored) {
+void buffers_note_stale(const Buffers *buffers, bool *stale) {
     for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++)
-        if (!usable_size(buffer->owner)) ignored[buffer->word - buffers->words] = true;
+        if (!usable_size(buffer->owner) && is_field(buffers, buffer))
+            stale[buffer->word - buffers->words] = true;
 }
 
 static int compare_starts(const void *left, const void *right) {
@@ -82,14 +94,18 @@ PatchLaunch *buffers_describe(const Buffers *buffers, size_t *size) {
     PatchSpan *spans = (PatchSpan *)(launch + 1), *end = spans;
     for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
         if (!span_at(*buffer->word, end)) continue;
-        const PatchSpan *own = end++;
+        PatchSpan *own = end++;
+        own->bounds.unused = PATCH_SITE_OWN;
         end += span_at(own->start - 1, end);
         end += span_at(own->end, end);
     }
     qsort(spans, end - spans, sizeof *spans, compare_starts);
-    for (const PatchSpan *span = spans; span < end; span++)
-        if (!launch->spans || spans[launch->spans - 1].start != span->start)
+    for (const PatchSpan *span = spans; span < end; span++) {
+        if (launch->spans && spans[launch->spans - 1].start == span->start)
+            spans[launch->spans - 1].bounds.unused |= span->bounds.unused;
+        else
             spans[launch->spans++] = *span;
+    }
     spans[launch->spans] = (PatchSpan){.start = NEVER, .end = NEVER};
     *size = sizeof *launch + (launch->spans + 1) * sizeof *spans;
     return launch;

@@ -57,7 +57,9 @@ static CUresult change_node(NodeChange *change) {
         request.steering = graph_node_steering(change->node);
     CUcontext context = node->function ? NULL : node->context;  // else it may be uninitialised
     bool entered = context && !driver.cuCtxPushCurrent_v2(context);
+    if (change->exec) patches_begin_graph();
     CUresult status = launch_submit(&request, submit_node, change);
+    if (change->exec) patches_end_graph();
     if (entered) driver.cuCtxPopCurrent_v2(&context);
     if (!status && node->function && node->kernel) remember_kernel(node);
     return status;
@@ -172,13 +174,13 @@ HOOK(cuGraphNodeSetParams, cuGraphNodeSetParams, 12020, LATEST,
 
 static void before_setting_child(CUgraphExec exec, CUgraphNode node, CUgraph child) {
     graph_prepare_steering(child, graph_exec_steering(exec, node) & STEERS_RUNNING);
-    LOCKED(launch_lock);
-    patches_remove_all(context_current());
+    patches_begin_graph();
 }
 
 static CUresult after_setting_child(CUresult status, CUgraphExec exec, CUgraphNode node,
                                     CUgraph child) {
     if (!status) graph_exec_set_child(exec, node, child);
+    patches_end_graph();
     return status;
 }
 

@@ -86,15 +86,13 @@ static void replace_exec(CUgraphExec handle, Exec *exec) {
 
 static void before_instantiating(CUgraph graph, Steering steering) {
     graph_prepare_steering(graph, steering);
-    LOCKED(launch_lock);
-    graphs_being_made++;
-    patches_remove_all(context_current());
+    patches_begin_graph();
 }
 
 static CUresult after_instantiating(CUresult status, const CUgraphExec *handle, CUgraph graph,
                                     Steering steering, bool updated) {
     LOCKED(launch_lock);
-    graphs_being_made--;
+    patches_end_graph();
     if (status) return status;
     Exec *exec = zeroed(sizeof *exec), *old = updated ? graph_exec_find(*handle) : NULL;
     exec->device_launches = steering;

@@ -7,7 +7,7 @@ typedef struct {
     Call original, call;
     bool in_graph;
     DeviceContext *context;  // set if it runs a twin
-    bool trusts_pointers;    // its twin may let some through without bounds
+    bool trusts_pointers;    // bounds may not be enough to keep one from faulting
     PatchedLaunch patched;
     Trail *trail;
     // All in one block, which `parameters` starts, with the verdict's bounds.
@@ -72,6 +72,14 @@ static bool may_be_remapped(Bounds bounds) {
     return memory == MEMORY_MAPPED || memory == MEMORY_REGISTERED;
 }
 
+// The device may have no right to it, or only to read it.
+static bool may_be_barred(Bounds bounds, const KnownKernel *kernel) {
+    const Allocation *root = allocation(allocation_root(bounds.info & INFO_INDEX_MASK));
+    if (root->memory == MEMORY_ASYNC || root->memory == MEMORY_GRAPH) return journal->logs_used > 1;
+    return root->memory > MEMORY_PINNED ||
+           (root->context && root->context != (uintptr_t)kernel->context_handle);
+}
+
 static void find_bounds(Decision *decision) {
     const Plan *plan = &decision->kernel->plan;
     bool lasts = decision->in_graph || plan->header.flags & PLAN_LISTENS;
@@ -84,6 +92,7 @@ static void find_bounds(Decision *decision) {
         if (lasts && may_be_remapped(bounds)) bounds.info |= INFO_OUTDATED;
         TRACE("  pointer %#lx: %#lx+%lu, info %#x", pointer, bounds.base, bounds.size, bounds.info);
         decision->verdict.bounds[i] = bounds;
+        decision->trusts_pointers |= may_be_barred(bounds, decision->kernel);
     }
 }
 
@@ -169,7 +178,7 @@ static Outcome switch_to_twin(Decision *decision, const Request *request) {
     }
     context->graphs_use_heap |= decision->in_graph && plan->header.flags & PLAN_USES_HEAP;
     bool needs_shadow = pass_bounds(decision);
-    decision->trusts_pointers = needs_shadow || verdict->unbounded || options.suppresses;
+    decision->trusts_pointers |= needs_shadow || verdict->unbounded || options.suppresses;
     context->graphs_need_shadow |= needs_shadow && decision->in_graph;
     if (needs_shadow && !decision->in_graph) {
         LOCKED(table_lock);
@@ -233,6 +242,8 @@ static void choose_kernel(Decision *decision, const Request *request) {
     else if (selected && !decision->in_graph && machine_code_covers(kernel))
         decision->verdict.outcome =
             machine_code_decide(kernel, request, &decision->verdict, &decision->patched);
+    if (kernel->unchecked && !decision->in_graph && !decision->patched.given)
+        machine_code_leave_out(kernel);
 }
 
 static bool may_fault(const Decision *decision) {
@@ -244,7 +255,6 @@ static bool may_fault(const Decision *decision) {
 static void decide(Decision *decision, const Request *request) {
     LOCKED(launch_lock);
     choose_kernel(decision, request);
-    if (request->is_node) patches_remove_all(context_current());
     if (decision->in_graph) return;
     if (decision->kernel && may_fault(decision))
         decision->trail = trail_of(decision->kernel->context_handle, request->stream);
@@ -258,7 +268,8 @@ static CUresult submit_decided(Decision *decision, const Request *request, Submi
     uint32_t number = trail_begin(decision->trail, request->stream, launch);
     if (decision->patched.given) sanitizer_give(decision->patched.given);
     CUresult status = submit(&decision->call, state);
-    if (decision->patched.given) sanitizer_give(0);
+    if (decision->patched.given && !sanitizer_take_back())
+        decision->verdict.outcome = OUTCOME_PATCH_REFUSED;
     if (status && runs_twin(decision->verdict.outcome)) {
         TRACE("the twin was refused with error %d", status);
         decision->verdict.outcome = OUTCOME_TWIN_REFUSED;
@@ -280,15 +291,16 @@ CUresult launch_submit(const Request *request, Submit submit, void *state) {
         request->earlier ? request->earlier->stack : stack_capture_for(request->call.function);
     decide(&decision, request);
     CUresult status = submit_decided(&decision, request, submit, state);
-    if (status && decision.patched.given && !ends_the_context(status) &&
+    if (status && decision.kernel && !decision.in_graph && !ends_the_context(status) &&
         machine_code_give_up(decision.kernel)) {
         TRACE("the patched kernel was refused with error %d", status);
-        verdict->outcome = OUTCOME_PATCH_REFUSED;
+        if (decision.patched.given) verdict->outcome = OUTCOME_PATCH_REFUSED;
         decision.patched = (PatchedLaunch){.maps = decision.patched.maps};
         work_begin();
         status = submit_decided(&decision, request, submit, state);
         if (!status) decision.kernel->refuses_patches = true;
     }
+    if (!status && verdict->outcome == OUTCOME_MACHINE_CODE) machine_code_note(&decision.patched);
     if (!status) tensor_maps_report(decision.kernel, &decision.patched.maps, verdict->stack);
     uint32_t id = decision.kernel ? decision.kernel->id : 0;
     TRACE("launch of kernel %u%s: outcome %d, error %d", id, decision.in_graph ? " in a graph" : "",

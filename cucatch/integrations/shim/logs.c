@@ -140,6 +140,18 @@ void logs_drain(void) {
     }
 }
 
+// The call that failed may have been about any context. Our own stream has nothing to wait for.
+static bool has_died(const DeviceContext *context) {
+    if (!context->handle || context->closing || !enter(context)) return false;
+    bool is_dead;
+    {
+        OUTSIDE_CAPTURE;
+        is_dead = ends_the_context(driver.cuStreamSynchronize(context->stream));
+    }
+    leave();
+    return is_dead;
+}
+
 // Checked code lets a pointer through if no table knows it. After a fault, one of those is suspect.
 static void explain_fault(CUresult status) {
     LOCKED(launch_lock);
@@ -148,7 +160,7 @@ static void explain_fault(CUresult status) {
     static CUresult last_told;
     bool is_news = status != last_told;
     FOR_CONTEXTS(context) {
-        if (context->handle != context_handle() || context->faulted) continue;
+        if (context->faulted || !has_died(context)) continue;
         context->faulted = is_news = true;
         trails_tell_suspects(context);
         for (uint32_t i = 0; status == CUDA_ERROR_ILLEGAL_ADDRESS && i < context->records_seen;
@@ -157,7 +169,8 @@ static void explain_fault(CUresult status) {
             if (record->event != EVENT_UNCHECKED) continue;
             WildRecord wild = {context - contexts, i, ranges_owner(record->address)};
             // Machine code mostly overruns into addresses that the driver keeps in reserve.
-            bool (*is_wild)(uint64_t) = record->module == PATCH_MODULE ? is_unmapped_address : is_foreign;
+            bool (*is_wild)(uint64_t) =
+                record->module == PATCH_MODULE ? is_unmapped_address : is_foreign;
             if (wild.allocation ? is_released(wild.allocation) : is_wild(record->address))
                 session_ask(MESSAGE_WILD, &wild, sizeof wild, NULL, 0);
         }

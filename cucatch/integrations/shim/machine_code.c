@@ -9,13 +9,6 @@ bool machine_code_covers(const KnownKernel *kernel) {
            sanitizer_is_attached();
 }
 
-// Launches of one kind are expected to touch the same offsets.
-typedef struct {
-    uint64_t site;
-    uint64_t kind;  // the site, and the sizes of its buffers
-    Turn turn;
-} Survey;
-
 // Fails if the arguments cannot be read.
 static bool take_survey(KnownKernel *kernel, const Request *request, uint32_t stack, Survey *survey,
                         MapFindings *maps) {
@@ -23,11 +16,11 @@ static bool take_survey(KnownKernel *kernel, const Request *request, uint32_t st
         hash_bytes(hash_word((uintptr_t)kernel, stack), &request->shape, sizeof request->shape);
     Site *site = sampling_site(survey->site, buffers_most(kernel));
     LOCKED(table_lock);
-    const Buffers *buffers = buffers_find(kernel, &request->call, site->ignored);
+    const Buffers *buffers = buffers_find(kernel, &request->call);
     if (!buffers) return false;
     tensor_maps_examine(kernel, buffers, maps);
     bool any_is_freed = false;
-    survey->kind = hash_word(survey->site, buffers_digest(buffers, &any_is_freed));
+    survey->kind = hash_word(survey->site, buffers_digest(buffers, site->stale, &any_is_freed));
     survey->turn = any_is_freed ? TURN_FIRST : sampling_turn(site, survey->kind);
     return true;
 }
@@ -62,8 +55,8 @@ static Outcome make_room_for_description(DeviceContext *context) {
     return OUTCOME_MACHINE_CODE;
 }
 
-static Outcome describe(KnownKernel *kernel, const Request *request, const Survey *survey,
-                        Verdict *verdict, PatchedLaunch *launch) {
+static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *verdict,
+                        PatchedLaunch *launch) {
     DeviceContext *context = context_with_tables(false);
     Outcome outcome = context ? make_room_for_description(context) : OUTCOME_NO_TABLES;
     if (outcome != OUTCOME_MACHINE_CODE) return outcome;
@@ -71,7 +64,7 @@ static Outcome describe(KnownKernel *kernel, const Request *request, const Surve
         sanitizer.sanitizerGetFunctionPcAndSize(kernel->module, kernel->name, &kernel->code,
                                                 &kernel->code_bytes);
     LOCKED(table_lock);
-    const Buffers *buffers = buffers_find(kernel, &request->call, NULL);
+    const Buffers *buffers = buffers_find(kernel, &request->call);
     verdict->stamp = ++launch_number << KERNEL_ID_BITS | kernel->id;
     Launch *record = &journal->launches[launch_number % LAUNCHES];
     *record = (Launch){.stamp = verdict->stamp, .stack = verdict->stack};
@@ -91,10 +84,11 @@ static Outcome describe(KnownKernel *kernel, const Request *request, const Surve
     if (!sent) return OUTCOME_NO_TABLES;
     context_order_after_updates(context, request->stream);
     launch->given = given;
-    Site *site = sampling_site(survey->site, buffers_most(kernel));
-    buffers_ignore_freed(buffers, site->ignored);
-    sampling_note_checked(site, survey->kind, survey->turn);
-    if (survey->turn == TURN_SAMPLE) launch->end = sampling_start_timing(context, request->stream);
+    buffers_note_stale(buffers, sampling_site(launch->survey.site, buffers_most(kernel))->stale);
+    if (!launch->maps.seen)
+        launch->maps.unclear = tensor_maps_may_be_elsewhere(kernel, &request->shape);
+    if (launch->survey.turn == TURN_SAMPLE)
+        launch->end = sampling_start_timing(context, request->stream);
     return OUTCOME_MACHINE_CODE;
 }
 
@@ -110,24 +104,37 @@ static Outcome unpatch(KnownKernel *kernel) {
 // Under launch_lock.
 Outcome machine_code_decide(KnownKernel *kernel, const Request *request, Verdict *verdict,
                             PatchedLaunch *launch) {
-    Survey survey;
-    if (!take_survey(kernel, request, verdict->stack, &survey, &launch->maps))
+    if (!take_survey(kernel, request, verdict->stack, &launch->survey, &launch->maps))
         return OUTCOME_UNREADABLE;
-    if (kernel->refuses_patches) return unpatch(kernel), OUTCOME_PATCH_REFUSED;
-    if (survey.turn == TURN_NONE && kernel->plain_until == patches_inserted)
-        return OUTCOME_NOT_SAMPLED;
+    if (kernel->refuses_patches) return OUTCOME_PATCH_REFUSED;
+    Turn turn = launch->survey.turn;
+    if (turn == TURN_NONE && kernel->plain_until == patches_inserted) return OUTCOME_NOT_SAMPLED;
     uint64_t start = microseconds();
-    Outcome outcome = survey.turn == TURN_NONE ? OUTCOME_NOT_SAMPLED : patch(kernel, survey.turn);
-    if (survey.turn != TURN_FIRST && outcome != OUTCOME_MACHINE_CODE) outcome = unpatch(kernel);
-    if (outcome == OUTCOME_MACHINE_CODE)
-        outcome = describe(kernel, request, &survey, verdict, launch);
-    sampling_charge(survey.turn, microseconds() - start);
+    Outcome outcome = turn == TURN_NONE ? OUTCOME_NOT_SAMPLED : patch(kernel, turn);
+    if (turn != TURN_FIRST && outcome != OUTCOME_MACHINE_CODE) outcome = unpatch(kernel);
+    if (outcome == OUTCOME_MACHINE_CODE) outcome = describe(kernel, request, verdict, launch);
+    sampling_charge(turn, microseconds() - start);
     return outcome;
 }
 
-// The driver has refused a patched kernel, which may need more room than the original.
+// Under launch_lock, for a launch that the patches would only slow down. With `all` and a filter by
+// name they stay, as the next launch of the same module may need them again.
+void machine_code_leave_out(KnownKernel *kernel) {
+    if (kernel->plain_until != patches_inserted &&
+        (kernel->selected || !options.checks_all_machine_code))
+        unpatch(kernel);
+}
+
+// The driver has taken a checked launch.
+void machine_code_note(const PatchedLaunch *launch) {
+    LOCKED(launch_lock);
+    sampling_note_checked(&launch->survey);
+}
+
+// The driver has refused a kernel. Returns whether it was patched, and so may need less room now.
 bool machine_code_give_up(KnownKernel *kernel) {
     LOCKED(launch_lock);
     DeviceContext *context = context_current();
-    return context && patches_remove(context, kernel->module);
+    return context && patches_are_in(context, kernel->module) &&
+           patches_remove(context, kernel->module);
 }

@@ -1,4 +1,4 @@
-// Puts the checks into a module's machine code, and takes them out again. All under launch_lock.
+// Puts the checks into a module's machine code, and takes them out again. Under launch_lock.
 //
 // Either waits for the whole device and would spoil a capture, so it is done only on an idle one.
 // A graph that was instantiated before a module was patched faults when it runs that module.
@@ -9,7 +9,7 @@ typedef enum { PLAIN, PATCHED, UNPATCHABLE } ModuleState;
 
 static pthread_mutex_t modules_lock = PTHREAD_MUTEX_INITIALIZER;  // for each context's `modules`
 static Map graph_uses;  // by module: the nodes of instantiated graphs that run it
-int graphs_being_made;
+static atomic_int graphs_being_made;
 uint64_t patches_inserted;
 
 static const struct {
@@ -131,3 +131,12 @@ bool patches_remove_all(DeviceContext *context) {
         if (!patches_remove(context, module)) return false;
     return true;
 }
+
+// Takes the lock itself. Nothing is patched from now until the graph's modules have been counted.
+void patches_begin_graph(void) {
+    LOCKED(launch_lock);
+    graphs_being_made++;
+    patches_remove_all(context_current());
+}
+
+void patches_end_graph(void) { graphs_being_made--; }

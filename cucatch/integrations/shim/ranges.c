@@ -99,6 +99,12 @@ static void remove_piece(Place place) {
     allocation_drop(index);
 }
 
+// From the start of the first piece to the end of the last.
+Piece ranges_hull(void) {
+    if (!leaf_count) return (Piece){0};
+    return (Piece){leaves[0].leaf->pieces[0].start, leaves[leaf_count - 1].end, NO_ENTRY};
+}
+
 uint32_t ranges_owner(uint64_t address) {
     const Piece *piece = piece_at(seek(address));
     return piece && piece->start <= address ? piece->allocation : NO_ENTRY;

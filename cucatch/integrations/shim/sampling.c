@@ -9,6 +9,7 @@ enum {
     TIME_SHARE = 100,  // of so many microseconds that pass, one may be spent
     BURST_MICROSECONDS = 10000,
     LONGEST_PAUSE = 20000,  // a program that stops launching earns no more
+    SHORT_WAIT = 1000,
     LONGEST_PATIENCE = 2000000,
     MOST_SITES = 1 << 17,
     MOST_KINDS = 1 << 20,
@@ -47,11 +48,12 @@ Turn sampling_turn(const Site *site, uint64_t kind) {
     return TURN_SAMPLE;
 }
 
-void sampling_note_checked(Site *site, uint64_t kind, Turn turn) {
+void sampling_note_checked(const Survey *survey) {
     if (options.checks_all_machine_code) return;
     if (rounds.used >= MOST_KINDS) map_clear(&rounds);
-    site->checked_kind = kind;
-    map_set(&rounds, kind, turn == TURN_SAMPLE ? this_round : 1);
+    Site *site = (Site *)map_get(&sites, survey->site);
+    if (site) site->checked_kind = survey->kind;
+    map_set(&rounds, survey->kind, survey->turn == TURN_SAMPLE ? this_round : 1);
 }
 
 void sampling_forget(void) {
@@ -61,17 +63,22 @@ void sampling_forget(void) {
 }
 
 // First launches are checked whatever they cost, and their patches removed, so that only puts the
-// next burst off.
+// next burst or two off.
 void sampling_charge(Turn turn, uint64_t spent) {
-    if (turn != TURN_SAMPLE) spent = credit > 0 ? smaller(spent, credit) : 0;
+    int64_t most = credit + BURST_MICROSECONDS;
+    if (turn != TURN_SAMPLE) spent = most > 0 ? smaller(spent, most) : 0;
     credit -= spent;
 }
 
 // Waits for the device and pays for the last sample's kernel. Returns whether to take another.
 bool sampling_make_ready(DeviceContext *context) {
     static uint64_t patience = BURST_MICROSECONDS;
+    uint64_t start = microseconds();
     bool is_idle = device_becomes_idle(context, patience);
-    patience = is_idle ? BURST_MICROSECONDS : smaller(2 * patience, LONGEST_PATIENCE);
+    uint64_t waited = microseconds() - start;
+    if (!is_idle) patience = smaller(2 * patience, LONGEST_PATIENCE);
+    // The device was doing the program's work, so a long wait that ends loses only the host's lead.
+    if (is_idle && waited > SHORT_WAIT) credit += (waited - SHORT_WAIT) * 9 / 10;
     if (!is_idle || !context->sample_is_timed) return is_idle;
     float milliseconds = BURST_MICROSECONDS / 1000;
     OUTSIDE_CAPTURE;

@@ -14,6 +14,7 @@ atomic_uint_fast64_t module_unloads;
 
 static void *subscriber;
 static _Thread_local CUdeviceptr patch_launch_given;
+static _Thread_local bool was_delivered;
 static char *library_path;  // null with `--machine-code none`; empty if there is no library
 static atomic_bool attached, profiler_seen;
 static const char *_Atomic why_absent = "the program started CUDA in a way that cucatch cannot see";
@@ -39,9 +40,9 @@ static void on_event(void *unused, int domain, uint32_t id, const void *data) {
         return patches_lose_module(((const Sanitizer_ResourceModuleData *)data)->module);
     }
     const Sanitizer_LaunchData *launch = data;
-    if (patch_launch_given)
-        sanitizer.sanitizerSetLaunchCallbackData(launch->launch_handle, launch->function,
-                                                 launch->stream_handle, patch_launch_given);
+    if (!patch_launch_given) return;
+    was_delivered = !sanitizer.sanitizerSetLaunchCallbackData(
+        launch->launch_handle, launch->function, launch->stream_handle, patch_launch_given);
 }
 
 static int find_rival(struct dl_phdr_info *file, size_t size, void *problem) {
@@ -100,9 +101,8 @@ bool sanitizer_is_attached(void) {
     return attached;
 }
 
-// What this thread's launches pass to the patches, until it is set to 0 again. The library is quicker
-// while it need not tell us of launches.
-void sanitizer_give(CUdeviceptr given) {
+// The library is quicker while it need not tell us of launches.
+static void set_given(CUdeviceptr given) {
     static pthread_mutex_t givers_lock = PTHREAD_MUTEX_INITIALIZER;
     static int givers;
     patch_launch_given = given;
@@ -110,6 +110,18 @@ void sanitizer_give(CUdeviceptr given) {
     if (given ? !givers++ : !--givers)
         sanitizer.sanitizerEnableCallback(given != 0, subscriber, SANITIZER_CB_DOMAIN_LAUNCH,
                                           SANITIZER_CBID_LAUNCH_BEGIN);
+}
+
+// What this thread's next launch passes to the patches.
+void sanitizer_give(CUdeviceptr given) {
+    was_delivered = false;
+    set_given(given);
+}
+
+// After that launch. Returns whether it was passed.
+bool sanitizer_take_back(void) {
+    set_given(0);
+    return was_delivered;
 }
 
 static bool unpatch_every_context(void) {

@@ -106,6 +106,7 @@ typedef struct {
     uint32_t allocation;
 } Piece;
 size_t ranges_most_pieces(void);
+Piece ranges_hull(void);
 uint32_t ranges_owner(uint64_t address);
 bool ranges_first(uint64_t start, uint64_t end, Piece *found);
 void ranges_assign(uint64_t start, uint64_t end, uint32_t allocation);
@@ -394,10 +395,10 @@ extern atomic_uint_fast64_t module_unloads;  // 0 unless the library tells us of
 void sanitizer_start(void);
 bool sanitizer_is_attached(void);
 void sanitizer_give(CUdeviceptr given);
+bool sanitizer_take_back(void);
 void sanitizer_make_way_for(const void *caller);
 
 // patches.c
-extern int graphs_being_made;
 extern uint64_t patches_inserted;
 bool patches_are_in(const DeviceContext *context, CUmodule module);
 Outcome patches_obstacle(const DeviceContext *context, CUmodule module);
@@ -405,6 +406,8 @@ bool patches_fetch(DeviceContext *context, KnownKernel *kernel);
 bool patches_insert(DeviceContext *context, CUmodule module);
 bool patches_remove(DeviceContext *context, CUmodule module);
 bool patches_remove_all(DeviceContext *context);
+void patches_begin_graph(void);
+void patches_end_graph(void);
 void patches_count_graph_use(CUmodule module, int change);
 void patches_lose_module(CUmodule module);
 void patches_lose_context(DeviceContext *context);
@@ -414,13 +417,19 @@ typedef enum { TURN_NONE, TURN_FIRST, TURN_SAMPLE } Turn;
 // A kernel, its shape, and where it is launched from.
 typedef struct {
     uint64_t checked_kind;  // the last that was
-    bool ignored[];         // for `buffers_find`
+    bool stale[];           // by word of its arguments: it has held a freed pointer
 } Site;
+// Launches of one kind are expected to touch the same offsets.
+typedef struct {
+    uint64_t site;
+    uint64_t kind;  // the site, and the sizes of its buffers
+    Turn turn;
+} Survey;
 Site *sampling_site(uint64_t key, size_t words);
 Turn sampling_turn(const Site *site, uint64_t kind);
 bool sampling_make_ready(DeviceContext *context);
 CUevent sampling_start_timing(DeviceContext *context, CUstream stream);
-void sampling_note_checked(Site *site, uint64_t kind, Turn turn);
+void sampling_note_checked(const Survey *survey);
 void sampling_charge(Turn turn, uint64_t spent);
 void sampling_forget(void);
 
@@ -433,32 +442,37 @@ typedef struct {
     const Buffer *list;
     size_t count;
     const uint64_t *words, *end;  // the packed arguments
+    const KnownKernel *kernel;
 } Buffers;
 size_t buffers_most(KnownKernel *kernel);
-const Buffers *buffers_find(KnownKernel *kernel, const Call *call, bool *ignored);
-uint64_t buffers_digest(const Buffers *buffers, bool *any_is_freed);
-void buffers_ignore_freed(const Buffers *buffers, bool *ignored);
+const Buffers *buffers_find(KnownKernel *kernel, const Call *call);
+uint64_t buffers_digest(const Buffers *buffers, const bool *stale, bool *any_is_freed);
+void buffers_note_stale(const Buffers *buffers, bool *stale);
 PatchLaunch *buffers_describe(const Buffers *buffers, size_t *size);
 void buffers_record(const Buffers *buffers, Launch *record);
 
 // tensor_maps.c
 typedef struct {
     HostError error;  // of the first that does not fit, if this has a size
-    bool unclear;
+    bool seen, unclear;
 } MapFindings;
 bool tensor_maps_are_understood(void);
 void tensor_maps_examine(const KnownKernel *kernel, const Buffers *buffers, MapFindings *findings);
+bool tensor_maps_may_be_elsewhere(const KnownKernel *kernel, const Shape *shape);
 void tensor_maps_report(KnownKernel *kernel, MapFindings *findings, uint32_t stack);
 
 // machine_code.c
 typedef struct {
     CUdeviceptr given;  // its PatchLaunch
     CUevent end;        // to record after it, if it is timed
+    Survey survey;
     MapFindings maps;
 } PatchedLaunch;
 bool machine_code_covers(const KnownKernel *kernel);
 Outcome machine_code_decide(KnownKernel *kernel, const Request *request, Verdict *verdict,
                             PatchedLaunch *launch);
+void machine_code_leave_out(KnownKernel *kernel);
+void machine_code_note(const PatchedLaunch *launch);
 bool machine_code_give_up(KnownKernel *kernel);
 
 // node_facts.c. Under launch_lock.

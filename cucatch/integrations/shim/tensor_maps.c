@@ -5,6 +5,8 @@
 // Maps that pick rows by wrapping round have such extents on purpose.
 #define BOUNDLESS_EXTENT (1UL << 30)
 
+enum { FIRST_WITH_MAPS = 90 };
+
 static uint64_t bit_field(uint64_t word, unsigned shift, unsigned bits) {
     return word >> shift & ((1UL << bits) - 1);
 }
@@ -84,6 +86,7 @@ void tensor_maps_examine(const KnownKernel *kernel, const Buffers *buffers, MapF
         TensorMap map;
         memcpy(&map, buffer->word, MAP_USED_BYTES);
         if (!looks_like_map(&map)) continue;
+        findings->seen = true;
         uint32_t index = bounds_owner(map.base);
         const Allocation *owner = allocation(index);
         uint64_t extent = tensor_maps_are_understood() ? extent_of(&map) : 0;
@@ -99,11 +102,19 @@ void tensor_maps_examine(const KnownKernel *kernel, const Buffers *buffers, MapF
     }
 }
 
+// For a launch with none among its arguments. A tile needs shared memory.
+bool tensor_maps_may_be_elsewhere(const KnownKernel *kernel, const Shape *shape) {
+    if (kernel->request.binary_version < FIRST_WITH_MAPS) return false;
+    int fixed = 0;
+    driver.cuFuncGetAttribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel->function);
+    return fixed || shape->shared_bytes;
+}
+
 // A struct's unused fields may hold an earlier call's map, so the kernel's code must use maps too.
-// Under no lock.
+// For those that are only counted, `cucatch run` sees to that in the end. Under no lock.
 void tensor_maps_report(KnownKernel *kernel, MapFindings *findings, uint32_t stack) {
     if (!findings->unclear && !findings->error.size) return;
-    if (kernel->tensor_maps == MAP_USE_UNASKED) {
+    if (findings->error.size && kernel->tensor_maps == MAP_USE_UNASKED) {
         uint8_t answer = MAP_USE_UNKNOWN;
         session_ask(MESSAGE_MAP_USE, &kernel->id, sizeof kernel->id, &answer, 1);
         kernel->tensor_maps = answer;

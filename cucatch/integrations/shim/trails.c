@@ -106,7 +106,7 @@ static size_t add_suspects(const Trail *trail, Suspect *suspects, size_t count) 
     return count;
 }
 
-// Under launch_lock. Tells of none unless the launch that did it must be among them.
+// Under launch_lock. Tells of none if some launch that should have left a crumb could not.
 void trails_tell_suspects(const DeviceContext *context) {
     Suspect suspects[MOST_SUSPECTS];
     size_t count = 0;
