@@ -24,7 +24,7 @@ FLAGS = {
 SIDES = ("plain", *FLAGS, "compute-sanitizer")
 FIRST_STEP_TARGET, LATER_STEP_TARGET = 2, 1.2
 ROUNDS, ROUND_SECONDS = 16, 0.15
-SANITIZER_STEPS = 3
+SANITIZER_STEPS = 2
 ONE_STEP = "0"
 COUNTS = {
     "launches_checked_in_machine_code": "checked in machine code",
@@ -62,19 +62,18 @@ def in_turn(sides: Iterable[Side], line: str) -> None:
         together([side], line)
 
 
-def start(models: list[str], names: list[str], folder: Path) -> dict[str, list[Side]]:
-    """The timed sides import while others fill the caches, and start CUDA only after them."""
-    warming = [Side(name, model, folder, "warm") for model in models for name in SIDES[:2]]
-    sides = {model: [Side(name, model, folder) for name in names] for model in models}
+def warm_up(models: list[str], folder: Path) -> None:
+    warming = [Side("default", model, folder, "warm") for model in models]
     for side in warming:
         side.tell(f"start\n{ONE_STEP}")
     for side in warming:
         side.result()
-    timed = [side for group in sides.values() for side in group]
-    for side in timed:
+
+
+def start(sides: list[Side]) -> None:
+    for side in sides:
         side.wait_until_ready()
-    together(timed, "start")
-    return sides
+    together(sides, "start")
 
 
 def figures(side: Side) -> tuple[float, float, float]:
@@ -110,19 +109,25 @@ def report(model: str, sides: list[Side], plain: Side) -> bool:
 
 
 def measure(models: list[str], names: list[str], folder: Path) -> Iterator[bool]:
-    sides = start(models, names, folder)
+    quick = [name for name in names if name != "compute-sanitizer"]
+    # These import PyTorch while the caches fill, and start CUDA only afterwards.
+    sides = {model: [Side(name, model, folder) for name in quick] for model in models}
+    warm_up(models, folder)
+    start([side for group in sides.values() for side in group])
     for model, group in sides.items():
-        quick = [side for side in group if side.name != "compute-sanitizer"]
-        in_turn(quick, ONE_STEP)
+        in_turn(group, ONE_STEP)
         for turn in range(ROUNDS):
-            in_turn(reversed(quick) if turn % 2 else quick, str(ROUND_SECONDS))
-        yield report(model, quick, plain=group[0])
+            in_turn(reversed(group) if turn % 2 else group, str(ROUND_SECONDS))
+        yield report(model, group, plain=group[0])
+    if "compute-sanitizer" not in names:
+        return
     # These come last, so that a deadline costs only their figures.
-    for model, group in sides.items():
-        slow = [side for side in group if side.name == "compute-sanitizer"]
+    slow = {model: Side("compute-sanitizer", model, folder) for model in models}
+    start(list(slow.values()))
+    for model, side in slow.items():
         for _ in range(1 + SANITIZER_STEPS):
-            in_turn(slow, ONE_STEP)
-        yield report(model, slow, plain=group[0])
+            in_turn([side], ONE_STEP)
+        yield report(model, [side], plain=sides[model][0])
 
 
 def main() -> int:

@@ -14,7 +14,7 @@ import pytest
 from checked_programs import Program, this_gpu
 
 PROGRAMS = Path(__file__).parent / "programs"
-SECONDS = 90
+SECONDS = 300  # all the GPU tests may be running at once
 OUT_OF_BOUNDS, DEAD = "out-of-bounds", "use-after-free"
 
 

@@ -164,8 +164,8 @@ def test_without_ptx_a_launch_is_counted_and_the_summary_says_what_to_do(tmp_pat
 def test_without_ptx_its_machine_code_is_checked(tmp_path, check):
     plain_nvcc("-arch=native", MISTAKES, "-o", tmp_path / "app")
     outcome, output = check(tmp_path / "app", "overflow", "clean")
-    outcome.assert_clean()
-    assert output == RIGHT_OUTPUT and "-lineinfo" in outcome.log, str(outcome)
+    assert (outcome.status, output) == (0, RIGHT_OUTPUT), str(outcome)
+    assert "1 in machine code" in outcome.log and "-lineinfo" in outcome.log, str(outcome)
     outcome, _ = check(tmp_path / "app", "overflow", "bug")
     found = only_violation(outcome)
     assert (found.kind, found.offset, found.thread) == ("out-of-bounds", 400, (100, 0, 0))
@@ -183,7 +183,7 @@ int main(int count, char **) {
     return cudaDeviceSynchronize();
 }""")
     plain_nvcc("-arch=native", tmp_path / "late.cu", "-o", tmp_path / "app")
-    check(tmp_path / "app")[0].assert_clean()
+    assert check(tmp_path / "app")[0].status == 0
     assert only_violation(check(tmp_path / "app", "bug")[0]).kernel.startswith("late")
 
 

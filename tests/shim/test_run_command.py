@@ -178,7 +178,8 @@ cu.launch("fill", 1, address, 1)
 cu.CtxSynchronize()
 """
     flags = ["--kernel-name=kns=fil", "--kernel-name=poke", "--kernel-name-exclude=regex=^p"]
-    done = stand_in.python(code, flags=[*flags, "--launch-skip", "1", "--launch-count", "5"])
+    flags += ["--launch-skip", "1", "--launch-count", "5", "--machine-code", "none"]
+    done = stand_in.python(code, flags=flags)
     assert [violation.count for violation in done.violations] == [2], str(done)
     groups = {g["reason"].split(" ")[1]: g["kernels"] for g in done.summary["unchecked_launches"]}
     assert groups == {

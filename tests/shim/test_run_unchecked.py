@@ -61,7 +61,7 @@ def test_the_flags_that_left_every_launch_out_are_named(strict):
 
 
 def test_machine_code_without_ptx(strict):
-    done = strict.python("cu.module = cu.without_ptx()\n" + LAUNCH)
+    done = strict.python("cu.module = cu.without_ptx()\n" + LAUNCH, flags=["--machine-code=none"])
     assert "has no PTX" in reason(done) and "-lineinfo" in reason(done)
 
 
