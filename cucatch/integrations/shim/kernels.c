@@ -107,7 +107,8 @@ static bool fetch_plan(KnownKernel *kernel, Plan *plan) {
     void *answer = kernel_compile(kernel, MESSAGE_PLAN, 0, &size);
     if (kernel->planned || !answer || !plan_parse(answer, size, plan)) return free(answer), false;
     if (!(plan->header.flags & PLAN_HAS_PTX))
-        map_set(&plans_without_ptx, key, (uintptr_t)memcpy(zeroed(sizeof *plan), plan, sizeof *plan));
+        map_set(&plans_without_ptx, key,
+                (uintptr_t)memcpy(zeroed(sizeof *plan), plan, sizeof *plan));
     return true;
 }
 
@@ -130,8 +131,9 @@ void kernel_plan(KnownKernel *kernel) {
 void kernel_learn_parameters(KnownKernel *kernel) {
     if (kernel->parameters) return;
     kernel->parameters = zeroed(0);
-    for (size_t offset, size, i = 0; !driver.cuFuncGetParamInfo(kernel->function, i, &offset, &size) &&
-                                     offset + size <= MOST_PARAMETER_BYTES;
+    for (size_t offset, size, i = 0;
+         !driver.cuFuncGetParamInfo(kernel->function, i, &offset, &size) &&
+         offset + size <= MOST_PARAMETER_BYTES;
          kernel->parameter_count = ++i) {
         kernel->parameters = resized(kernel->parameters, (i + 1) * sizeof *kernel->parameters);
         kernel->parameters[i] = (PlanParameter){offset, size};
@@ -174,7 +176,8 @@ KnownKernel *kernel_find(CUfunction handle, bool verify) {
     if (!unloads) return ask_driver_for_kernel(handle, verify);
     uint64_t key = hash_word((uintptr_t)context_handle(), (uintptr_t)handle);
     KnownKernel *kernel = (KnownKernel *)map_get(&sure_kernels, key);
-    if (kernel && kernel->sure_until == unloads && !image_is_unloading(kernel->image)) return kernel;
+    if (kernel && kernel->sure_until == unloads && !image_is_unloading(kernel->image))
+        return kernel;
     kernel = ask_driver_for_kernel(handle, verify);
     if (kernel && kernel->planned) kernel->sure_until = unloads;
     map_set(&sure_kernels, key, (uintptr_t)kernel);

@@ -44,7 +44,8 @@ bool launch_pack(KnownKernel *kernel, const Call *call, uint8_t *packed) {
     for (uint32_t i = 0; i < plan->header.parameters; i++) {
         PlanParameter parameter = plan->parameters[i];
         // ptxas aligns a parameter in its bank, and so moves one that needs more than 16 bytes.
-        size_t given = i < kernel->parameter_count ? kernel->parameters[i].offset : parameter.offset;
+        size_t given =
+            i < kernel->parameter_count ? kernel->parameters[i].offset : parameter.offset;
         if (given >= *size) return false;
         memcpy(packed + parameter.offset, buffer + given, smaller(parameter.size, *size - given));
     }

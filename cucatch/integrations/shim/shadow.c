@@ -246,7 +246,8 @@ static bool owes_pages(const Shadow *shadow) { return shadow->serves_twins && sh
 static void apply_changes(DeviceContext *context) {
     Shadow *shadow = context->shadow;
     Spans entries = {0}, addresses = {0};
-    if (shadow->changes_applied < last_unnoted || changes_made - shadow->changes_applied > CHANGES ||
+    if (shadow->changes_applied < last_unnoted ||
+        changes_made - shadow->changes_applied > CHANGES ||
         owes_pages(shadow)) {
         shadow->lacks_pages = false;
         collect_everything(shadow, &entries, &addresses);
