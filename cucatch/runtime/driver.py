@@ -53,13 +53,15 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cuLaunchKernel": (*_LAUNCH, _P),
     "cuLaunchCooperativeKernel": _LAUNCH,
 }
+_OPTIONAL = {"cuTensorMapEncodeTiled"}  # it came with CUDA 12, and few modules need it
 
 
 class Driver:
     """`functions` return a status; `call` and `get` raise instead."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
-        self.functions: dict[str, Any] = {name: library[name] for name in _SIGNATURES}
+        names = [name for name in _SIGNATURES if name not in _OPTIONAL or hasattr(library, name)]
+        self.functions: dict[str, Any] = {name: library[name] for name in names}
         for name, function in self.functions.items():
             function.argtypes = _SIGNATURES[name]
 

@@ -26,8 +26,8 @@ def _decodes(driver: Driver, kind: int, size: int) -> bool:
     tensor = TensorMap.from_buffer(room, -ctypes.addressof(room) % maps.MAP_BYTES)
     wide, narrow = c_uint64 * len(_DIMS), c_uint32 * len(_DIMS)
     shape = (wide(*_DIMS), wide(*_STRIDES), narrow(*_BOX), narrow(*_STEPS))
-    encode = driver.functions["cuTensorMapEncodeTiled"]
-    if encode(ctypes.byref(tensor), kind, len(_DIMS), _BASE, *shape, 0, 0, 0, 0):
+    encode = driver.functions.get("cuTensorMapEncodeTiled")
+    if not encode or encode(ctypes.byref(tensor), kind, len(_DIMS), _BASE, *shape, 0, 0, 0, 0):
         return False
     return bool(
         tensor.base == _BASE
