@@ -172,6 +172,15 @@ cu.CtxSynchronize()"""
     assert patching.python(BARE + NO_SAMPLES + code).kinds == ["out-of-bounds"]
 
 
+def test_a_launch_that_is_left_out_does_not_wait_for_the_patches_to_go(patching):
+    code = """import time
+out = cu.malloc(4); cu.launch("serve", 1, cu.table(out), 0)
+stand_in.stalled, poke, start = True, cu.kernel("poke"), time.monotonic()
+cu.launch(poke, 1, out, 0); print(time.monotonic() - start < 2.5)
+stand_in.stalled = False"""
+    assert patching.python(BARE + code, flags=["--kernel-name", "serve"]).stdout == "True\n"
+
+
 def test_launches_that_are_left_out_run_unpatched(patching):
     done = patching.python(f"{BARE}{FILL * 4}print(stand_in.patched_launches)", flags=["-c", "1"])
     assert (done.stdout, counts(done)) == ("1\n", (1, 0, 3, 0)), str(done)
@@ -272,6 +281,20 @@ def test_what_cannot_be_patched_runs_as_built_and_is_counted(patching, trouble):
     code = 'out = cu.malloc(8)\nfor _ in "ab": cu.launch("fill", 2, out, 2)\nprint(cu.read(out, 2))'
     done = patching.python(f"{BARE}{trouble}\n{code}")
     assert (done.stdout, counts(done)) == ("[1, 2]\n", (0, 0, 2, 0)), str(done)
+
+
+def test_a_refused_patch_fails_no_launch_of_any_thread(patching):
+    code = """from concurrent.futures import ThreadPoolExecutor
+stand_in.refuses_patched, out = True, cu.malloc(8)
+def launch(_):
+    cu.launch("poke", 1, out, 0)
+    cu.launch("fill", 1, out, 1)
+for _ in range(10):
+    cu.module = cu.without_ptx()
+    with ThreadPoolExecutor(4) as threads: list(threads.map(launch, range(4)))
+cu.CtxSynchronize()"""
+    done = patching.python(BARE + code, flags=["--allow-unchecked"])
+    assert (done.status, counts(done)) == (0, (0, 0, 80, 0)), str(done)
 
 
 def test_a_module_that_is_loaded_again_is_patched_again(patching):

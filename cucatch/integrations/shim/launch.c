@@ -243,8 +243,8 @@ static void choose_kernel(Decision *decision, const Request *request) {
     else if (selected && !decision->in_graph && machine_code_covers(kernel))
         decision->verdict.outcome =
             machine_code_decide(kernel, request, &decision->verdict, &decision->patched);
-    if (kernel->unchecked && !decision->in_graph && !decision->patched.given)
-        machine_code_leave_out(kernel);
+    if (kernel->unchecked && !decision->in_graph)
+        decision->patched.are_in = decision->patched.given || !machine_code_leave_out(kernel);
 }
 
 static bool may_fault(const Decision *decision) {
@@ -292,16 +292,16 @@ CUresult launch_submit(const Request *request, Submit submit, void *state) {
         request->earlier ? request->earlier->stack : stack_capture_for(request->call.function);
     decide(&decision, request);
     CUresult status = submit_decided(&decision, request, submit, state);
-    if (status && decision.kernel && !decision.in_graph && !ends_the_context(status) &&
+    if (status && decision.patched.are_in && !ends_the_context(status) &&
         machine_code_give_up(decision.kernel)) {
         TRACE("the patched kernel was refused with error %d", status);
         if (decision.patched.given) verdict->outcome = OUTCOME_PATCH_REFUSED;
         decision.patched = (PatchedLaunch){.maps = decision.patched.maps};
-        work_begin();
         status = submit_decided(&decision, request, submit, state);
         if (!status) decision.kernel->refuses_patches = true;
     }
-    if (!status && verdict->outcome == OUTCOME_MACHINE_CODE) machine_code_note(&decision.patched);
+    if (!status && verdict->outcome == OUTCOME_MACHINE_CODE)
+        machine_code_note(decision.kernel, &request->shape, &decision.patched);
     if (!status) tensor_maps_report(decision.kernel, &decision.patched.maps, verdict->stack);
     uint32_t id = decision.kernel ? decision.kernel->id : 0;
     TRACE("launch of kernel %u%s: outcome %d, error %d", id, decision.in_graph ? " in a graph" : "",

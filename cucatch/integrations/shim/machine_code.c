@@ -85,8 +85,6 @@ static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *ve
     context_order_after_updates(context, request->stream);
     launch->given = given;
     buffers_note_stale(buffers, sampling_site(launch->survey.site, buffers_most(kernel))->stale);
-    if (!launch->maps.seen)
-        launch->maps.unclear = tensor_maps_may_be_elsewhere(kernel, &request->shape);
     if (launch->survey.turn == TURN_SAMPLE)
         launch->end = sampling_start_timing(context, request->stream);
     return OUTCOME_MACHINE_CODE;
@@ -117,24 +115,31 @@ Outcome machine_code_decide(KnownKernel *kernel, const Request *request, Verdict
     return outcome;
 }
 
-// Under launch_lock, for a launch that the patches would only slow down. With `all` and a filter by
-// name they stay, as the next launch of the same module may need them again.
-void machine_code_leave_out(KnownKernel *kernel) {
-    if (kernel->plain_until != patches_inserted &&
-        (kernel->selected || !options.checks_all_machine_code))
-        unpatch(kernel);
+// Under launch_lock, for a launch that the patches would only slow down. Returns whether they are
+// out. With `all` and a filter by name they stay, as the module's next launch may need them again.
+bool machine_code_leave_out(KnownKernel *kernel) {
+    if (kernel->plain_until == patches_inserted) return true;
+    DeviceContext *context = context_current();
+    bool may_stay = !kernel->selected && options.checks_all_machine_code;
+    if (context && patches_are_in(context, kernel->module) &&
+        (may_stay || !device_is_idle(context)))
+        return false;
+    return unpatch(kernel) == OUTCOME_NOT_SAMPLED;
 }
 
 // The driver has taken a checked launch.
-void machine_code_note(const PatchedLaunch *launch) {
+void machine_code_note(const KnownKernel *kernel, const Shape *shape, PatchedLaunch *launch) {
+    if (!launch->maps.seen) launch->maps.unclear = tensor_maps_may_be_elsewhere(kernel, shape);
     LOCKED(launch_lock);
     sampling_note_checked(&launch->survey);
 }
 
-// The driver has refused a kernel. Returns whether it was patched, and so may need less room now.
+// The driver has refused a patched kernel, which may need more room than the original. Returns
+// whether the patches are out, and the launch has begun again.
 bool machine_code_give_up(KnownKernel *kernel) {
     LOCKED(launch_lock);
     DeviceContext *context = context_current();
-    return context && patches_are_in(context, kernel->module) &&
-           patches_remove(context, kernel->module);
+    if (!context || !patches_remove(context, kernel->module)) return false;
+    work_begin();
+    return true;
 }

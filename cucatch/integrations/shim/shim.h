@@ -463,6 +463,7 @@ void tensor_maps_report(KnownKernel *kernel, MapFindings *findings, uint32_t sta
 
 // machine_code.c
 typedef struct {
+    bool are_in;        // its module has patches, whether it is checked or not
     CUdeviceptr given;  // its PatchLaunch
     CUevent end;        // to record after it, if it is timed
     Survey survey;
@@ -471,8 +472,8 @@ typedef struct {
 bool machine_code_covers(const KnownKernel *kernel);
 Outcome machine_code_decide(KnownKernel *kernel, const Request *request, Verdict *verdict,
                             PatchedLaunch *launch);
-void machine_code_leave_out(KnownKernel *kernel);
-void machine_code_note(const PatchedLaunch *launch);
+bool machine_code_leave_out(KnownKernel *kernel);
+void machine_code_note(const KnownKernel *kernel, const Shape *shape, PatchedLaunch *launch);
 bool machine_code_give_up(KnownKernel *kernel);
 
 // node_facts.c. Under launch_lock.
