@@ -20,7 +20,7 @@ from cucatch.manifest import Frame, Manifest, Site, Status
 from cucatch.runtime import loading
 from cucatch.runtime.demangle import demangle
 from cucatch.runtime.report_text import plural, short_path
-from cucatch.runtime.sources import Sources, users_frame
+from cucatch.runtime.sources import Sources, blamed_frame
 
 SUMMARY_VERSION = 1
 
@@ -116,7 +116,7 @@ def _explain(manifest: Manifest, sources: Sources) -> list[dict[str, Any]]:
     """Each of the user's lines, with its accesses grouped by how they are covered."""
     lines: defaultdict[tuple[str, int], Counter[tuple[str, ...]]] = defaultdict(Counter)
     for site in (site for site in manifest.sites if site.is_access or site.is_gap):
-        frame = users_frame(site.frames) or next(iter(site.frames), Frame("", 0, 0))
+        frame = blamed_frame(site.frames) or Frame("", 0, 0)
         group = (site.status.value, site.action, site.space, site.reason, site.coarse)
         lines[frame.file, frame.line][group] += 1
     fields = ("status", "action", "space", "reason", "coarse")

@@ -295,9 +295,15 @@ def _complete_skipped_copy(
     usable = [v for check, v in verdicts if check.access.operand == barrier.bracket.base]
     for condition in usable + ([] if mask is None else [mask]):
         snippet.emit("and.pred", skipped, skipped, condition)
+    complete_barrier(op, snippet, skipped, field_item(op, text.fields[2]))
+
+
+def complete_barrier(op: Operation, snippet: Snippet, skipped: str, size: Item) -> None:
+    """Ends and inserts a snippet: a skipped copy's barrier is told that the bytes arrived."""
+    barrier = semantics.touches(ptx.template_of(op))[2]
     where = snippet.at(op.operands[int(barrier.bracket.base)], barrier.bracket.offset)
     opcode = f"mbarrier.complete_tx.relaxed.cluster.{barrier.space}.b64"
-    snippet.emit(opcode, where, field_item(op, text.fields[2]), when=skipped)
+    snippet.emit(opcode, where, size, when=skipped)
     snippet.insert_before(op)
 
 

@@ -84,7 +84,7 @@ class Tiles:
                 verdicts.append((tile, verdict.is_safe_outside))
         if has_own_barrier:
             passes = _all_hold(op, None, [passes for _, passes in verdicts])
-            _complete_unless(op, copy, passes, runs, size)
+            _complete_unless(op, passes, runs, size)
         return verdicts
 
     def _read_map(
@@ -209,14 +209,7 @@ def _load_nothing_unless(op: Operation, copy: TensorCopy, allowed: SSAValue) -> 
     editing.add_operands(op, [start])
 
 
-def _complete_unless(
-    op: Operation, copy: TensorCopy, passes: SSAValue, runs: SSAValue, size: SSAValue
-) -> None:
-    """The barrier of a load that is skipped is told that the bytes arrived."""
-    assert copy.barrier is not None
+def _complete_unless(op: Operation, passes: SSAValue, runs: SSAValue, size: SSAValue) -> None:
     snippet = Snippet()
     skipped = snippet.compute(1, "and.pred", snippet.compute(1, "not.pred", passes), runs)
-    where = snippet.at(op.operands[int(copy.barrier.base)], copy.barrier.offset)
-    opcode = f"mbarrier.complete_tx.relaxed.cluster.{copy.shared_space}.b64"
-    snippet.emit(opcode, where, size, when=skipped)
-    snippet.insert_before(op)
+    accesses.complete_barrier(op, snippet, skipped, size)

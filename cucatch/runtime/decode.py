@@ -8,7 +8,7 @@ from cucatch import abi
 from cucatch.abi import Event, Origin
 from cucatch.manifest import Frame, Manifest, Site, Status
 from cucatch.runtime.demangle import demangle, plain_name, variable_name
-from cucatch.runtime.sources import Sources, users_frame
+from cucatch.runtime.sources import Sources, blamed_frame, users_frame
 from cucatch.runtime.violation import Allocation, Element, Kind, Stack, Violation
 
 HEAP_BLOCK = "device-heap block"
@@ -141,17 +141,13 @@ def blame_rank(site: Site) -> int:
     return 0 if own is None else 1 + bool(own.column)
 
 
-def blamed_frame(site: Site) -> Frame | None:
-    return users_frame(site.frames) or next(iter(site.frames), None)
-
-
 def _frames(record: abi.Record, manifest: Manifest, sources: Sources) -> tuple[Stack, Frame | None]:
     """Every known frame, and the one to blame. Under -G a header's function is a real call."""
     site = _site(manifest, record.site)
     caller = _site(manifest, record.caller - 1) if record.caller else site
     if blame_rank(caller) > blame_rank(site):
-        return _stack(site, sources) + _stack(caller, sources), blamed_frame(caller)
-    return _stack(site, sources), blamed_frame(site)
+        return _stack(site, sources) + _stack(caller, sources), blamed_frame(caller.frames)
+    return _stack(site, sources), blamed_frame(site.frames)
 
 
 def _stack(site: Site, sources: Sources) -> Stack:

@@ -44,6 +44,11 @@ def users_frame(frames: Sequence[Frame]) -> Frame | None:
     return min(own, key=lambda frame: (frame.line == 0, _rank(frame.file)), default=None)
 
 
+def blamed_frame(frames: Sequence[Frame]) -> Frame | None:
+    """The user's if there is one, else the innermost."""
+    return users_frame(frames) or next(iter(frames), None)
+
+
 class Sources:
     """Source lines, from the texts given and otherwise from the disk."""
 

@@ -21,7 +21,7 @@ from cucatch.manifest import Kernel, Manifest
 from cucatch.runtime import decode
 from cucatch.runtime.demangle import demangle, plain_name
 from cucatch.runtime.elements import with_element
-from cucatch.runtime.sources import Sources, is_library
+from cucatch.runtime.sources import Sources, blamed_frame, is_library
 from cucatch.runtime.violation import Allocation, Kind, Violation
 from cucatch.toolchain.machine_code import MachineCode
 
@@ -141,7 +141,7 @@ class Decoder:
         sites = (module.manifest or _NO_MANIFEST).sites
         uses = (s for s in sites if (s.function, s.argument) == (name, argument))
         site = next((s for s in uses if s.is_access and s.frames), None)
-        frame = decode.blamed_frame(site) if site else None
+        frame = blamed_frame(site.frames) if site else None
         violation = replace(
             violation,
             action=site.action if site else "access",

@@ -15,7 +15,7 @@ from cucatch.integrations.run.journal_view import JournalView
 from cucatch.manifest import Frame
 from cucatch.runtime import decode
 from cucatch.runtime.demangle import demangle, plain_name
-from cucatch.runtime.sources import Sources, users_frame
+from cucatch.runtime.sources import Sources, blamed_frame
 from cucatch.runtime.violation import Allocation, Kind, Violation
 from cucatch.toolchain.machine_code import MachineCode
 
@@ -49,7 +49,7 @@ def patch_violation(
         kind = Kind.USE_AFTER_FREE if allocation.freed else Kind.OUT_OF_BOUNDS
     offset = None if record.base == abi.NEVER else record.base
     frames = list(_frames(code, offset))
-    own = users_frame(frames) or next(iter(frames), None)
+    own = blamed_frame(frames)
     return Violation(
         kind,
         abi.PatchAction(record.site & abi.PATCH_ACTION_MASK).name.lower(),

@@ -9,7 +9,8 @@ from cucatch import abi
 from cucatch.abi import Event
 from cucatch.integrations.run.suppressions import Suppression
 from cucatch.manifest import Manifest
-from cucatch.runtime.decode import blame_rank, blamed_frame
+from cucatch.runtime.decode import blame_rank
+from cucatch.runtime.sources import blamed_frame
 from cucatch.runtime.violation import Kind
 
 _BITS = {
@@ -34,7 +35,7 @@ def waiver_table(rules: Sequence[Suppression], manifest: Manifest) -> bytes:
 
     sites = bytearray()
     for site in manifest.sites:
-        frame = blamed_frame(site)
+        frame = blamed_frame(site.frames)
         kinds = kinds_at(frame.file, frame.line) if frame else kinds_at(None, None)
         sites.append(blame_rank(site) << abi.WAIVER_RANK_SHIFT | kinds)
     return bytes(abi.Waivers(len(sites))) + sites

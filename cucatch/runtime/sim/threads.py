@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from cucatch.runtime.sim.values import UNSIGNED, Array, DType
+from cucatch.runtime.sim.values import UNSIGNED, Array, DType, spread
 
 if TYPE_CHECKING:
     from cucatch.runtime.sim.batch import Batch
@@ -71,6 +71,11 @@ class Threads:
 
     def within(self, frame: Frame) -> Threads:
         return Threads(self.batch, frame, self.lanes)
+
+    def one_by_one(self, readers: Iterable[Reader]) -> Iterator[tuple[int, ...]]:
+        """Each thread's lane, and then its values."""
+        columns = (spread(read(self), self.count).tolist() for read in readers)
+        return zip(self.lanes.tolist(), *columns, strict=True)
 
 
 def merged(groups: list[Threads]) -> Threads:

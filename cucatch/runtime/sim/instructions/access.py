@@ -182,8 +182,7 @@ def _zero_bytes(site: Site) -> Step:
 
     def run(threads: Threads) -> None:
         memory = threads.batch.memory
-        columns = (spread(read(threads), threads.count).tolist() for read in (address, size))
-        for lane, start, count in zip(threads.lanes.tolist(), *columns, strict=True):
+        for lane, start, count in threads.one_by_one((address, size)):
             if (start | count) % 8 or not 0 <= count <= _SPACE_BYTES:
                 raise FaultError(f"misaligned or oversized bulk store of {count} bytes")
             memory.bytes[locate_bytes(threads.batch, lane, site.space, start, count)] = 0

@@ -44,11 +44,8 @@ def signal(memory: Memory, offset: int, arrivals: int, expected_bytes: int, drop
 
 def _signaller(locator: Reader, arrivals: Reader, size: Reader, *, drops: bool = False) -> Reader:
     def run(threads: Threads) -> Array:
-        columns = (
-            spread(read(threads), threads.count).tolist() for read in (locator, arrivals, size)
-        )
-        memory = threads.batch.memory
-        states = [signal(memory, at, n, more, drops) for at, n, more in zip(*columns, strict=True)]
+        memory, rows = threads.batch.memory, threads.one_by_one((locator, arrivals, size))
+        states = [signal(memory, at, n, more, drops) for _, at, n, more in rows]
         return np.array(states, np.uint64)
 
     return run
@@ -192,9 +189,7 @@ def _bulk_copy(site: Site) -> Step:
     def run(threads: Threads) -> None:
         batch, memory = threads.batch, threads.batch.memory
         readers = (target, source, size, left, right, mask)
-        columns = (spread(read(threads), threads.count).tolist() for read in readers)
-        for lane, *row in zip(threads.lanes.tolist(), *columns, strict=True):
-            to, start, count, before, after, chosen = row
+        for lane, to, start, count, before, after, chosen in threads.one_by_one(readers):
             if (to | start | count) % _BULK_ALIGNMENT or count > _BYTES_MASK:
                 raise FaultError(f"misaligned or oversized bulk copy of {count} bytes")
             if max(before, after) > _MOST_IGNORED:

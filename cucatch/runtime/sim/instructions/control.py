@@ -27,7 +27,6 @@ from cucatch.runtime.sim.values import (
     Array,
     FaultError,
     UnsupportedError,
-    spread,
     unsigned,
 )
 
@@ -215,9 +214,8 @@ def _link_service(
     following = site.following
 
     def run(threads: Threads) -> None:
-        columns = [spread(read(threads), threads.count).tolist() for read, _ in readers]
         answers = []
-        for index, (lane, *words) in enumerate(zip(threads.lanes.tolist(), *columns, strict=True)):
+        for index, (lane, *words) in enumerate(threads.one_by_one(read for read, _ in readers)):
             values = (word & mask for word, (_, mask) in zip(words, readers, strict=True))
             try:
                 answers.append(service(threads.batch, lane, *values))

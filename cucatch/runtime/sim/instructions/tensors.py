@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,19 +14,13 @@ from cucatch.runtime.sim.instructions.asynchronous import signal
 from cucatch.runtime.sim.instructions.atomics import OPERATIONS, apply_update, update_for
 from cucatch.runtime.sim.memory import SPACE_BITS
 from cucatch.runtime.sim.threads import Reader, Step, Threads
-from cucatch.runtime.sim.values import DTYPES, Array, FaultError, UnsupportedError, round_up, spread
+from cucatch.runtime.sim.values import DTYPES, Array, FaultError, UnsupportedError, round_up
 from cucatch.tensor_maps import TensorMap
 
 _TYPES = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16")  # by code
 _MAP_ALIGNMENT = 64
 _ALIGNMENT = 16
 _SWIZZLED_ROW = 128
-
-
-def _rows(threads: Threads, readers: Sequence[Reader]) -> Iterator[tuple[int, ...]]:
-    """Each thread's lane, and then its values."""
-    columns = (spread(read(threads), threads.count).tolist() for read in readers)
-    return zip(threads.lanes.tolist(), *columns, strict=True)
 
 
 class _Tile:
@@ -114,7 +108,7 @@ def _load(site: Site) -> Step:
 
     def run(threads: Threads) -> None:
         memory = threads.batch.memory
-        for lane, target, barrier, blocks, at, *corner in _rows(threads, readers):
+        for lane, target, barrier, blocks, at, *corner in threads.one_by_one(readers):
             tile = _tile_at(threads, lane, at, corner, is_load=True)
             data = np.zeros(len(tile.is_inside), np.uint8)
             data[tile.is_inside] = memory.bytes[_offsets(threads, lane, "global", tile.addresses)]
@@ -135,7 +129,7 @@ def _store(site: Site) -> Step:
 
     def run(threads: Threads) -> None:
         memory = threads.batch.memory
-        for lane, source, at, *corner in _rows(threads, readers):
+        for lane, source, at, *corner in threads.one_by_one(readers):
             tile = _tile_at(threads, lane, at, corner, is_load=False)
             box = memory.bytes[_offsets(threads, lane, "shared", tile.in_shared(source))]
             data, offsets = box[tile.is_inside], _offsets(threads, lane, "global", tile.addresses)
@@ -159,7 +153,7 @@ def _publish(site: Site) -> Step:
 
     def run(threads: Threads) -> None:
         batch = threads.batch
-        for lane, target, source in _rows(threads, readers):
+        for lane, target, source in threads.one_by_one(readers):
             data = batch.memory.bytes[locate_bytes(batch, lane, "shared", source, maps.MAP_BYTES)]
             batch.memory.bytes[locate_bytes(batch, lane, "global", target, maps.MAP_BYTES)] = data
         batch.memory.changes += 1
@@ -177,7 +171,7 @@ def _replace(site: Site) -> Step:
 
     def run(threads: Threads) -> None:
         batch = threads.batch
-        for lane, at, axis, value in _rows(threads, readers):
+        for lane, at, axis, value in threads.one_by_one(readers):
             offsets = locate_bytes(batch, lane, site.space, at, maps.MAP_BYTES)
             whole = int.from_bytes(batch.memory.bytes[offsets].tobytes(), "little")
             for offset, shift, count, bits in _places(field, axis, value):
