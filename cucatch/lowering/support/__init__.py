@@ -1,8 +1,8 @@
 """The device-side routines that checked code calls.
 
 Each is a PTX template beside this file: `NAME.ptx` defines `__cucatch_NAME`, and `${...}` stands
-for one of `constants.CONSTANTS`. They need PTX ISA 6.3 and sm_75. None waits for another thread
-or uses a warp-wide instruction, so they may be called from divergent code.
+for one of `constants.CONSTANTS`, and `#include` for another file. They need PTX ISA 6.3 and sm_75.
+None waits for another thread or uses a warp-wide instruction, so divergent code may call them.
 """
 
 import re
@@ -21,6 +21,7 @@ _PLACEHOLDER = re.compile(r"\$\{([\w.]+)\}")
 _DECLARED = re.compile(r"(?<!\w)\.(?:param|local)(?: \.align \d+)? \.\w+ (\w+)")
 _NAME = re.compile(r"(?<![\w%$.{])\w+")
 _COMMENT = re.compile(r"\s*//.*")
+_INCLUDE = re.compile(r'#include "(.*)"')
 
 
 def support_text(
@@ -66,10 +67,14 @@ def _with_constants(name: str) -> str:
     )
 
 
+def _read(file: str) -> str:
+    text = files(__name__).joinpath(file).read_text(encoding="utf-8")
+    return _INCLUDE.sub(lambda include: _read(include[1]), text)
+
+
 @cache
 def _template(name: str) -> str:
-    text = files(__name__).joinpath(f"{name}.ptx").read_text(encoding="utf-8")
-    lines = (_COMMENT.sub("", line) for line in text.splitlines())
+    lines = (_COMMENT.sub("", line) for line in _read(f"{name}.ptx").splitlines())
     text = "".join(f"{line}\n" for line in lines if line) + "\n"
     # ptxas can take a parameter for the module's variable of the same name, so none may have one.
     own = set(_DECLARED.findall(text))
