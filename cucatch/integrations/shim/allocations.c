@@ -144,6 +144,9 @@ uint32_t allocation_add(Allocation made) {
 // The blocks that were carved from it go with it.
 void allocation_free(uint32_t index, uint32_t stack) {
     TRACE("free of allocation %u", index);
+    // If all that holds it is the piece at its base, there are none.
+    if (allocation(index)->references == 1 && ranges_owner(allocation(index)->base) == index)
+        return end_life(index, stack);
     FOR_PIECES(piece, allocation(index)->base, end_of(index)) {
         if (!descends_from(piece.allocation, index)) continue;
         for (uint32_t inner = piece.allocation; inner != index; inner = allocation(inner)->parent)

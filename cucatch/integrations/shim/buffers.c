@@ -3,33 +3,39 @@
 // All under launch_lock and table_lock.
 #include "shim.h"
 
-// The compiler's plan for it has no parameters.
+enum { WORD = sizeof(uint64_t) };
+
 size_t buffers_most(KnownKernel *kernel) {
-    Plan *plan = &kernel->plan;
     kernel_learn_parameters(kernel);
-    plan->parameters = kernel->parameters;
-    plan->header.parameters = kernel->parameter_count;
     if (!kernel->parameter_count) return 0;
     PlanParameter last = kernel->parameters[kernel->parameter_count - 1];
-    plan->header.parameter_bytes = last.offset + last.size;
-    return round_up(plan->header.parameter_bytes, sizeof(uint64_t)) / sizeof(uint64_t);
+    return (last.offset + last.size) / WORD;
 }
 
 // Valid until the next call. Null if the driver should refuse the arguments.
-const Buffers *buffers_find(KnownKernel *kernel, const Call *call) {
-    static uint64_t words[MOST_PARAMETER_BYTES / sizeof(uint64_t)];
-    static Buffer list[LENGTH(words)];
+const Buffers *buffers_find(const KnownKernel *kernel, const Call *call) {
+    static Buffer list[MOST_PARAMETER_BYTES / WORD];
     static Buffers buffers;
-    size_t count = buffers_most(kernel);
-    memset(words, 0, count * sizeof *words);
-    if (!launch_pack(kernel, call, (uint8_t *)words)) return NULL;
-    buffers = (Buffers){.list = list, .words = words, .end = words + count, .kernel = kernel};
+    Buffer *end = list;
     Piece all = ranges_hull();
-    for (size_t i = 0; i < count; i++) {
-        if (words[i] < larger(all.start, DEVICE_START) || words[i] >= all.end) continue;
-        uint32_t owner = ranges_owner(words[i]);
-        if (is_tracked(owner)) list[buffers.count++] = (Buffer){&words[i], owner};
+    uint64_t lowest = larger(all.start, DEVICE_START), span = all.end - smaller(lowest, all.end);
+    for (uint32_t i = 0; i < kernel->parameter_count; i++) {
+        PlanParameter parameter = kernel->parameters[i];
+        Bytes value = launch_argument(call, i, parameter);
+        if (!value.data) return NULL;
+        for (size_t at = -parameter.offset % WORD; at + WORD <= value.size; at += WORD) {
+            uint64_t address;
+            memcpy(&address, value.data + at, WORD);
+            uint32_t owner = address - lowest < span ? ranges_owner(address) : NO_ENTRY;
+            if (!is_tracked(owner)) continue;
+            *end++ = (Buffer){.address = address,
+                              .rest = {value.data + at, value.size - at},
+                              .owner = owner,
+                              .word = (parameter.offset + at) / WORD,
+                              .is_field = parameter.size != WORD};
+        }
     }
+    buffers = (Buffers){list, end - list};
     return &buffers;
 }
 
@@ -39,24 +45,14 @@ static uint64_t usable_size(uint32_t index) {
     return found->marks & MARK_JOINED ? allocation(runs_entry(index))->size : found->size;
 }
 
-// Libraries leave a struct's unused fields as they found them on the stack.
-static bool is_field(const Buffers *buffers, const Buffer *buffer) {
-    size_t offset = (buffer->word - buffers->words) * sizeof *buffer->word;
-    for (uint32_t i = 0; i < buffers->kernel->parameter_count; i++) {
-        PlanParameter parameter = buffers->kernel->parameters[i];
-        if (parameter.offset == offset && parameter.size == sizeof *buffer->word) return false;
-    }
-    return true;
-}
-
 // Equal for launches whose buffers have the same sizes. A freed one in a field does not count, as
 // that field is about to be known as stale.
 uint64_t buffers_digest(const Buffers *buffers, const bool *stale, bool *any_is_freed) {
     uint64_t digest = 0;
     for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
-        if (stale[buffer->word - buffers->words]) continue;
+        if (stale[buffer->word]) continue;
         uint64_t size = usable_size(buffer->owner);
-        if (size || !is_field(buffers, buffer))
+        if (size || !buffer->is_field)
             digest = hash_word(digest, size);
         else
             *any_is_freed = true;
@@ -67,8 +63,7 @@ uint64_t buffers_digest(const Buffers *buffers, const bool *stale, bool *any_is_
 // For a launch that is checked: those are either reported now, or left over in unused fields.
 void buffers_note_stale(const Buffers *buffers, bool *stale) {
     for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++)
-        if (!usable_size(buffer->owner) && is_field(buffers, buffer))
-            stale[buffer->word - buffers->words] = true;
+        if (!usable_size(buffer->owner) && buffer->is_field) stale[buffer->word] = true;
 }
 
 static int compare_starts(const void *left, const void *right) {
@@ -93,7 +88,7 @@ PatchLaunch *buffers_describe(const Buffers *buffers, size_t *size) {
     PatchLaunch *launch = zeroed(sizeof *launch + (3 * buffers->count + 1) * sizeof(PatchSpan));
     PatchSpan *spans = (PatchSpan *)(launch + 1), *end = spans;
     for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
-        if (!span_at(*buffer->word, end)) continue;
+        if (!span_at(buffer->address, end)) continue;
         PatchSpan *own = end++;
         own->bounds.unused = PATCH_SITE_OWN;
         end += span_at(own->start - 1, end);

@@ -15,6 +15,11 @@ CUcontext context_handle(void) {
     return handle;
 }
 
+// If it succeeds, the context is current until `context_leave`.
+bool context_enter(CUcontext handle) { return handle && !driver.cuCtxPushCurrent_v2(handle); }
+
+void context_leave(void) { driver.cuCtxPopCurrent_v2(&(CUcontext){NULL}); }
+
 DeviceContext *context_named(CUcontext handle) {
     for (size_t i = 0; i < LOGS; i++)
         if (contexts[i].handle == handle) return &contexts[i];

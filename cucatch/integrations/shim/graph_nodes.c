@@ -56,11 +56,11 @@ static CUresult change_node(NodeChange *change) {
     else if (change->node)
         request.steering = graph_node_steering(change->node);
     CUcontext context = node->function ? NULL : node->context;  // else it may be uninitialised
-    bool entered = context && !driver.cuCtxPushCurrent_v2(context);
+    bool entered = context_enter(context);
     if (change->exec) patches_begin_graph();
     CUresult status = launch_submit(&request, submit_node, change);
     if (change->exec) patches_end_graph();
-    if (entered) driver.cuCtxPopCurrent_v2(&context);
+    if (entered) context_leave();
     if (!status && node->function && node->kernel) remember_kernel(node);
     return status;
 }

@@ -76,7 +76,7 @@ static void steer_node(const WalkedNode *node, void *unused) {
     const Verdict *earlier = &facts->verdict;
     bool is_covered = facts->context || earlier->outcome == OUTCOME_PROVED;
     if (is_covered && (node->steering & ~earlier->steering || !is_twin(kernel, call.function)) &&
-        !driver.cuCtxPushCurrent_v2(kernel->context_handle)) {
+        context_enter(kernel->context_handle)) {
         Request request = {.call = call,
                            .shape = node->description.shape,
                            .cooperative = node_has(node->handle, CU_LAUNCH_ATTRIBUTE_COOPERATIVE),
@@ -84,7 +84,7 @@ static void steer_node(const WalkedNode *node, void *unused) {
                            .steering = node->steering | earlier->steering,
                            .earlier = earlier};
         launch_submit(&request, set_node, (void *)node);
-        driver.cuCtxPopCurrent_v2(&(CUcontext){NULL});
+        context_leave();
     }
     LOCKED(launch_lock);
     facts_drop(facts);

@@ -53,7 +53,7 @@ static KnownKernel *meet_kernel(CUfunction function) {
     return kernel;
 }
 
-static uint32_t function_attribute(CUfunction function, int attribute) {
+uint32_t function_attribute(CUfunction function, int attribute) {
     int value = 0;
     driver.cuFuncGetAttribute(&value, attribute, function);
     return value;

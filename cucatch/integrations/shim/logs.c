@@ -89,12 +89,6 @@ void logs_note_reuse(uint64_t start, uint64_t end, uint64_t stamp) {
     }
 }
 
-static bool enter(const DeviceContext *context) {
-    return !driver.cuCtxPushCurrent_v2(context->handle);
-}
-
-static void leave(void) { driver.cuCtxPopCurrent_v2(&(CUcontext){NULL}); }
-
 static void read_counts(DeviceContext *context) {
     OUTSIDE_CAPTURE;
     context_read(context, &log_of(context)->context, context->arena, QUARANTINE_OFFSET);
@@ -134,21 +128,21 @@ void logs_drain(void) {
     LOCKED(log_lock);
     FOR_CONTEXTS(context) {
         if (!has_news(context)) continue;
-        bool entered = enter(context);
+        bool entered = context_enter(context->handle);
         drain(context);
-        if (entered) leave();
+        if (entered) context_leave();
     }
 }
 
 // The call that failed may have been about any context. Our own stream has nothing to wait for.
 static bool has_died(const DeviceContext *context) {
-    if (!context->handle || context->closing || !enter(context)) return false;
+    if (context->closing || !context_enter(context->handle)) return false;
     bool is_dead;
     {
         OUTSIDE_CAPTURE;
         is_dead = ends_the_context(driver.cuStreamSynchronize(context->stream));
     }
-    leave();
+    context_leave();
     return is_dead;
 }
 
@@ -220,20 +214,20 @@ static void send_heap_census(DeviceContext *context) {
 
 // Brings the records and their counts up to date, and learns of a fault that the program did not.
 void log_finish(DeviceContext *context, bool wait) {
-    if (!context->handle || context->closing || !enter(context)) return;
+    if (context->closing || !context_enter(context->handle)) return;
     logs_after(wait ? wait_for_device() : CUDA_SUCCESS);
     {
         LOCKED(log_lock);
         if (context->records_seen) read_counts(context);
         if (context->covered_heap && options.keep_leaks) send_heap_census(context);
     }
-    leave();
+    context_leave();
 }
 
 static void start_afresh(DeviceContext *context) {
     LOCKED(launch_lock);
     LOCKED(log_lock);
-    if (!is_readable(context) || !context->records_seen || !enter(context)) return;
+    if (!is_readable(context) || !context->records_seen || !context_enter(context->handle)) return;
     OUTSIDE_CAPTURE;
     uint32_t log = context - contexts;
     session_ask(MESSAGE_RETIRE, &log, sizeof log, NULL, 0);
@@ -245,7 +239,7 @@ static void start_afresh(DeviceContext *context) {
     driver.cuMemsetD32Async(context->arena + COUNTERS_OFFSET, 0, COUNTERS * sizeof(Counter) / 4,
                             context->stream);
     driver.cuStreamSynchronize(context->stream);
-    leave();
+    context_leave();
 }
 
 // Waits for the devices and empties their logs, so that a bug which happens again is seen again,

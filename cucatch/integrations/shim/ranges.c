@@ -5,7 +5,7 @@
 // in short arrays, rather than in a tree.
 #include "shim.h"
 
-enum { LEAF_PIECES = 32 };
+enum { LEAF_PIECES = 32, KNOWN_STARTS = 1 << 12 };
 
 typedef struct {
     size_t count;  // never 0
@@ -21,6 +21,16 @@ static size_t leaf_count;
 typedef struct {
     size_t leaf, at;
 } Place;
+
+// Most pointers are to where a piece starts, and this answers those without a search.
+static struct KnownStart {
+    uint64_t address;
+    uint32_t allocation;
+} known_starts[KNOWN_STARTS];
+
+static struct KnownStart *known_start(uint64_t address) {
+    return &known_starts[hash_word(0, address) % KNOWN_STARTS];
+}
 
 static Piece *piece_at(Place place) {
     return place.leaf < leaf_count ? &leaves[place.leaf].leaf->pieces[place.at] : NULL;
@@ -106,8 +116,12 @@ Piece ranges_hull(void) {
 }
 
 uint32_t ranges_owner(uint64_t address) {
+    struct KnownStart *known = known_start(address);
+    if (known->address == address) return known->allocation;
     const Piece *piece = piece_at(seek(address));
-    return piece && piece->start <= address ? piece->allocation : NO_ENTRY;
+    if (!piece || piece->start > address) return NO_ENTRY;
+    if (piece->start == address) *known = (struct KnownStart){address, piece->allocation};
+    return piece->allocation;
 }
 
 // The lowest piece that overlaps [start, end).
@@ -124,6 +138,7 @@ static void clear_range(uint64_t start, uint64_t end) {
         Piece *piece = piece_at(place);
         if (!piece || piece->start >= end) return;
         Piece old = *piece;
+        if (old.start >= start) *known_start(old.start) = (struct KnownStart){0};
         if (old.start < start) {
             piece->end = start;
             note_end(place.leaf);
@@ -147,6 +162,7 @@ void ranges_assign(uint64_t start, uint64_t end, uint32_t index) {
         clear_range(start, end);
         if (index != NO_ENTRY) insert_piece((Piece){start, end, index});
     }
+    if (start < end && index != NO_ENTRY) *known_start(start) = (struct KnownStart){start, index};
     allocation_drop(spare);
     shadow_note(NO_ENTRY, start, end);
 }

@@ -106,12 +106,12 @@ static void count_nodes(Exec *exec) {
 }
 
 static void prepare_context(DeviceContext *context, CUstream stream) {
-    if (driver.cuCtxPushCurrent_v2(context->handle)) return;
+    if (!context_enter(context->handle)) return;
     if (context->graphs_need_stack) limits_raise_stack(context);
     if (context->graphs_use_heap) context_with_tables(true);
     LOCKED(table_lock);
     bool updated = context->graphs_need_shadow && shadow_update(context);
-    driver.cuCtxPopCurrent_v2(&(CUcontext){NULL});  // a default stream is the caller's context's
+    context_leave();  // a default stream is the caller's context's
     if (updated) context_order_after_updates(context, stream);
 }
 

@@ -127,9 +127,9 @@ bool sanitizer_take_back(void) {
 static bool unpatch_every_context(void) {
     bool done = true;
     FOR_CONTEXTS(context) {
-        if (!context->handle || driver.cuCtxPushCurrent_v2(context->handle)) continue;
+        if (!context_enter(context->handle)) continue;
         done &= patches_remove_all(context);
-        driver.cuCtxPopCurrent_v2(&(CUcontext){NULL});
+        context_leave();
     }
     return done;
 }

@@ -230,6 +230,8 @@ CUresult context_wait(void);
 CUresult context_allocate(DeviceContext *context, CUdeviceptr *address, size_t size);
 CUresult context_write(DeviceContext *context, CUdeviceptr target, const void *source, size_t size);
 CUcontext context_handle(void);
+bool context_enter(CUcontext handle);
+void context_leave(void);
 bool context_read(DeviceContext *context, void *target, CUdeviceptr source, size_t size);
 void context_order_after_updates(DeviceContext *context, CUstream stream);
 
@@ -323,6 +325,7 @@ static inline bool is_twin(const KnownKernel *kernel, CUfunction function) {
 }
 KnownKernel *kernel_find(CUfunction handle, bool verify);
 enum { MOST_PARAMETER_BYTES = 1 << 15 };
+uint32_t function_attribute(CUfunction function, int attribute);
 void kernel_learn_parameters(KnownKernel *kernel);
 void kernel_plan(KnownKernel *kernel);
 void *kernel_compile(KnownKernel *kernel, Message kind, VariantFlag variant, size_t *size);
@@ -379,6 +382,7 @@ typedef struct {
 } Request;
 typedef CUresult (*Submit)(const Call *call, void *state);
 CUresult launch_submit(const Request *request, Submit submit, void *state);
+Bytes launch_argument(const Call *call, uint32_t index, PlanParameter parameter);
 bool launch_pack(KnownKernel *kernel, const Call *call, uint8_t *packed);
 void launch_count(uint32_t kernel, Outcome outcome, bool unbounded);
 
@@ -435,17 +439,18 @@ void sampling_forget(void);
 
 // buffers.c
 typedef struct {
-    const uint64_t *word;  // among the packed arguments
+    uint64_t address;
+    Bytes rest;  // of its argument, from this word on
     uint32_t owner;
+    uint16_t word;  // its place among all the arguments' words
+    bool is_field;  // libraries leave a struct's unused ones as they found them on the stack
 } Buffer;
 typedef struct {
     const Buffer *list;
     size_t count;
-    const uint64_t *words, *end;  // the packed arguments
-    const KnownKernel *kernel;
 } Buffers;
 size_t buffers_most(KnownKernel *kernel);
-const Buffers *buffers_find(KnownKernel *kernel, const Call *call);
+const Buffers *buffers_find(const KnownKernel *kernel, const Call *call);
 uint64_t buffers_digest(const Buffers *buffers, const bool *stale, bool *any_is_freed);
 void buffers_note_stale(const Buffers *buffers, bool *stale);
 PatchLaunch *buffers_describe(const Buffers *buffers, size_t *size);

@@ -82,9 +82,9 @@ static bool looks_like_map(const TensorMap *map) {
 void tensor_maps_examine(const KnownKernel *kernel, const Buffers *buffers, MapFindings *findings) {
     if (kernel->tensor_maps == MAP_USE_NONE) return;
     for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
-        if ((size_t)(buffers->end - buffer->word) * sizeof *buffer->word < MAP_USED_BYTES) return;
+        if (buffer->rest.size < MAP_USED_BYTES) continue;
         TensorMap map;
-        memcpy(&map, buffer->word, MAP_USED_BYTES);
+        memcpy(&map, buffer->rest.data, MAP_USED_BYTES);
         if (!looks_like_map(&map)) continue;
         findings->seen = true;
         uint32_t index = bounds_owner(map.base);
@@ -105,9 +105,8 @@ void tensor_maps_examine(const KnownKernel *kernel, const Buffers *buffers, MapF
 // For a launch with none among its arguments. A tile needs shared memory.
 bool tensor_maps_may_be_elsewhere(const KnownKernel *kernel, const Shape *shape) {
     if (kernel->request.binary_version < FIRST_WITH_MAPS) return false;
-    int fixed = 0;
-    driver.cuFuncGetAttribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel->function);
-    return fixed || shape->shared_bytes;
+    return shape->shared_bytes ||
+           function_attribute(kernel->function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
 }
 
 // A struct's unused fields may hold an earlier call's map, so the kernel's code must use maps too.

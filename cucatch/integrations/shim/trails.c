@@ -67,7 +67,7 @@ static void drop_crumb(Trail *trail, CUstream stream, uint32_t crumb) {
 // Just before a launch. Returns its number.
 uint32_t trail_begin(Trail *trail, CUstream stream, Suspect launch) {
     if (!trail) return 0;
-    bool may_wait = atomic_exchange(&last_trail, trail) != trail;
+    bool may_wait = last_trail != trail && atomic_exchange(&last_trail, trail) != trail;
     pthread_mutex_lock(&trails_lock);
     bool joins = trail->crumbed != trail->begun, marks_start = may_wait && !joins;
     uint32_t number = ++trail->begun;

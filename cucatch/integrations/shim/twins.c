@@ -124,11 +124,11 @@ Outcome twin_prepare(KnownKernel *kernel, VariantFlag variant, const Shape *shap
 void twins_drop(KnownKernel *kernel, bool unload) {
     for (Twin *twin = kernel->twins; twin < kernel->twins + VARIANTS; twin++) {
         map_set(&kernels_by_twin, (uintptr_t)twin->function, 0);
-        if (unload && twin->function && !driver.cuCtxPushCurrent_v2(kernel->context_handle)) {
+        if (unload && twin->function && context_enter(kernel->context_handle)) {
             OUTSIDE_CAPTURE;
             // Like a load, an unload waits for the device. A module that stays costs only memory.
             if (device_is_idle(context_current())) driver.cuModuleUnload(twin->module);
-            driver.cuCtxPopCurrent_v2(&(CUcontext){NULL});
+            context_leave();
         }
         free(twin->image);
         free(twin->name);
