@@ -100,7 +100,7 @@ def run(job: Job) -> Result:
         return _machine_code(job)
     digest, refusal = _digest_or_refusal(job.module, job.step is Step.LINES)
     if refusal:
-        return Result(plans.encode_refusal(refusal, has_ptx=False, digest=job.module.digest))
+        return Result(_plan_without_ptx(job.module, refusal))
     if job.step is Step.KERNELS:
         source = _source(job.module, False)
         return Result(marshal.dumps({} if isinstance(source, str) else _kernels(source.code)))
@@ -126,6 +126,27 @@ def run(job: Job) -> Result:
         return failure(job, f"{what} ({str(error).strip().partition(chr(10))[0][:400]})")
     cache.store(key, marshal.dumps(tuple(result)))
     return result._replace(is_new=True)
+
+
+def stored_plan_without_ptx(module: Module) -> bytes | None:
+    """It needs no worker. A library's first launches ask for dozens, and wait for each."""
+    refusal = _stored_refusal(module)
+    return _plan_without_ptx(module, refusal) if refusal else None
+
+
+def _plan_without_ptx(module: Module, refusal: str) -> bytes:
+    return plans.encode_refusal(refusal, has_ptx=False, digest=module.digest)
+
+
+def _refusal_key(module: Module) -> str:
+    return cache.make_key("no PTX", repr(module._replace(path=Path(module.path.name))))
+
+
+def _stored_refusal(module: Module) -> str:
+    """Unpacking a library's image only to find no PTX again would slow every run."""
+    stored = cache.load(_refusal_key(module))
+    refusal, missing = marshal.loads(stored) if stored else ("", [])
+    return "" if any(map(os.path.exists, missing)) else str(refusal)
 
 
 def _machine_code(job: Job) -> Result:
@@ -207,12 +228,8 @@ def _digest_or_refusal(module: Module, with_lines: bool) -> tuple[str, str]:
 @functools.lru_cache(_MODULES_KEPT)
 def _source(module: Module, with_lines: bool) -> _Source | str:
     """Or else why it has no PTX."""
-    # Unpacking a library's image only to find no PTX again would slow every run's first launches.
-    key = cache.make_key("no PTX", repr(module._replace(path=Path(module.path.name))))
-    if stored := cache.load(key):
-        refusal, missing = marshal.loads(stored)
-        if not any(map(os.path.exists, missing)):
-            return str(refusal)
+    if refusal := _stored_refusal(module):
+        return refusal
     image, *objects = _parts(module)
     sought: list[str] = []
 
@@ -233,7 +250,7 @@ def _source(module: Module, with_lines: bool) -> _Source | str:
         )
     except NoPtxError as error:
         if len(image) >= _LARGE_IMAGE and not any(map(os.path.exists, sought)):
-            cache.store(key, marshal.dumps((str(error), sought)))
+            cache.store(_refusal_key(module), marshal.dumps((str(error), sought)))
         return str(error)
     if not code.cubin:
         code = replace(code, options=(*code.options, *module.jit_options))

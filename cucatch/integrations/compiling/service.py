@@ -16,7 +16,7 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 
 from cucatch.errors import CucatchError, InputError
-from cucatch.integrations import protocol
+from cucatch.integrations import cache, protocol
 from cucatch.integrations.compiling import jobs
 from cucatch.integrations.compiling.ahead import Lookahead
 from cucatch.integrations.compiling.jobs import Job, Result, Step
@@ -67,6 +67,7 @@ class Compiler:
 
     def warm_up(self) -> None:
         self._workers.warm_up()
+        threading.Thread(target=cache.code_digest, daemon=True).start()  # for the first plan
 
     def accept(self) -> None:
         connection, _ = self.listener.accept()
@@ -103,7 +104,9 @@ class Compiler:
             if kind is Message.IMAGE:
                 answer = self._keep_image(payload)
             else:
-                answer = self._await(self._job(_STEPS[kind], payload))
+                job = self._job(_STEPS[kind], payload)
+                stored = jobs.stored_plan_without_ptx(job.module) if kind is Message.PLAN else None
+                answer = stored or self._await(job)
             connection.sendall(protocol.encode(Message.ANSWER, answer), socket.MSG_NOSIGNAL)
 
     def _keep_image(self, payload: bytes) -> bytes:
