@@ -27,6 +27,7 @@ from cucatch.integrations.plan_format import (
     VariantFlag,
 )
 from cucatch.settings import Settings
+from cucatch.toolchain import records
 from cucatch.toolchain.assemblers import assemble, run_ptxas
 from cucatch.toolchain.code import Code
 from cucatch.toolchain.cubin import Cubin
@@ -226,3 +227,17 @@ def test_a_temporary_folder_that_cannot_be_written(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
     with pytest.raises(CucatchError, match="cannot use a temporary file: no such file"):
         run_ptxas("ptxas", ["-arch=sm_90"], "")
+
+
+def test_a_large_image_is_known_to_lack_ptx_until_its_build_is_recorded(tmp_path):
+    source, bare, image = tmp_path / "k.cu", tmp_path / "k.cubin", tmp_path / "image"
+    source.write_text("__device__ int t[9000] = {1}; __global__ void k(int *p) { *p = t[*p]; }")
+    run_tool("nvcc", "-arch=sm_90", "-cubin", source, "-o", bare)
+    image.write_bytes(bare.stat().st_size.to_bytes(8, "little") + bare.read_bytes())
+    module = jobs.Module(image, 90, 90, 90, (), tmp_path)
+    assert jobs.stored_plan_without_ptx(module) is None
+    plan = jobs.run(Job(Step.PLAN, module, "k", bytes(CompileRequest()), Settings())).answer
+    assert PlanFlag.HAS_PTX not in PlanFlag(PlanHeader.from_buffer_copy(plan).flags)
+    assert jobs.stored_plan_without_ptx(module) == plan
+    records.write(tmp_path, records.BUILD_RECORD, bare.read_bytes(), [])
+    assert jobs.stored_plan_without_ptx(module) is None
