@@ -2,7 +2,8 @@
 
 Each side is a fresh process with warm caches. They start together, and then only one runs at a
 time: each takes its first step, and then they take turns in short rounds, so that a noisy host
-slows them alike. Every step counts.
+slows them alike. Every step counts. The side called library runs without cucatch, and only
+attaches NVIDIA's Sanitizer library.
 """
 
 import argparse
@@ -21,7 +22,7 @@ FLAGS = {
     "all": ("--machine-code", "all"),
     "none": ("--machine-code", "none", "--allow-unchecked"),
 }
-SIDES = ("plain", *FLAGS, "compute-sanitizer")
+SIDES = ("plain", "library", *FLAGS, "compute-sanitizer")
 FIRST_STEP_TARGET, LATER_STEP_TARGET = 2, 1.2
 ROUNDS, ROUND_SECONDS = 16, 0.15
 SANITIZER_STEPS = 2
@@ -37,10 +38,10 @@ COUNTS = {
 class Side(Program):
     def __init__(self, name: str, model: str, folder: Path, purpose: str = "timed") -> None:
         self.name, self._report = name, folder / f"{purpose}-{model}-{name}.json"
-        prefix = PLAIN if name == "plain" else SANITIZER
+        prefix = SANITIZER if name == "compute-sanitizer" else PLAIN
         if name in FLAGS:
             prefix = (*CUCATCH[:-1], *FLAGS[name], "--json", str(self._report), "--")
-        arguments = ("-m", "benchmarks.eager_models", model)
+        arguments = ("-m", "benchmarks.eager_models", model, *["--attach"] * (name == "library"))
         super().__init__(prefix, folder / "caches", *arguments, OMP_NUM_THREADS="1")
 
     def launches(self) -> str:

@@ -1,8 +1,9 @@
 """Two models that PyTorch trains eagerly, so that nearly all their kernels have no PTX.
 
-`python -m benchmarks.eager_models MODEL` obeys the lines that tools/benchmark_eager.py sends it.
+`python -m benchmarks.eager_models MODEL [--attach]` obeys the lines that benchmark_eager.py sends.
 """
 
+import ctypes
 import functools
 import json
 import sys
@@ -10,6 +11,8 @@ import time
 
 import torch
 from torch import nn
+
+from cucatch.toolchain.patching import find_library
 
 VOCABULARY, CLASSES = 8191, 101
 
@@ -87,11 +90,21 @@ class Training:
         return loss.item()
 
 
-def main(name: str) -> None:
+def attach_library() -> None:
+    """It asks for no callback, so the one that it names is never called."""
+    ctypes.CDLL("libcuda.so.1").cuInit(0)
+    subscribe = ctypes.CDLL(str(find_library())).sanitizerSubscribe
+    if status := subscribe(ctypes.byref(ctypes.c_void_p()), ctypes.CDLL(None).abort, None):
+        raise SystemExit(f"NVIDIA's library did not attach: error {status}")
+
+
+def main(name: str, *options: str) -> None:
     """The first line starts CUDA. Each later one is the seconds to train for, at least a step."""
     torch.optim.AdamW([torch.zeros(1)])  # the first optimizer imports much of PyTorch
     print("READY", flush=True)
     sys.stdin.readline()
+    if "--attach" in options:
+        attach_library()
     training, seconds = Training(name), []
     torch.cuda.synchronize()
     print("READY", flush=True)
@@ -107,4 +120,4 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -1,6 +1,6 @@
 """The device-side routines that checked code calls.
 
-Each is a PTX template beside this file: `NAME.ptx` defines `__cucatch_NAME`, and `${...}` stands
+Each is a PTX template beside this file: `NAME.ptx` defines `__cucatch_NAME`, `${...}` stands
 for one of `constants.CONSTANTS`, and `#include` for another file. They need PTX ISA 6.3 and sm_75.
 None waits for another thread or uses a warp-wide instruction, so divergent code may call them.
 """
