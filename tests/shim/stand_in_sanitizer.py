@@ -1,8 +1,8 @@
 """What the stand-in for NVIDIA's Sanitizer library does: it puts calls into a module's PTX.
 
 It has the real one's awkward habits. Patching waits for the device and spoils a capture, and a
-graph that was instantiated beforehand then faults. It takes the callbacks that ptxas assembled, and
-runs their PTX in their place.
+graph that was instantiated beforehand then faults. It tells of events that nobody asked for. It
+takes the callbacks that ptxas assembled, and runs their PTX in their place.
 """
 
 import ctypes
@@ -10,6 +10,7 @@ import re
 from ctypes import c_uint32, c_uint64, c_void_p
 
 INVALID_PARAMETER, RESOURCE, LAUNCH, UNLOAD_STARTING, BEGIN, GLOBAL_ACCESS = 1, 3, 5, 10, 1, 3
+VIRTUAL_RESERVE = 26
 CODE, CODE_BYTES, OFFSET = 0x7000_0000, 0x10000, 0x30
 _FLAGS = {"ld": 1, "st": 2, "atom": 3, "red": 3}
 _ACCESS = re.compile(
@@ -65,6 +66,8 @@ class SanitizerLibrary:
 
     def data_for_launch(self):
         self.given = 0
+        for module in self.patched:
+            self.callback(None, RESOURCE, VIRTUAL_RESERVE, (c_uint64 * 2)(1, module))
         self.notify(LAUNCH, BEGIN, LaunchData(launch=77))
         return self.given
 

@@ -33,14 +33,17 @@ static __attribute__((constructor)) void read_library_path(void) {
     library_path = path ? strdup(path) : NULL;
 }
 
+// The library also tells of some events that were not asked for.
 static void on_event(void *unused, int domain, uint32_t id, const void *data) {
-    (void)unused, (void)id;
-    if (domain == SANITIZER_CB_DOMAIN_RESOURCE) {
+    (void)unused;
+    if (domain == SANITIZER_CB_DOMAIN_RESOURCE &&
+        id == SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
         if (attached) module_unloads++;
         return patches_lose_module(((const Sanitizer_ResourceModuleData *)data)->module);
     }
+    bool begins_launch = domain == SANITIZER_CB_DOMAIN_LAUNCH && id == SANITIZER_CBID_LAUNCH_BEGIN;
+    if (!begins_launch || !patch_launch_given) return;
     const Sanitizer_LaunchData *launch = data;
-    if (!patch_launch_given) return;
     was_delivered = !sanitizer.sanitizerSetLaunchCallbackData(
         launch->launch_handle, launch->function, launch->stream_handle, patch_launch_given);
 }
