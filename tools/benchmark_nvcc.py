@@ -110,8 +110,10 @@ def time_runs(program: Path, sizes: list[str], cache: str) -> bool:
     commands = {"plain": [str(program)], "cucatch run, cold": checked, "cucatch run": checked}
     if sanitizer := shutil.which("compute-sanitizer"):
         commands["compute-sanitizer"] = [sanitizer, "--error-exitcode", "1", str(program)]
-    # This builds the shim.
-    timed([*CUCATCH, "run", "--allow-unchecked", "--", "true"], CUCATCH_CACHE_DIR=cache)
+    # This builds the shim, and the bytecode that an installed cucatch would have.
+    warm = {"CUCATCH_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+    timed([*CUCATCH, "run", "--allow-unchecked", "--", "true"], **warm)
+    timed([sys.executable, "-c", "import cucatch.single"], **warm)
     print(f"{'run':20}{'ms a round':>11}{'ratio':>9}{'whole program, s':>18}")
     rounds: dict[str, float] = {}
     for name, command in commands.items():

@@ -91,10 +91,10 @@ class Training:
 
 
 def attach_library() -> None:
-    """It asks for no callback, so the one that it names is never called."""
+    """It needs a callback, for which any harmless function will do."""
     ctypes.CDLL("libcuda.so.1").cuInit(0)
     subscribe = ctypes.CDLL(str(find_library())).sanitizerSubscribe
-    if status := subscribe(ctypes.byref(ctypes.c_void_p()), ctypes.CDLL(None).abort, None):
+    if status := subscribe(ctypes.byref(ctypes.c_void_p()), ctypes.CDLL(None).getpid, None):
         raise SystemExit(f"NVIDIA's library did not attach: error {status}")
 
 
