@@ -3,6 +3,7 @@
 tour      the first run of 20 calls into CuPy, Numba and Inductor, with every cache empty
 spatial   the same for cupyx.scipy.spatial's KDTree and Delaunay
 launch    a warm launch
+pool      an allocation and free in CuPy's pool, alone and round a launch, in 1 and 80 threads
 jax       a JAX training step, with and without exact bounds for its arrays
 training  a torch.compile training step
 start-up  starting and ending a small CuPy program, with warm caches
@@ -28,9 +29,11 @@ from typing import Any
 from benchmarks.programs import SCALE
 
 TOOLS = Path(__file__).resolve().parent
-PARTS = ("tour", "spatial", "launch", "jax", "training", "start-up")
+STEADY_PARTS = ("launch", "pool", "jax", "training")
+PARTS = ("tour", "spatial", *STEADY_PARTS, "start-up")
 FIRST_RUN_TARGETS = {"tour": 1.25, "spatial": 2}
 LAUNCH_TARGET_MICROSECONDS = 3
+POOL_TARGET = 2
 PROGRAMS = ("-m", "benchmarks.programs")
 START_UP = "import cupy; print('RESULT', int((cupy.arange(10) + 1)[3]))"
 PLAIN: tuple[str, ...] = ()
@@ -168,6 +171,13 @@ def launch_lines(sides: Sides) -> Iterator[str]:
         yield f"{name} launch: {checked[name] - before:+.1f} us on {before:.1f} us ({target})"
 
 
+def pool_lines(sides: Sides) -> Iterator[str]:
+    plain, checked = (program.result() for program in sides.values())
+    for name, before in plain.items():
+        ratio = f"{checked[name] / before:.2f}x (target {POOL_TARGET}x)"
+        yield f"{name}: {checked[name]:.2f} us on {before:.2f} us, {ratio}"
+
+
 def step_lines(part: str, sides: Sides) -> Iterator[str]:
     for name, program in sides.items():
         seconds = program.result()["seconds"]
@@ -198,14 +208,15 @@ def measure(parts: list[str], folder: Path, sanitizer: bool) -> Iterator[tuple[s
         list(pool.map(Program.finish, programs))
     yield from ((part, first_run_lines(part, sides)) for part, sides in first.items())
 
-    steady = {p: start(p, folder, sanitizer) for p in parts if p in ("launch", "jax", "training")}
+    steady = {p: start(p, folder, sanitizer) for p in parts if p in STEADY_PARTS}
     for sides in steady.values():
         for program in sides.values():
             program.wait_until_ready()
     for part, sides in steady.items():
         for program in sides.values():
             program.finish()
-        yield part, launch_lines(sides) if part == "launch" else step_lines(part, sides)
+        lines = {"launch": launch_lines, "pool": pool_lines}.get(part)
+        yield part, lines(sides) if lines else step_lines(part, sides)
     if "start-up" in parts:
         yield "start-up", start_up_lines(folder)
 

@@ -11,6 +11,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ extern "C" __global__ void scale(const float* x, const int* index, float* y, int
     if (i < n) y[i] = 2 * x[INDEX];
 }"""
 TILE = 16
+THREADS = 80
 
 
 def random(*shape: int) -> Any:
@@ -173,6 +175,46 @@ def launch(cubin: str) -> dict[str, float]:
         thousand(kernel)
     wait_for_turn()
     return {name: median_seconds(lambda k=k: thousand(k), 15) * 1e3 for name, k in kernels.items()}
+
+
+def pool() -> dict[str, float]:
+    """Microseconds for each use of CuPy's pool."""
+    import cupy
+
+    x, malloc = cupy.ones(256, "f4"), cupy.get_default_memory_pool().malloc
+    streams = [cupy.cuda.Stream() for _ in range(THREADS)]
+    threads = ThreadPoolExecutor(THREADS)
+
+    def blocks() -> None:
+        for _ in range(2000):
+            malloc(400)
+
+    def arrays() -> None:
+        for _ in range(2000):
+            cupy.empty(100)
+
+    def rounds(stream: Any, count: int = 100) -> None:
+        """In each, an array is allocated, filled by a kernel and freed."""
+        with stream:
+            for _ in range(count):
+                x + x
+        stream.synchronize()
+
+    def together(streams: list[Any]) -> None:
+        list(threads.map(rounds, streams))
+
+    null, crowd = cupy.cuda.Stream.null, f"allocate, launch and free, {THREADS} threads"
+    cases = {
+        "pool.malloc and free": (blocks, 2000),
+        "cupy.empty and free": (arrays, 2000),
+        "allocate, launch and free, 1 thread": (lambda: rounds(null, 2000), 2000),
+        crowd: (lambda: together([null] * THREADS), 100 * THREADS),
+        f"{crowd} with a stream each": (lambda: together(streams), 100 * THREADS),
+    }
+    for work, _ in cases.values():
+        work()
+    wait_for_turn()
+    return {name: median_seconds(work, 3) / count * 1e6 for name, (work, count) in cases.items()}
 
 
 def jax_step() -> dict[str, float]:
