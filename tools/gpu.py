@@ -74,6 +74,12 @@ JOBS = [
         timed=True,
         shown=46,
     ),
+    Job(
+        "benchmark-calls",
+        "tools/benchmark_calls.py --json {artefacts}/calls.json",
+        timed=True,
+        shown=72,
+    ),
     Job("benchmark-run", "tools/benchmark_run.py", timed=True, shown=24),
     Job("benchmark-eager", "tools/benchmark_eager.py", timed=True, shown=36),
     Job("benchmark-nvcc/time", "tools/benchmark_nvcc.py --only run --dir {scratch}", True, 5),
