@@ -22,7 +22,8 @@ LOCAL_ENTRIES = 31
 KERNEL_ID_BITS = 20
 LAUNCH_WATCHED = 1 << (KERNEL_ID_BITS - 1)  # beside the id: the twin looks at its watch slot
 LAUNCH_LISTENS = 1 << (KERNEL_ID_BITS - 2)  # likewise: the host may send it pointers as it runs
-KERNEL_ID_MASK = LAUNCH_LISTENS - 1
+LAUNCH_ON_TRIAL = 1 << (KERNEL_ID_BITS - 3)  # likewise: the host wants to know if it is clean
+KERNEL_ID_MASK = LAUNCH_ON_TRIAL - 1
 NEVER = (1 << 64) - 1
 
 
@@ -179,6 +180,18 @@ REUSE_PAGE_SHIFT = 21
 REUSE_SLOTS = 1 << 13
 
 
+class Trial(ctypes.Structure):
+    """For LAUNCH_ON_TRIAL, a table of these follows that one. It is indexed by launch number."""
+
+    _fields_ = (
+        ("spoiled", c_uint32),  # by the twin: some inline test failed
+        ("ended", c_uint32),  # by the launch's stream: the number's low 32 bits
+    )
+
+
+TRIAL_SLOTS = 1 << 13
+
+
 class Counter(ctypes.Structure):
     """An open-addressed slot. The host may zero all of them while no kernel runs."""
 
@@ -204,6 +217,7 @@ class Context(ctypes.Structure):
         ("logged", c_uint64),  # Records begun; those beyond the capacity are lost
         ("uncounted", c_uint64),  # events that found no free Counter
         ("broken_launch", c_uint64),  # a launch that skipped a barrier operation: waits give up
+        ("spoiled_launch", c_uint64),  # the last to spoil its Trial, which need not do so again
         ("heap_frees", c_uint64),
         ("heap_anchor", c_uint64),  # heap-shadow words count from here; it lasts as long as they do
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cucatch.signatures import Declared
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 LATE_CALL = "a call that was added after base analysis"  # a `Site.reason`
 
 
@@ -128,6 +128,27 @@ class Proof:
     complete: bool  # nothing else in the kernel needs a check
 
 
+class KeyTerm(NamedTuple):
+    """`factor` times the number in `size` bytes of the packed parameters, modulo 2**64."""
+
+    offset: int
+    size: int
+    factor: int = 1
+
+
+class Fixed(NamedTuple):
+    """A kernel's accesses that do not depend on data, and the key of a launch.
+
+    If no inline test failed in one launch, these are safe in any other with the same key: the same
+    shape, the same `sums`, and the same offset, size and origin in the Bounds of `buffers`.
+    """
+
+    sites: tuple[int, ...]
+    others: tuple[int, ...] | None  # the sites that still need checks; None if its calls may too
+    sums: tuple[tuple[KeyTerm, ...], ...]
+    buffers: tuple[int, ...]  # indices into the kernel's pointers
+
+
 @dataclass(frozen=True)
 class Kernel:
     """How to launch one kernel.
@@ -157,6 +178,7 @@ class Kernel:
     block: tuple[int, ...] = ()
     scope: str = ""  # the `gpu.module` that holds it
     careful: str | None = None
+    fixed: Fixed | None = None
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,10 @@ from cucatch.errors import InputError
 from cucatch.manifest import (
     FORMAT_VERSION,
     Array,
+    Fixed,
     Frame,
     Kernel,
+    KeyTerm,
     Manifest,
     MemoryObject,
     Parameter,
@@ -162,10 +164,16 @@ def _read_kernel(document: dict[str, Any]) -> Kernel:
         "parameters": tuple(Parameter(*row) for row in document["parameters"]),
         "pointers": tuple(Pointer(*row) for row in document["pointers"]),
         "proof": document["proof"] and _read_proof(document["proof"]),
+        "fixed": document["fixed"] and _read_fixed(*document["fixed"]),
         **{key: tuple(document[key]) for key in ("unchecked", "grid", "block")},
         "declared": signatures.from_rows(document["declared"]),
     }
     return Kernel(**{**document, **nested})
+
+
+def _read_fixed(sites: Any, others: Any, sums: Any, buffers: Any) -> Fixed:
+    terms = tuple(tuple(KeyTerm(*term) for term in total) for total in sums)
+    return Fixed(tuple(sites), None if others is None else tuple(others), terms, tuple(buffers))
 
 
 def _read_proof(document: dict[str, Any]) -> Proof:

@@ -50,6 +50,7 @@ _PASSES = {
     "cucatch-insert-checks": "transforms.insert_checks:InsertChecks",
     "cucatch-eliminate-checks": "transforms.eliminate_checks:EliminateChecks",
     "cucatch-prove-launches": "transforms.prove_launches:ProveLaunches",
+    "cucatch-find-fixed-accesses": "transforms.find_fixed_accesses:FindFixedAccesses",
     "cucatch-hoist-checks": "transforms.hoist_checks:HoistChecks",
     "cucatch-remove-dominated-checks": "transforms.dominated_checks:RemoveDominatedChecks",
     "cucatch-merge-checks": "transforms.merge_checks:MergeChecks",

@@ -90,7 +90,7 @@ class Graph:
         return start <= self._intervals[second][0] < end
 
     @cached_property
-    def _frontiers(self) -> dict[Block, set[Block]]:
+    def frontiers(self) -> dict[Block, set[Block]]:
         frontiers: dict[Block, set[Block]] = {block: set() for block in self.order}
         for block, sources in self.predecessors.items():
             for runner in sources if len(sources) > 1 else ():
@@ -104,7 +104,7 @@ class Graph:
         found: set[Block] = set()
         pending = list(definitions)
         while pending:
-            new = self._frontiers[pending.pop()] - found
+            new = self.frontiers[pending.pop()] - found
             found |= new
             pending += new
         return found

@@ -114,12 +114,14 @@ def _summarise(manifest: Manifest) -> dict[str, Any]:
 
 def _explain(manifest: Manifest, sources: Sources) -> list[dict[str, Any]]:
     """Each of the user's lines, with its accesses grouped by how they are covered."""
-    lines: defaultdict[tuple[str, int], Counter[tuple[str, ...]]] = defaultdict(Counter)
-    for site in (site for site in manifest.sites if site.is_access or site.is_gap):
-        frame = blamed_frame(site.frames) or Frame("", 0, 0)
-        group = (site.status.value, site.action, site.space, site.reason, site.coarse)
-        lines[frame.file, frame.line][group] += 1
-    fields = ("status", "action", "space", "reason", "coarse")
+    lines: defaultdict[tuple[str, int], Counter[tuple[object, ...]]] = defaultdict(Counter)
+    fixed = {site for kernel in manifest.kernels if kernel.fixed for site in kernel.fixed.sites}
+    for index, site in enumerate(manifest.sites):
+        if site.is_access or site.is_gap:
+            frame = blamed_frame(site.frames) or Frame("", 0, 0)
+            group = (site.status.value, site.action, site.space, site.reason, site.coarse)
+            lines[frame.file, frame.line][*group, index in fixed] += 1
+    fields = ("status", "action", "space", "reason", "coarse", "remembered")
     return [
         {
             "file": file,
@@ -169,7 +171,9 @@ def _access_as_text(access: dict[str, Any]) -> str:
     what = plural(access["count"], f"{access['space']} {access['action']}".strip())
     why = f": {access['reason']}" if access["reason"] else ""
     coarse = f" (wide bounds: {access['coarse']})" if access["coarse"] else ""
-    return f"    {access['status']:{_STATUS_COLUMNS}}{what}{why}{coarse}"
+    gains = access["remembered"] and access["status"] != Status.LAUNCH
+    remembered = "; once for each launch shape under cucatch run" if gains else ""
+    return f"    {access['status']:{_STATUS_COLUMNS}}{what}{why}{remembered}{coarse}"
 
 
 def _by_reason(counts: dict[str, int]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from cucatch.dialects import cucatch, editing, ptx
 from cucatch.dialects.records import RecordAttr
 from cucatch.errors import CucatchError
 from cucatch.frontends.ptx.syntax import Position
-from cucatch.manifest import Pointer
+from cucatch.manifest import Fixed, Pointer
 
 
 class Progress(NamedTuple):
@@ -74,6 +74,7 @@ class Twin(NamedTuple):
     needs_shadow: bool = False
     uses_heap: bool = False
     proof: LaunchProof | None = None
+    fixed: Fixed | None = None
 
 
 class Digest(NamedTuple):
@@ -105,7 +106,7 @@ class CatalogAttr(RecordAttr[Catalog]):
 
 @irdl_attr_definition
 class TwinAttr(RecordAttr[Twin]):
-    """On a checked copy of a function: its pointer parameters, needs and launch proof."""
+    """On a checked copy of a function: its pointers, needs, launch proof and fixed accesses."""
 
     name = "cucatch.twin"
     record = Twin

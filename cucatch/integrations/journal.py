@@ -67,6 +67,8 @@ class Outcome(IntEnum):
     PATCH_REFUSED = 18
     NEAR_GRAPH = 19
     UNKNOWN_MAPS = 20
+    REMEMBERED = 21
+    PARTLY_REMEMBERED = 22
 
 
 class MapUse(IntEnum):
@@ -153,11 +155,12 @@ class HostFrame(ctypes.Structure):
 
 
 class Log(ctypes.Structure):
-    """A whole number of pages, as the device uses `records` and `reused` directly."""
+    """A whole number of pages, as the device uses `records`, `reused` and `trials` directly."""
 
     _fields_ = (
         ("records", abi.Record * LOG_RECORDS),
         ("reused", c_uint64 * abi.REUSE_SLOTS),
+        ("trials", abi.Trial * abi.TRIAL_SLOTS),
         ("context", abi.Context),  # this and the rest are a copy of the arena's start
         ("unused", c_uint8 * (abi.COUNTERS_OFFSET - ctypes.sizeof(abi.Context))),
         ("counters", abi.Counter * abi.COUNTERS),

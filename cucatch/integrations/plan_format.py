@@ -1,24 +1,25 @@
 """What the shim asks of the compiler in `cucatch run`, and the binary answers, defined once.
 
-A plan is a `PlanHeader`, then its `PlanParameter`s, `PlanPointer`s, `PlanStep`s and conditions
-(32 bits each), then a string that ends in NUL: why there is no twin, or else a line for each gap
-in its checks.
+A plan is a `PlanHeader`, then its `PlanParameter`s, `PlanPointer`s, `PlanStep`s, `PlanTerm`s and
+conditions (32 bits each), then a string that ends in NUL: why there is no twin, or else a line for
+each gap in its checks.
 
 A twin is a `TwinImage`, then its `Link`s, then the image and the probe, each padded to eight bytes,
 and then strings that end in NUL. The first is the twin's name, or else why there is no image.
 """
 
 import ctypes
-from ctypes import c_int64, c_uint32, c_uint64
+from ctypes import c_int64, c_uint8, c_uint32, c_uint64
 from enum import IntEnum, IntFlag
 
 PROBE_TABLE = "__cucatch_probe"  # in a probe, a word for each `LinkKind.FUNCTION`
-VARIANTS = 4
+VARIANTS = 8
 
 
 class VariantFlag(IntFlag):
     PARTIAL = 1  # without the checks that the proof covers
     CAREFUL = 2  # for bounds that are in doubt, suppressions and watched launches
+    REMEMBERED = 4  # without the checks of fixed accesses
 
 
 class CompileRequest(ctypes.Structure):
@@ -52,6 +53,10 @@ class PlanFlag(IntFlag):
     ENDS = 2048  # it reads nothing in a way that could serve for waiting
     READS_TENSOR_MAPS = 4096  # its checks or its proof rely on `cucatch.tensor_maps`
     CANNOT_FAULT = 8192  # as long as its accesses are in bounds
+    HAS_FIXED = 1 << 14
+    ALL_FIXED = 1 << 15  # the original can run a remembered launch
+    ALL_FIXED_OR_PROVED = 1 << 16  # it can if the proof holds too
+    FIXED_ARE_PROVED = 1 << 17  # nothing is gained by remembering a launch whose proof holds
 
 
 class PointerFlag(IntFlag):
@@ -59,6 +64,7 @@ class PointerFlag(IntFlag):
     CERTAIN = 2
     EXACT = 4
     NULLABLE = 8
+    IN_KEY = 16  # launches are alike only with the same room round it
 
 
 class PlanHeader(ctypes.Structure):
@@ -68,6 +74,7 @@ class PlanHeader(ctypes.Structure):
         ("parameters", c_uint32),
         ("pointers", c_uint32),
         ("steps", c_uint32),
+        ("terms", c_uint32),
         ("conditions", c_uint32),
         ("parameter_bytes", c_uint32),  # of the original kernel's packed parameters
     )
@@ -83,6 +90,17 @@ class PlanPointer(ctypes.Structure):
 
 class PlanStep(ctypes.Structure):
     _fields_ = (("a", c_int64), ("b", c_uint32), ("step", c_uint32))
+
+
+class PlanTerm(ctypes.Structure):
+    """A `manifest.KeyTerm`."""
+
+    _fields_ = (
+        ("factor", c_int64),
+        ("offset", c_uint32),
+        ("size", c_uint8),
+        ("ends_sum", c_uint8),
+    )
 
 
 class TwinImage(ctypes.Structure):

@@ -146,7 +146,7 @@ def _kernels(module: ModuleOp, sites: list[Site]) -> tuple[Kernel, ...]:
         declared = signatures.fitting(stated, signature.name, [p.size for p in described[0]])
         kernel = Kernel(signature.name, name, partial, *described, *needs, reason, gaps, declared)
         kernel = replace(kernel, grid=signature.grid, block=signature.block, scope=signature.scope)
-        kernels.append(replace(kernel, careful=careful))
+        kernels.append(replace(kernel, careful=careful, fixed=twin.fixed))
     return tuple(kernels)
 
 

@@ -28,6 +28,7 @@ from cucatch.single.own_addresses import refuse_visible_addresses
 from cucatch.single.planning import plan
 from cucatch.single.sharing import TARGETS, share, still_read
 from cucatch.single.slicing import COMPILER_CONSTANT, Program, Slice
+from cucatch.transforms.find_fixed_accesses import drop_fixed_checks
 from cucatch.transforms.fusion import keep_products_from_calls
 from cucatch.transforms.hoist_checks import HoistChecks
 from cucatch.transforms.prove_launches import make_partial
@@ -71,7 +72,7 @@ class SingleKernel:
             self.manifest = plan(self._module, steps[:early])
         self.kernel: Kernel = next(k for k in self.manifest.kernels if k.name == name)
 
-    def twin(self, *, partial: bool, careful: bool = False) -> SideTwin:
+    def twin(self, *, partial: bool, careful: bool = False, remembered: bool = False) -> SideTwin:
         """This uses the object up."""
         module, wanted = self._module, self.kernel.partial if partial else self.kernel.twin
         if wanted is None:
@@ -82,8 +83,12 @@ class SingleKernel:
                 signature = function.signature.data
                 if signature.name != self.kernel.twin and signature.kernel:
                     editing.detach(function)
-                elif partial and signature.kernel:
+                    continue
+                if remembered and signature.kernel:
+                    drop_fixed_checks(function)
+                if partial and signature.kernel:
                     make_partial(function)
+                if (partial or remembered) and signature.kernel:
                     state.record(function, twin._replace(proof=None))
                 elif twin.proof is not None:
                     function.attributes[state.AFTER_A_PROOF] = UnitAttr()

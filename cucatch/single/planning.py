@@ -18,12 +18,12 @@ from cucatch.transforms.prove_launches import ProveLaunches, partial_name, prove
 
 def plan(module: ModuleOp, steps: Sequence[CucatchPass]) -> Manifest:
     """The manifest names partial twins, but none is made: `make_partial` can do that later."""
-    shared = steps[-2:] if list(map(type, steps[-2:])) == [EliminateChecks, ProveLaunches] else []
-    for step in steps[: len(steps) - len(shared)]:
-        step.run_unsealed(module)
-    if shared:
-        _eliminate_and_prove(module)
-    for step in shared:
+    proves = any(isinstance(step, ProveLaunches) for step in steps)
+    for step in steps:
+        if isinstance(step, ProveLaunches):
+            _eliminate_and_prove(module)
+        elif not (proves and isinstance(step, EliminateChecks)):
+            step.run(module)
         step.note_run(module)
     partials = {twin.original: partial_name(function) for function, twin in state.twins(module)}
     manifest = build_manifest(module)

@@ -4,6 +4,7 @@ from cucatch.transforms.base import CucatchPass
 from cucatch.transforms.base_analysis import BaseAnalysis
 from cucatch.transforms.dominated_checks import RemoveDominatedChecks
 from cucatch.transforms.eliminate_checks import EliminateChecks
+from cucatch.transforms.find_fixed_accesses import FindFixedAccesses
 from cucatch.transforms.hoist_checks import HoistChecks
 from cucatch.transforms.insert_checks import InsertChecks
 from cucatch.transforms.lower_checks import LowerChecks
@@ -16,6 +17,7 @@ PASSES: tuple[type[CucatchPass], ...] = (
     InsertChecks,
     EliminateChecks,
     ProveLaunches,
+    FindFixedAccesses,
     HoistChecks,
     RemoveDominatedChecks,
     MergeChecks,
@@ -27,6 +29,7 @@ __all__ = [
     "BaseAnalysis",
     "CucatchPass",
     "EliminateChecks",
+    "FindFixedAccesses",
     "HoistChecks",
     "InsertChecks",
     "LowerChecks",

@@ -12,6 +12,7 @@ from cucatch.lowering.module import lower_module
 from cucatch.transforms.base import LOWERED, CucatchPass
 from cucatch.transforms.dominated_checks import RemoveDominatedChecks
 from cucatch.transforms.eliminate_checks import EliminateChecks
+from cucatch.transforms.find_fixed_accesses import FindFixedAccesses
 from cucatch.transforms.hoist_checks import HoistChecks
 from cucatch.transforms.insert_checks import InsertChecks
 from cucatch.transforms.merge_checks import MergeChecks
@@ -19,7 +20,7 @@ from cucatch.transforms.prove_launches import ProveLaunches
 from cucatch.transforms.reopening import reopen
 
 _REPEATABLE = (
-    *(InsertChecks, EliminateChecks, ProveLaunches),
+    *(InsertChecks, EliminateChecks, ProveLaunches, FindFixedAccesses),
     *(HoistChecks, RemoveDominatedChecks, MergeChecks),
 )
 

@@ -62,7 +62,7 @@ def prove(
 ) -> None:
     """Record a kernel's proof, if it has one. `diverged` says that its original does other work."""
     values = ranges.within(Scope())
-    found = list(map(checks.checked_by, _open_accesses(function)))
+    found = list(map(checks.checked_by, open_accesses(function)))
     scale = grid_scale(values.signature)
     if scale is None:
         _explain(found, {checks.info_of(check.op).site: _UNKNOWN_GRID for check in found})
@@ -83,7 +83,7 @@ def prove(
             writer.share(result)
     _explain(found, unproved)
     proved = {site: needs for site, needs in proved.items() if site not in unproved}
-    complete = not unproved and not diverged and _is_self_contained(function)
+    complete = not unproved and not diverged and is_self_contained(function)
     if proved or complete:
         state.record(function, twin._replace(proof=writer.finish(proved, complete=complete)))
 
@@ -106,13 +106,13 @@ def make_partial(function: ptx.FuncOp) -> None:
     function.properties["signature"] = ptx.SignatureAttr(
         function.signature.data._replace(name=name)
     )
-    state.record(function, twin._replace(partial=True, proof=None))
-    for op in _open_accesses(function):
+    state.record(function, twin._replace(partial=True, proof=None, fixed=None))
+    for op in open_accesses(function):
         if checks.info_of(op).site in proved:
             checks.discharge(op, Status.LAUNCH, _PROVED)
 
 
-def _open_accesses(function: ptx.FuncOp) -> list[cucatch.AccessOp]:
+def open_accesses(function: ptx.FuncOp) -> list[cucatch.AccessOp]:
     """Those that a launch could get wrong, whether a check or a guard stands before them."""
     ops = editing.ops_among(editing.blocks_of(function.body), cucatch.ACCESS_OPS)
     return [op for op in ops if checks.info_of(op).status not in (Status.SAFE, Status.UNCHECKED)]
@@ -166,7 +166,7 @@ def _argument_extent(
     return safety.Extent(safety.argument_pointer(values, field), offset, size)
 
 
-def _is_self_contained(function: ptx.FuncOp) -> bool:
+def is_self_contained(function: ptx.FuncOp) -> bool:
     """Whether the original kernel can stand in: it meets no tag, and calls nothing to check."""
     for op in ops_in(function):
         if isinstance(op, ptx.CallOp) and op.call.data.callee != "__assertfail":

@@ -20,7 +20,7 @@ def reopen(module: ModuleOp) -> None:
         if twin.partial:
             editing.erase(function)
             continue
-        state.record(function, twin._replace(proof=None))
+        state.record(function, twin._replace(proof=None, fixed=None))
         _remove_guards(function)
         for op in editing.ops_among(editing.blocks_of(function.body), cucatch.ACCESS_OPS):
             _reopen_access(op)

@@ -121,7 +121,7 @@ class Driver:
         self.lock = threading.RLock()
         self.handles = itertools.count(0x1000, 16)
         self.objects, self.functions, self.mapped, self.sizes = {}, {}, {}, {}
-        self.queue, self.captures = [], {}
+        self.queue, self.captures, self.mapped_ranges = [], {}, []
         self.owners, self.pools, self.stack_limit, self.heap_limit = {}, {}, 1024, None
         self.capturers, self.failing = {}, {}  # `failing`: the error for a call's next use
         self.modes = threading.local()
@@ -253,7 +253,7 @@ class Driver:
 
     def cuStreamWriteValue32_v2(self, stream, address, value):
         """Only the shim's, to its host memory, are carried out."""
-        if any(0 <= address - start < 1 << 14 for start in self.mapped.values()):
+        if any(address in mapped for mapped in self.mapped_ranges):
             self.queue.append(Crumb(address, low(value)))
 
     def run(self, node):
@@ -343,6 +343,7 @@ class Driver:
 
     def map_for_device(self, size):
         address, view = self.device.allocate_mapped(size + mmap.PAGESIZE)
+        self.mapped_ranges.append(range(address, address + size + mmap.PAGESIZE))
         host = ctypes.addressof(ctypes.c_char.from_buffer(view))
         return host + -host % mmap.PAGESIZE, address + -host % mmap.PAGESIZE
 
@@ -537,6 +538,16 @@ class Driver:
     def cuGraphCreate(self, out):
         self.new(out, [])
 
+    def cuGraphDestroy(self, graph):
+        for node in self.objects.pop(graph):
+            del self.objects[node]
+
+    def cuGraphDestroyNode(self, node):
+        del self.objects[node]
+        for nodes in self.objects.values():
+            if isinstance(nodes, list) and node in nodes:
+                nodes.remove(node)
+
     def cuGraphClone(self, out, graph):
         self.new(out, [self.new(0, self.objects[node]) for node in self.objects[graph]])
 
@@ -610,6 +621,7 @@ class Driver:
         self.objects[graph_exec] = dict(pairs)
 
     def cuGraphExecKernelNodeSetParams_v2(self, graph_exec, node, description):
+        assert node in self.objects, "a node that has been destroyed"
         self.objects[graph_exec][node] = self.described(description)
 
     def cuGraphNodeSetEnabled(self, graph_exec, node, enabled):

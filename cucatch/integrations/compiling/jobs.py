@@ -273,6 +273,7 @@ def _compile(job: Job, source: _Source, digest: int, request: CompileRequest) ->
         twin = single.twin(
             partial=bool(request.variant & VariantFlag.PARTIAL),
             careful=bool(request.variant & VariantFlag.CAREFUL),
+            remembered=bool(request.variant & VariantFlag.REMEMBERED),
         )
         return Result(twin_images.encode_twin(twin.name, twin.ptx, twin.links, code, request))
     description = Description.of(single.manifest, code, source.name)

@@ -86,6 +86,7 @@ def encode_plan(
     """`manifest` is of this kernel alone."""
     proof = kernel.proof
     steps, conditions = (proof.steps, proof.conditions) if proof else ((), ())
+    sums, buffers = (kernel.fixed.sums, kernel.fixed.buffers) if kernel.fixed else ((), ())
     modifiers = {
         modifier
         for site in manifest.sites
@@ -107,6 +108,7 @@ def encode_plan(
         | PlanFlag.CANNOT_FAULT * (not may_fault and not kernel.unchecked)
         | PlanFlag.MAY_WAIT * bool(modifiers & _SEES_OTHERS)
         | PlanFlag.READS_TENSOR_MAPS * any(site.reads_tensor_map for site in manifest.sites)
+        | _fixed_flags(kernel)
     )
     header = layout.PlanHeader(
         digest=digest,
@@ -114,18 +116,34 @@ def encode_plan(
         parameters=len(kernel.parameters),
         pointers=len(kernel.pointers),
         steps=len(steps),
+        terms=sum(map(len, sums)),
         conditions=len(conditions),
         parameter_bytes=max((p.offset + p.size for p in kernel.parameters), default=0),
     )
     parts = [bytes(header)]
     parts += [bytes(layout.PlanParameter(p.offset, p.size)) for p in kernel.parameters]
-    for pointer in kernel.pointers:
+    for index, pointer in enumerate(kernel.pointers):
         use = PointerFlag.PASSED * pointer.passed | PointerFlag.CERTAIN * pointer.certain
         use |= PointerFlag.EXACT * pointer.exact | PointerFlag.NULLABLE * pointer.nullable
+        use |= PointerFlag.IN_KEY * (index in buffers)
         parts.append(bytes(layout.PlanPointer(pointer.offset, use)))
     parts += [bytes(layout.PlanStep(a, b, step)) for step, a, b in steps]
+    for terms in sums:
+        parts += [bytes(layout.PlanTerm(t.factor, t.offset, t.size, t == terms[-1])) for t in terms]
     parts.append(struct.pack(f"<{len(conditions)}I", *conditions))
     return b"".join([*parts, c_string(kernel.reason or "\n".join(kernel.unchecked))])
+
+
+def _fixed_flags(kernel: Kernel) -> int:
+    if (fixed := kernel.fixed) is None:
+        return 0
+    proved = {site for site, _ in kernel.proof.by_site} if kernel.proof else set()
+    return (
+        PlanFlag.HAS_FIXED
+        | PlanFlag.ALL_FIXED * (fixed.others == ())
+        | PlanFlag.ALL_FIXED_OR_PROVED * (fixed.others is not None and proved >= set(fixed.others))
+        | PlanFlag.FIXED_ARE_PROVED * (proved >= set(fixed.sites))
+    )
 
 
 def encode_refusal(reason: str, *, has_ptx: bool, digest: int = 0) -> bytes:

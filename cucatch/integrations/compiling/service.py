@@ -22,7 +22,7 @@ from cucatch.integrations.compiling.ahead import Lookahead
 from cucatch.integrations.compiling.jobs import Job, Result, Step
 from cucatch.integrations.compiling.plans import Description
 from cucatch.integrations.compiling.workers import Workers
-from cucatch.integrations.plan_format import CompileRequest, PlanHeader
+from cucatch.integrations.plan_format import CompileRequest, PlanHeader, VariantFlag
 from cucatch.integrations.protocol import Message
 from cucatch.runtime.demangle import plain_name
 from cucatch.settings import Settings
@@ -163,12 +163,17 @@ class Compiler:
         try:
             if result.problem and job.step is Step.CALLBACKS:
                 self._warn(f"kernels without PTX go unchecked, as {result.problem}")
-            elif result.problem:
+            elif result.problem and not _is_spare(job):
                 self._warn(f"{_short(job.kernel)} runs unchecked: {result.problem}")
         finally:
             future.set_result(result)
         if job.step is Step.TWIN and not result.problem:
             del self._results[job]  # it is large, and on disk
+
+
+def _is_spare(job: Job) -> bool:
+    """Without a twin for remembered launches, they only run more checks."""
+    return bool(CompileRequest.from_buffer_copy(job.request).variant & VariantFlag.REMEMBERED)
 
 
 def _short(kernel: str) -> str:

@@ -2,7 +2,10 @@
 
 from cucatch.integrations.journal import Outcome
 
-COVERED = (Outcome.CHECKED, Outcome.PARTIAL, Outcome.PROVED)
+COVERED = (
+    *(Outcome.CHECKED, Outcome.PARTIAL, Outcome.PROVED),
+    *(Outcome.REMEMBERED, Outcome.PARTLY_REMEMBERED),
+)
 REASONS = {
     Outcome.NO_PTX: "their module has no PTX",
     Outcome.NO_TWIN: "it could not be given checks",

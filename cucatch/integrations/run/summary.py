@@ -52,6 +52,8 @@ def summary_document(tally: Tally, findings: Findings, config: Config) -> dict[s
         "launches_checked": tally.count(*COVERED),
         "launches_proved": tally.count(Outcome.PROVED),
         "launches_partly_proved": tally.count(Outcome.PARTIAL),
+        "launches_remembered": tally.count(Outcome.REMEMBERED),
+        "launches_partly_remembered": tally.count(Outcome.PARTLY_REMEMBERED),
         "launches_checked_in_machine_code": tally.count(Outcome.MACHINE_CODE),
         "launches_not_sampled": tally.count(Outcome.NOT_SAMPLED),
         "launches_unchecked": tally.count(*REASONS),
@@ -144,14 +146,21 @@ def _checked_line(summary: Mapping[str, Any]) -> str:
     if patched := summary["launches_checked_in_machine_code"]:
         line += " with PTX"
     if summary["launches_checked"]:
-        proved, partly = summary["launches_proved"], summary["launches_partly_proved"]
-        line += f" ({proved:,} proved safe" + (f", {partly:,} in part)" if partly else ")")
+        shares = [_share(summary, "proved", "proved safe")]
+        if summary["launches_remembered"] or summary["launches_partly_remembered"]:
+            shares.append(_share(summary, "remembered", "remembered"))
+        line += f" ({'; '.join(shares)})"
     if patched:
         line += f", {patched:,} in machine code"
     if not_sampled := summary["launches_not_sampled"]:
         line += f", {not_sampled:,} not sampled"
     line += f", {summary['launches_unchecked']:,} unchecked"
     return line + (f", in {summary['processes']} processes" if summary["processes"] > 1 else "")
+
+
+def _share(summary: Mapping[str, Any], field: str, words: str) -> str:
+    wholly, partly = summary[f"launches_{field}"], summary[f"launches_partly_{field}"]
+    return f"{wholly:,} {words}" + (f", {partly:,} in part" if partly else "")
 
 
 def _launches(count: int) -> str:

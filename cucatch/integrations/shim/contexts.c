@@ -33,6 +33,7 @@ static void lose_context(CUcontext handle) {
     images_lose_context(handle);
     work_lose_context(handle);
     captures_lose_context(handle);
+    settling_lose_context();
     LOCKED(table_lock);
     quarantine_lose_context(handle);
     allocations_lose_context(handle);
@@ -42,6 +43,7 @@ static void lose_context(CUcontext handle) {
     map_clear(&context->waivers_sent);
     patches_lose_context(context);
     free(context->callbacks);
+    free(context->trial_owners);
     trails_lose_context(context);
     LOCKED(log_lock);
     uint32_t log = context - contexts;
@@ -126,6 +128,7 @@ static CUresult make_tables(DeviceContext *context) {
     shadow_fence_off(context, header.log, offsetof(Log, context));
     LOCKED(log_lock);
     if (!status) context->arena = arena;
+    context->log = header.log;
     return status;
 }
 

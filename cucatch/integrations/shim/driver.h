@@ -218,6 +218,9 @@ typedef struct {
     X(cuFuncSetAttribute, CUfunction, int, int)                                    \
     X(cuGetErrorName, CUresult, const char **)                                     \
     X(cuGraphChildGraphNodeGetGraph, CUgraphNode, CUgraph *)                       \
+    X(cuGraphDestroy, CUgraph)                                                     \
+    X(cuGraphExecKernelNodeSetParams_v2, CUgraphExec, CUgraphNode,                 \
+      const CUDA_KERNEL_NODE_PARAMS *)                                             \
     X(cuGraphGetNodes, CUgraph, CUgraphNode *, size_t *)                           \
     X(cuGraphKernelNodeGetAttribute, CUgraphNode, int, CUlaunchAttributeValue *)   \
     X(cuGraphKernelNodeGetParams_v2, CUgraphNode, CUDA_KERNEL_NODE_PARAMS *)       \

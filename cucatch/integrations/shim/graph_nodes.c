@@ -132,6 +132,8 @@ static CUresult after_other_node(CUresult status, const CUgraphNode *node,
                                  const CUgraphNodeParams *description) {
     if (!status && has_type(description, CU_GRAPH_NODE_TYPE_CONDITIONAL))
         graph_note_bodies(*node, description->conditional.bodies, description->conditional.count);
+    if (!status && has_type(description, CU_GRAPH_NODE_TYPE_GRAPH))
+        settling_note_child(description->child);
     if (!has_type(description, CU_GRAPH_NODE_TYPE_MEM_ALLOC)) return status;
     return after_allocation_node(status, &description->allocation);
 }

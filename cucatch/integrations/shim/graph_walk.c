@@ -74,7 +74,7 @@ static void steer_node(const WalkedNode *node, void *unused) {
     pthread_mutex_unlock(&launch_lock);
     if (!facts) return;
     const Verdict *earlier = &facts->verdict;
-    bool is_covered = facts->context || earlier->outcome == OUTCOME_PROVED;
+    bool is_covered = facts->context || needs_no_twin(earlier->outcome);
     if (is_covered && (node->steering & ~earlier->steering || !is_twin(kernel, call.function)) &&
         context_enter(kernel->context_handle)) {
         Request request = {.call = call,

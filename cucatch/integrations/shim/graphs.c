@@ -10,9 +10,10 @@ static Outcome node_outcome(const KnownKernel *kernel, CUfunction function, Stee
     if (kernel->unchecked)
         return machine_code_covers(kernel) ? OUTCOME_NEAR_GRAPH : kernel->unchecked;
     int variant = variant_of(kernel, function);
+    if (variant >= 0 && variant & VARIANT_REMEMBERED) return OUTCOME_PARTLY_REMEMBERED;
     if (variant >= 0) return variant & VARIANT_PARTIAL ? OUTCOME_PARTIAL : OUTCOME_CHECKED;
     if (!facts) return OUTCOME_UNREADABLE;
-    bool wanted_twin = facts->context || (steering && facts->verdict.outcome == OUTCOME_PROVED);
+    bool wanted_twin = facts->context || (steering && needs_no_twin(facts->verdict.outcome));
     return wanted_twin ? OUTCOME_TWIN_REFUSED : facts->verdict.outcome;
 }
 
@@ -40,8 +41,9 @@ static void add_node(const WalkedNode *walked, void *state) {
         exec->capacity = 2 * exec->capacity + 16;
         exec->nodes = resized(exec->nodes, exec->capacity * sizeof *exec->nodes);
     }
-    exec->nodes[exec->length++] =
-        describe_node(walked->owner, walked->steering, call_of_node(&walked->description));
+    ExecNode *node = &exec->nodes[exec->length++];
+    *node = describe_node(walked->owner, walked->steering, call_of_node(&walked->description));
+    node->is_nested = walked->owner != walked->handle;
 }
 
 Exec *graph_exec_find(CUgraphExec handle) { return (Exec *)map_get(&execs, (uintptr_t)handle); }
@@ -80,6 +82,7 @@ static void replace_exec(CUgraphExec handle, Exec *exec) {
         *link = old->next;
         break;
     }
+    settling_let_go(old);
     discard_nodes(old);
     free(old);
 }
@@ -104,6 +107,8 @@ static CUresult after_instantiating(CUresult status, const CUgraphExec *handle, 
     }
     for (size_t i = exec->length; i; i--)
         map_set(&exec->places, (uintptr_t)exec->nodes[i - 1].handle, i);
+    if (!updated) settling_hold(exec, graph);
+    if (old) exec->held = old->held, old->held = NULL;
     replace_exec(*handle, exec);
     return status;
 }
@@ -113,6 +118,7 @@ static void replace_node(Exec *exec, ExecNode *node, ExecNode replacement) {
     replacement.disabled = node->disabled;
     *node = replacement;
     exec->clean_at = 0;
+    exec->is_settled = false;
 }
 
 // That of one node, or with no node of the whole graph.

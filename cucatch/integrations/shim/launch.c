@@ -10,13 +10,12 @@ typedef struct {
     bool trusts_pointers;    // bounds may not be enough to keep one from faulting
     PatchedLaunch patched;
     Trail *trail;
+    LaunchKey *key;  // set if it runs checks that a remembered launch would not
     // All in one block, which `parameters` starts, with the verdict's bounds.
     void **parameters;
     TwinHeader *header;
     uint8_t *packed;
 } Decision;
-
-static bool runs_twin(Outcome outcome) { return outcome <= OUTCOME_PARTIAL; }
 
 void launch_count(uint32_t kernel, Outcome outcome, bool unbounded) {
     __atomic_fetch_add(&journal->kernels[kernel].launches[outcome], 1, __ATOMIC_RELAXED);
@@ -122,10 +121,10 @@ static bool pass_bounds(Decision *decision) {
 
 static Outcome try_proof(Decision *decision, const Shape *shape) {
     Plan *plan = &decision->kernel->plan;
-    const Verdict *verdict = &decision->verdict;
-    if (verdict->steering & STEERS_ARGUMENTS ||
-        !proof_holds(plan, decision->packed, shape, verdict->bounds))
-        return OUTCOME_CHECKED;
+    Verdict *verdict = &decision->verdict;
+    verdict->proof_holds = !(verdict->steering & STEERS_ARGUMENTS) &&
+                           proof_holds(plan, decision->packed, shape, verdict->bounds);
+    if (!verdict->proof_holds) return OUTCOME_CHECKED;
     // Only a twin can say whether it ran.
     if (plan->header.flags & PLAN_PROOF_COMPLETE && !verdict->steering) return OUTCOME_PROVED;
     return plan->header.flags & PLAN_HAS_PARTIAL ? OUTCOME_PARTIAL : OUTCOME_CHECKED;
@@ -160,12 +159,14 @@ static bool needs_care(const Decision *decision) {
     return verdict->steering || waivers_exist(decision->kernel, verdict->stack);
 }
 
-static Outcome switch_to_twin(Decision *decision, const Request *request) {
+// OUTCOME_CHECKED if it has.
+static Outcome switch_to_twin(Decision *decision, const Request *request, VariantFlag variant,
+                              bool wants_trial) {
     KnownKernel *kernel = decision->kernel;
     const Plan *plan = &kernel->plan;
     Verdict *verdict = &decision->verdict;
-    VariantFlag variant = (verdict->outcome == OUTCOME_PARTIAL ? VARIANT_PARTIAL : 0) |
-                      (needs_care(decision) ? VARIANT_CAREFUL : 0);
+    variant |= verdict->outcome == OUTCOME_PARTIAL ? VARIANT_PARTIAL : 0;
+    variant |= needs_care(decision) ? VARIANT_CAREFUL : 0;
     Outcome readiness = twin_prepare(kernel, variant, &request->shape, request->cooperative);
     if (readiness != OUTCOME_CHECKED) return readiness;
     const Twin *twin = &kernel->twins[variant];
@@ -191,6 +192,8 @@ static Outcome switch_to_twin(Decision *decision, const Request *request) {
         verdict->stamp |= LAUNCH_LISTENS;
         context->has_listeners = true;
     }
+    if (wants_trial && trial_open(context, verdict->stamp >> KERNEL_ID_BITS))
+        verdict->stamp |= LAUNCH_ON_TRIAL;
     *decision->header = (TwinHeader){context->arena, verdict->stamp};
     for (uint32_t i = 0; i < plan->header.parameters; i++)
         decision->parameters[i] = decision->packed + plan->parameters[i].offset;
@@ -198,7 +201,47 @@ static Outcome switch_to_twin(Decision *decision, const Request *request) {
     decision->call = (Call){twin->function, decision->parameters, NULL};
     decision->context = context;
     record_launch(decision);
-    return verdict->outcome;
+    return OUTCOME_CHECKED;
+}
+
+// Device code may skip a steered node, so its being clean would show nothing.
+static Recall recall_launch(Decision *decision, const Shape *shape) {
+    uint32_t flags = decision->kernel->plan.header.flags;
+    const Verdict *verdict = &decision->verdict;
+    if (!(flags & PLAN_HAS_FIXED) || verdict->steering ||
+        (verdict->proof_holds && flags & PLAN_FIXED_ARE_PROVED))
+        return RECALL_NOTHING;
+    decision->key = remembered_key(decision->kernel, decision->packed, shape, verdict->bounds);
+    return decision->key ? remembered_recall(decision->key) : RECALL_NOTHING;
+}
+
+static bool switch_to_remembered(Decision *decision, const Request *request) {
+    Verdict *verdict = &decision->verdict;
+    PlanFlag enough = verdict->proof_holds ? PLAN_ALL_FIXED_OR_PROVED : PLAN_ALL_FIXED;
+    bool is_whole = decision->kernel->plan.header.flags & enough;
+    if (!is_whole && switch_to_twin(decision, request, VARIANT_REMEMBERED, false)) return false;
+    verdict->outcome = is_whole ? OUTCOME_REMEMBERED : OUTCOME_PARTLY_REMEMBERED;
+    free(decision->key);
+    decision->key = NULL;
+    return true;
+}
+
+static void choose_checks(Decision *decision, const Request *request) {
+    Recall recall = recall_launch(decision, &request->shape);
+    if (recall == RECALL_CLEAN && switch_to_remembered(decision, request)) return;
+    // A node's trial must be prepared now, for whenever it comes to run.
+    bool wants_trial = decision->in_graph ? decision->key && recall != RECALL_CLEAN
+                                          : recall == RECALL_UNTRIED;
+    decision->verdict.outcome =
+        switch_to_twin(decision, request, 0, wants_trial) ?: decision->verdict.outcome;
+}
+
+static void note_node(Decision *decision, const Request *request) {
+    NodeFacts *facts =
+        facts_note(decision->kernel, decision->packed, decision->verdict, decision->context);
+    if (!decision->key || !decision->context) return;
+    facts_keep_launch(facts, decision->key, decision->packed, request);
+    decision->key = NULL;
 }
 
 static bool is_selected(const KnownKernel *kernel) {
@@ -225,8 +268,8 @@ static void plan_launch(Decision *decision, const Request *request) {
     }
     if (verdict->outcome == OUTCOME_CHECKED)
         verdict->outcome = try_proof(decision, &request->shape);
-    if (runs_twin(verdict->outcome)) verdict->outcome = switch_to_twin(decision, request);
-    if (decision->in_graph) facts_note(kernel, decision->packed, *verdict, decision->context);
+    if (runs_twin(verdict->outcome)) choose_checks(decision, request);
+    if (decision->in_graph) note_node(decision, request);
 }
 
 static void choose_kernel(Decision *decision, const Request *request) {
@@ -249,12 +292,13 @@ static void choose_kernel(Decision *decision, const Request *request) {
 
 static bool may_fault(const Decision *decision) {
     Outcome outcome = decision->verdict.outcome;
-    return (outcome != OUTCOME_PROVED && !runs_twin(outcome)) || decision->trusts_pointers ||
+    return (!needs_no_twin(outcome) && !runs_twin(outcome)) || decision->trusts_pointers ||
            !(decision->kernel->plan.header.flags & PLAN_CANNOT_FAULT);
 }
 
 static void decide(Decision *decision, const Request *request) {
     LOCKED(launch_lock);
+    twins_load_spares();
     choose_kernel(decision, request);
     if (decision->in_graph) return;
     if (decision->kernel && may_fault(decision))
@@ -278,19 +322,42 @@ static CUresult submit_decided(Decision *decision, const Request *request, Submi
     }
     if (decision->patched.end) driver.cuEventRecord(decision->patched.end, request->stream);
     trail_end(decision->trail, request->stream, number, status);
-    if (!decision->in_graph) work_end(request->stream);
+    if (decision->in_graph) return status;
+    work_end(request->stream);
+    if (runs_twin(decision->verdict.outcome) && decision->verdict.stamp & LAUNCH_ON_TRIAL) {
+        LOCKED(launch_lock);
+        remembered_await(decision->key, decision->context, decision->verdict.stamp,
+                         request->stream);
+    }
     return status;
 }
 
-CUresult launch_submit(const Request *request, Submit submit, void *state) {
+static Decision decided(const Request *request) {
     Decision decision = {.verdict = {.outcome = OUTCOME_UNREADABLE, .steering = request->steering},
                          .original = request->call,
                          .call = request->call,
                          .in_graph = request->is_node || is_captured(request->stream)};
-    Verdict *verdict = &decision.verdict;
-    verdict->stack =
+    decision.verdict.stack =
         request->earlier ? request->earlier->stack : stack_capture_for(request->call.function);
     decide(&decision, request);
+    return decision;
+}
+
+// For a node that is as well left alone.
+void launch_if_remembered(const Request *request, Submit submit, void *state) {
+    Decision decision = decided(request);
+    Outcome outcome = decision.verdict.outcome;
+    if (outcome == OUTCOME_REMEMBERED || outcome == OUTCOME_PARTLY_REMEMBERED) {
+        CUresult status = submit(&decision.call, state);
+        TRACE("node of kernel %u: outcome %d, error %d", decision.kernel->id, outcome, status);
+    }
+    free(decision.parameters);
+    free(decision.key);
+}
+
+CUresult launch_submit(const Request *request, Submit submit, void *state) {
+    Decision decision = decided(request);
+    Verdict *verdict = &decision.verdict;
     CUresult status = submit_decided(&decision, request, submit, state);
     if (status && decision.patched.are_in && !ends_the_context(status) &&
         machine_code_give_up(decision.kernel)) {
@@ -308,5 +375,6 @@ CUresult launch_submit(const Request *request, Submit submit, void *state) {
           verdict->outcome, status);
     if (!status && !decision.in_graph) launch_count(id, verdict->outcome, verdict->unbounded);
     free(decision.parameters);
+    free(decision.key);
     return decision.context || decision.patched.given || status ? logs_after(status) : status;
 }

@@ -15,6 +15,8 @@ void facts_drop(NodeFacts *facts) {
     LOCKED(table_lock);
     for (uint32_t i = 0; i < facts->use_count; i++) allocation_drop(facts->uses[i].allocation);
     free(facts->verdict.bounds);
+    free(facts->key);
+    free(facts->packed);
     free(facts);
 }
 
@@ -34,7 +36,7 @@ static void note_uses(NodeFacts *facts, const Plan *plan, const uint8_t *packed)
         memcpy(&use.address, packed + plan->pointers[i].offset, sizeof use.address);
         // Without red zones it may as well be the end of its neighbour, unless the proof held.
         if (bounds[i].info & INFO_LOOSE && allocation(use.allocation)->memory != MEMORY_BLOCK &&
-            facts->verdict.outcome == OUTCOME_CHECKED)
+            !facts->verdict.proof_holds)
             continue;
         if (bounds[i].info & INFO_OR_BELOW) use.address = bounds[i].base;
         if (bounds[i].info & INFO_OUTDATED)  // the mapping, rather than its run
@@ -60,8 +62,8 @@ static void remember(NodeFacts *facts) {
     *oldest = facts;
 }
 
-void facts_note(KnownKernel *kernel, const uint8_t *packed, Verdict verdict,
-                DeviceContext *context) {
+NodeFacts *facts_note(KnownKernel *kernel, const uint8_t *packed, Verdict verdict,
+                      DeviceContext *context) {
     const PlanHeader *plan = &kernel->plan.header;
     size_t size = plan->pointers * sizeof(Bounds);
     verdict.bounds = memcpy(zeroed(size), verdict.bounds, size);
@@ -69,9 +71,21 @@ void facts_note(KnownKernel *kernel, const uint8_t *packed, Verdict verdict,
     *facts = (NodeFacts){.keys = {arguments_key(kernel, packed), context ? verdict.stamp : 0},
                          .references = 1,
                          .verdict = verdict,
-                         .context = context};
+                         .context = context,
+                         .kernel = kernel};
     note_uses(facts, &kernel->plan, packed);
     remember(facts);
+    return facts;
+}
+
+// The key becomes theirs.
+void facts_keep_launch(NodeFacts *facts, LaunchKey *key, const uint8_t *packed,
+                       const Request *request) {
+    size_t size = facts->kernel->plan.header.parameter_bytes;
+    facts->key = key;
+    facts->packed = memcpy(zeroed(size), packed, size);
+    facts->shape = request->shape;
+    facts->cooperative = request->cooperative;
 }
 
 // The caller drops them.

@@ -26,6 +26,8 @@ static bool plan_is_valid(const Plan *plan) {
     for (uint32_t i = 0; i < header->pointers; i++)
         valid &= plan->pointers[i].offset + sizeof(uint64_t) <= header->parameter_bytes;
     for (uint32_t i = 0; i < header->steps; i++) valid &= step_is_valid(plan, i);
+    for (const PlanTerm *term = plan->terms; term < plan->terms + header->terms; term++)
+        valid &= term->size <= 8 && (uint64_t)term->offset + term->size <= header->parameter_bytes;
     for (uint32_t i = 0; i < header->conditions; i++) valid &= plan->conditions[i] < header->steps;
     return valid;
 }
@@ -39,6 +41,7 @@ bool plan_parse(const uint8_t *data, size_t size, Plan *plan) {
     TAKE(parameters);
     TAKE(pointers);
     TAKE(steps);
+    TAKE(terms);
     TAKE(conditions);
 #undef TAKE
     if (at >= size || !memchr(data + at, 0, size - at)) return false;

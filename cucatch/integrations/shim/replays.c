@@ -119,6 +119,7 @@ static bool prepare_replay(CUgraphExec handle, CUstream stream, Trail **trail, S
     LOCKED(launch_lock);
     Exec *exec = graph_exec_find(handle);
     if (exec && !check_memory(exec, stream, true)) return false;
+    if (exec) settling_before_replay(handle, exec);
     if (exec) count_nodes(exec);
     *trail = trail_of(context_handle(), stream);
     launch->graph_kernels = exec && exec->length ? exec->length : UINT32_MAX;
@@ -150,10 +151,12 @@ STREAM_HOOK(cuGraphLaunch, _ptsz, cuGraphLaunch, 10000, LATEST, (CUgraphExec exe
         session_warn("a graph was not launched, as memory that it uses is no longer mapped");
         return CUDA_SUCCESS;
     }
-    if (is_captured(own)) trail = NULL;
+    bool is_in_capture = is_captured(own);
+    if (is_in_capture) trail = NULL;
     uint32_t number = trail_begin(trail, own, launch);
     CUresult status = real(exec, stream);
     trail_end(trail, own, number, status);
     work_end(own);
+    if (!status && !is_in_capture) settling_after_replay(exec, own);
     return logs_after(status);
 }

@@ -175,6 +175,7 @@ typedef struct {
     const PlanParameter *parameters;
     const PlanPointer *pointers;
     const PlanStep *steps;
+    const PlanTerm *terms;
     const uint32_t *conditions;
     const char *reason;
     ProofCache *cache;
@@ -186,6 +187,7 @@ bool proof_holds(Plan *plan, const uint8_t *parameters, const Shape *shape, cons
 
 // contexts.c
 typedef struct Shadow Shadow;
+typedef struct TrialOwner TrialOwner;
 typedef struct {
     size_t asked, raised;  // what the program had, and what we made of it
 } Limit;
@@ -205,7 +207,9 @@ struct DeviceContext {
     CUevent all_work;  // follows all that was queued when it was last recorded
     Shadow *shadow;
     Record *records;  // where the device writes; the journal's copy if the driver allows
+    CUdeviceptr log;  // the same, as the device sees it
     uint32_t records_seen;
+    TrialOwner *trial_owners;  // by slot
     // For machine code.
     void *callbacks;  // the cubin that patches call into
     bool callbacks_loaded, patches_refused, sample_is_timed;
@@ -306,6 +310,7 @@ struct KnownKernel {
     CompileRequest request;
     Plan plan;
     Twin twins[VARIANTS];
+    uint32_t fruitless_trials;  // since one of its keys last came again
     PlanParameter *parameters;  // as the driver has them, once it has been asked
     uint32_t parameter_count;
     // Without PTX.
@@ -333,7 +338,9 @@ uint32_t kernel_variant(KnownKernel *kernel, uint64_t difference);
 void kernels_forget(const Image *image, CUcontext context);
 
 // twins.c. Under launch_lock.
+extern uint64_t twins_loaded;
 Outcome twin_prepare(KnownKernel *kernel, VariantFlag variant, const Shape *shape, bool cooperative);
+void twins_load_spares(void);
 KnownKernel *kernel_of_twin(CUfunction function);
 void twins_drop(KnownKernel *kernel, bool unload);
 
@@ -355,6 +362,21 @@ static inline TwinParts parts_of(const TwinImage *twin) {
 bool waivers_exist(KnownKernel *kernel, uint32_t stack);
 bool waivers_apply(DeviceContext *context, KnownKernel *kernel, uint32_t stack, uint32_t *id);
 
+// trials.c
+typedef enum { TRIAL_UNDER_WAY, TRIAL_CLEAN, TRIAL_SPOILED, TRIAL_LOST } TrialResult;
+bool trial_open(DeviceContext *context, uint64_t number);
+bool trial_follow(DeviceContext *context, uint64_t number, CUstream stream);
+TrialResult trial_result(const DeviceContext *context, uint64_t number);
+
+// remembered.c
+typedef struct LaunchKey LaunchKey;
+typedef enum { RECALL_NOTHING, RECALL_UNTRIED, RECALL_AWAITED, RECALL_CLEAN } Recall;
+LaunchKey *remembered_key(KnownKernel *kernel, const uint8_t *packed, const Shape *shape,
+                          const Bounds *bounds);
+Recall remembered_recall(const LaunchKey *key);
+void remembered_await(const LaunchKey *key, DeviceContext *context, uint64_t stamp,
+                      CUstream stream);
+
 // launch.c
 typedef struct {
     CUfunction function;
@@ -362,12 +384,19 @@ typedef struct {
 } Call;
 // What device code decides about a graph node, out of the host's sight.
 typedef enum { STEERS_RUNNING = 1, STEERS_ARGUMENTS = 2 } Steering;
+static inline bool runs_twin(Outcome outcome) {
+    return outcome <= OUTCOME_PARTIAL || outcome == OUTCOME_PARTLY_REMEMBERED;
+}
+static inline bool needs_no_twin(Outcome outcome) {
+    return outcome == OUTCOME_PROVED || outcome == OUTCOME_REMEMBERED;
+}
 // What was decided of a launch or a graph node.
 typedef struct {
     Outcome outcome;
     Steering steering;
     uint64_t stamp;
     uint32_t stack;
+    bool proof_holds;
     bool unbounded;  // its twin was given an argument without bounds
     Bounds *bounds;  // one for each of the plan's pointers
 } Verdict;
@@ -378,10 +407,11 @@ typedef struct {
     bool cooperative;
     bool is_node;  // it describes a graph node, and has no stream
     Steering steering;
-    const Verdict *earlier;  // if the node is only being made again, for other steering
+    const Verdict *earlier;  // if the node is only being made again
 } Request;
 typedef CUresult (*Submit)(const Call *call, void *state);
 CUresult launch_submit(const Request *request, Submit submit, void *state);
+void launch_if_remembered(const Request *request, Submit submit, void *state);
 Bytes launch_argument(const Call *call, uint32_t index, PlanParameter parameter);
 bool launch_pack(KnownKernel *kernel, const Call *call, uint8_t *packed);
 void launch_count(uint32_t kernel, Outcome outcome, bool unbounded);
@@ -488,14 +518,22 @@ typedef struct {
     Verdict verdict;
     DeviceContext *context;  // null unless it runs a twin
     bool watch_set;
+    // If it could do without some of its checks, its key and what it takes to make it again.
+    LaunchKey *key;
+    KnownKernel *kernel;
+    uint8_t *packed;
+    Shape shape;
+    bool cooperative;
     uint32_t use_count;
     struct Use {
         uint64_t address;
         uint32_t allocation, pointer;
     } uses[];
 } NodeFacts;
-void facts_note(KnownKernel *kernel, const uint8_t *packed, Verdict verdict,
-                DeviceContext *context);
+NodeFacts *facts_note(KnownKernel *kernel, const uint8_t *packed, Verdict verdict,
+                      DeviceContext *context);
+void facts_keep_launch(NodeFacts *facts, LaunchKey *key, const uint8_t *packed,
+                       const Request *request);
 NodeFacts *facts_find(KnownKernel *kernel, const Call *call);
 void facts_drop(NodeFacts *facts);
 
@@ -523,15 +561,19 @@ typedef struct {
     Outcome outcome;
     Steering steering;
     Work work;
-    bool disabled;
+    bool disabled, is_nested;
     NodeFacts *facts;
+    bool awaits_replay, has_run, is_settled;
+    uint64_t tried_with;  // so many twins had been loaded
 } ExecNode;
+typedef struct HeldGraph HeldGraph;
 typedef struct Exec {
     ExecNode *nodes;
     size_t length, capacity;
     Map places;         // by handle: one more than the index of its first node
     uint64_t clean_at;  // changes_made plus one, when its memory was last found live
-    bool device_launches, counted;
+    bool device_launches, counted, is_settled;
+    HeldGraph *held;
     struct Exec *next;  // among `device_launched`
 } Exec;
 extern Exec *device_launched;  // under launch_lock, as is the next
@@ -539,6 +581,14 @@ Exec *graph_exec_find(CUgraphExec handle);
 Steering graph_exec_steering(CUgraphExec exec, CUgraphNode node);
 void graph_exec_set_kernel(CUgraphExec exec, CUgraphNode node, Call call);
 void graph_exec_set_child(CUgraphExec exec, CUgraphNode node, CUgraph child);
+
+// settling.c
+void settling_note_child(CUgraph child);
+void settling_after_replay(CUgraphExec handle, CUstream stream);
+void settling_before_replay(CUgraphExec handle, Exec *exec);  // under launch_lock, like the rest
+void settling_hold(Exec *exec, CUgraph graph);
+void settling_let_go(Exec *exec);
+void settling_lose_context(void);
 
 // copies.c
 bool is_copy_node_refused(const CUDA_MEMCPY3D *copy);

@@ -5,6 +5,11 @@
 
 static Map kernels_by_twin;
 static atomic_uint_fast64_t attribute_changes = 1;
+uint64_t twins_loaded = 1;
+
+// A twin for remembered launches is a spare: they can run another, so nothing waits to load it.
+enum { PAUSE_MICROSECONDS = 100, SPARES_REST_MICROSECONDS = 5000 };
+static Map waiting_spares;  // each one's kernel
 
 // A graph may hold a twin that has been unloaded, so the handle may be another's by now.
 KnownKernel *kernel_of_twin(CUfunction function) {
@@ -62,8 +67,50 @@ static const char *load_module(DeviceContext *context, const KnownKernel *kernel
     return problem;
 }
 
+// On an idle device.
+static Outcome install_twin(DeviceContext *context, KnownKernel *kernel, Twin *twin) {
+    const char *problem = load_module(context, kernel, twin), *name = parts_of(twin->image).strings;
+    if (problem && !map_get(&waiting_spares, (uintptr_t)twin))
+        session_warn("%.200s runs unchecked: %s", kernel->name, problem);
+    if (problem) return give_up(kernel, twin, problem);
+    twin->name = strcpy(zeroed(strlen(name) + 1), name);
+    twin->unbounded_stack = twin->image->unbounded_stack;
+    free(twin->image);
+    twin->image = NULL;
+    map_set(&kernels_by_twin, (uintptr_t)twin->function, (uintptr_t)kernel);
+    twins_loaded++;
+    return OUTCOME_CHECKED;
+}
+
+static void install_spares(void) {
+    DeviceContext *context = context_current();
+    if (!device_is_idle(context)) return;
+    bool has_others = false;
+    FOR_ENTRIES(entry, waiting_spares) {
+        KnownKernel *kernel = (KnownKernel *)entry->value;
+        Twin *twin = (Twin *)entry->key;
+        if (twin->image && kernel->context == context->identity)
+            install_twin(context, kernel, twin);
+        has_others |= twin->image != NULL;
+    }
+    if (!has_others) map_clear(&waiting_spares);
+}
+
+// Before a launch. After a pause in launches, the program may well have waited for the device.
+void twins_load_spares(void) {
+    static uint64_t last_call, resting_until;
+    if (!waiting_spares.used) return;
+    uint64_t now = microseconds();
+    if (now - last_call >= PAUSE_MICROSECONDS && now >= resting_until) {
+        install_spares();
+        if (waiting_spares.used) resting_until = now + SPARES_REST_MICROSECONDS;
+    }
+    last_call = now;
+}
+
 static Outcome load_twin(KnownKernel *kernel, VariantFlag variant) {
     Twin *twin = &kernel->twins[variant];
+    if (map_get(&waiting_spares, (uintptr_t)twin)) return OUTCOME_DEVICE_BUSY;
     if (!twin->image && !twin->failed) {
         size_t size;
         TwinImage *answer = kernel_compile(kernel, MESSAGE_TWIN, variant, &size);
@@ -77,20 +124,15 @@ static Outcome load_twin(KnownKernel *kernel, VariantFlag variant) {
     if (!twin->image) return twin->failed ? OUTCOME_TWIN_FAILED : OUTCOME_NO_ANSWER;
     const char *name = parts_of(twin->image).strings;
     if (!twin->image->image_bytes) return give_up(kernel, twin, name);
+    if (variant & VARIANT_REMEMBERED) {
+        map_set(&waiting_spares, (uintptr_t)twin, (uintptr_t)kernel);
+        install_spares();
+        return twin->function ? OUTCOME_CHECKED : OUTCOME_DEVICE_BUSY;
+    }
     DeviceContext *context = context_current();
     if (!context) return OUTCOME_NO_TABLES;
     if (!device_await_idle(context)) return OUTCOME_DEVICE_BUSY;
-    const char *problem = load_module(context, kernel, twin);
-    if (problem) {
-        session_warn("%.200s runs unchecked: %s", kernel->name, problem);
-        return give_up(kernel, twin, problem);
-    }
-    twin->name = strcpy(zeroed(strlen(name) + 1), name);
-    twin->unbounded_stack = twin->image->unbounded_stack;
-    free(twin->image);
-    twin->image = NULL;
-    map_set(&kernels_by_twin, (uintptr_t)twin->function, (uintptr_t)kernel);
-    return OUTCOME_CHECKED;
+    return install_twin(context, kernel, twin);
 }
 
 static bool fits_cooperatively(CUfunction twin, const Shape *shape, int threads) {
