@@ -54,7 +54,8 @@ def register_pool(name: str) -> int:
 def declare_allocation(address: int, size: int, extent: int = 0, pool: int = USER_POOL) -> None:
     """Bound accesses to a block of a pool by `size`. Up to `extent` bytes, the rest is red zone."""
     if shim := _shim():
-        shim.cucatch_pool_declare(pool, address, size, extent)
+        declare = shim.cucatch_pool_declare if pool == USER_POOL else shim.cucatch_python_declare
+        declare(pool, address, size, extent)
 
 
 def release_allocation(address: int, pool: int = USER_POOL) -> None:
@@ -63,17 +64,18 @@ def release_allocation(address: int, pool: int = USER_POOL) -> None:
     For a framework's pool, an address that was never declared is ignored.
     """
     if shim := _shim():
-        shim.cucatch_pool_release(pool, address)
+        release = shim.cucatch_pool_release if pool == USER_POOL else shim.cucatch_python_release
+        release(pool, address)
 
 
 def forget_allocation(address: int, pool: int) -> None:
     """Free a block whose next user may not declare it. Its addresses are valid again at once."""
     if shim := _shim():
-        shim.cucatch_pool_forget(pool, address)
+        shim.cucatch_python_forget(pool, address)
 
 
 def pool_functions() -> PoolFunctions | None:
-    """The three calls above, for an allocator written in C or C++."""
+    """The calls of a pool, for an allocator written in C or C++."""
     shim = _shim()
     if shim is None:
         return None
@@ -134,9 +136,13 @@ def _shim() -> ctypes.CDLL | None:
         (shim.cucatch_pool, c_uint32, (c_char_p,)),
         (shim.cucatch_pool_declare, None, (c_uint32, c_uint64, c_uint64, c_uint64)),
         (shim.cucatch_pool_release, None, (c_uint32, c_uint64)),
-        (shim.cucatch_pool_forget, None, (c_uint32, c_uint64)),
         (shim.cucatch_pool_segment, None, (c_uint64, c_uint64)),
         (shim.cucatch_settle, None, ()),
     ):
         function.restype, function.argtypes = result, arguments
+    # These keep the GIL: a framework calls them for each block, perhaps from many threads.
+    for name, numbers in (("declare", 3), ("release", 1), ("forget", 1)):
+        symbol = f"cucatch_python_{name}"
+        kind = ctypes.PYFUNCTYPE(None, c_uint32, *[c_uint64] * numbers)
+        setattr(shim, symbol, kind((symbol, shim)))
     return shim

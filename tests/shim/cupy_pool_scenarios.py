@@ -149,6 +149,69 @@ def reused_block(bug):
     poke(address, 0)
 
 
+def warm_pool():
+    """Its store has memory at hand, so the shim lends it with no help from Python."""
+    pool = memory.MemoryPool()
+    pool.malloc(32 << 20)
+    return pool
+
+
+def lent_by_the_shim(bug):
+    overrun(warm_pool().malloc, bug)
+
+
+def lent_on_another_stream(bug):
+    with cupy.cuda.Stream():
+        overrun(warm_pool().malloc, bug)
+
+
+def dead_block_of_the_shims(bug):
+    """It stays in the quarantine, which is full, for as many frees as that holds."""
+    pool = warm_pool()
+    for _ in range(1500):
+        pool.malloc(400)
+    block = pool.malloc(400)
+    address = block.ptr
+    if bug:
+        del block
+    for _ in range(1023):
+        pool.malloc(400)
+    later = [pool.malloc(400) for _ in range(3)]
+    assert address not in [other.ptr for other in later]
+    poke(address, 0)
+
+
+def allocation_beside_launches(bug):
+    """The stand-in driver needs the GIL while a launch has the table locked."""
+    pool, done = warm_pool(), threading.Event()
+    block = pool.malloc(400)
+    table = cu.table(block.ptr)
+
+    def churn():
+        cu.CtxSetCurrent(cu.context)
+        while not done.is_set():
+            pool.malloc(400)
+            done.wait(1e-4)
+
+    interval, thread = sys.getswitchinterval(), threading.Thread(target=churn)
+    sys.setswitchinterval(1e-5)
+    thread.start()
+    for last in (*[100] * 10, 100 + bug):
+        cu.launch("fill_through", 128, table, last)
+    cu.CtxSynchronize()
+    done.set()
+    thread.join()
+    sys.setswitchinterval(interval)
+
+
+def explicit_free_of_the_shims(bug):
+    block = (pool := warm_pool()).malloc(400)
+    if bug:
+        block.mem.free()
+        assert pool.used_bytes() == 0
+    poke(block.ptr, 0)
+
+
 def explicit_free(bug):
     pool = pool_without_quarantine()
     old = pool.malloc(400)
@@ -171,8 +234,8 @@ class Poisoning(cupy.cuda.MemoryHook):
 
 
 def hook_that_fills_whole_blocks(bug):
-    pool = memory.MemoryPool()
-    older = pool.malloc(400)
+    pool = warm_pool()
+    older = [pool.malloc(400), pool.malloc(size=400)]  # the shim's, and Python's
     with Poisoning():
         del older
         overrun(pool.malloc, bug)

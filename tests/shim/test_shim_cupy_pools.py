@@ -15,6 +15,9 @@ SCENARIOS = {
     **dict.fromkeys(["pool_within_a_pool", "other_thread", "custom_allocator"], OVERRUN),
     **dict.fromkeys(["hook_that_fills_whole_blocks", "hook_that_takes_the_freed_block"], OVERRUN),
     **dict.fromkeys(["dead_array", "dead_async_block", "reused_block", "explicit_free"], DEAD),
+    **dict.fromkeys(["lent_by_the_shim", "lent_on_another_stream"], OVERRUN),
+    **dict.fromkeys(["dead_block_of_the_shims", "explicit_free_of_the_shims"], DEAD),
+    "allocation_beside_launches": OVERRUN,
     "free_under_a_hook": ("use-after-free", "512-byte CuPy array"),
     "into_a_neighbour": ("out-of-bounds", "512-byte CuPy array"),
     "pointer_just_past_a_full_block": ("out-of-bounds", "512-byte CuPy array"),
@@ -42,6 +45,11 @@ def test_scenario(reports, name):
 def test_report_names_the_lines_that_made_and_dropped_the_array(reports):
     [report] = reports["dead_array"][1]
     assert 'array = cupy.empty(100, "i4")' in report and "del view" in report
+
+
+def test_report_names_the_lines_of_a_block_that_the_shim_lent(reports):
+    [report] = reports["dead_block_of_the_shims"][1]
+    assert "block = pool.malloc(400)" in report and "del block" in report
 
 
 def test_hooks_find_the_run_after_the_environment_is_cleared(stand_in):

@@ -184,6 +184,7 @@ def pool() -> dict[str, float]:
     x, malloc = cupy.ones(256, "f4"), cupy.get_default_memory_pool().malloc
     streams = [cupy.cuda.Stream() for _ in range(THREADS)]
     threads = ThreadPoolExecutor(THREADS)
+    sizes = np.random.default_rng(0).integers(1, 10_000, 2000).tolist()
 
     def blocks() -> None:
         for _ in range(2000):
@@ -192,6 +193,10 @@ def pool() -> dict[str, float]:
     def arrays() -> None:
         for _ in range(2000):
             cupy.empty(100)
+
+    def varied_arrays() -> None:
+        for size in sizes:
+            cupy.empty(size)
 
     def rounds(stream: Any, count: int = 100) -> None:
         """In each, an array is allocated, filled by a kernel and freed."""
@@ -207,6 +212,7 @@ def pool() -> dict[str, float]:
     cases = {
         "pool.malloc and free": (blocks, 2000),
         "cupy.empty and free": (arrays, 2000),
+        "cupy.empty and free, sizes that vary": (varied_arrays, 2000),
         "allocate, launch and free, 1 thread": (lambda: rounds(null, 2000), 2000),
         crowd: (lambda: together([null] * THREADS), 100 * THREADS),
         f"{crowd} with a stream each": (lambda: together(streams), 100 * THREADS),

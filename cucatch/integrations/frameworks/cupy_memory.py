@@ -7,6 +7,7 @@ statistics, limits and hooks' events are those of a plain run. Only addresses di
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
 import sys
@@ -45,8 +46,8 @@ def install(module: ModuleType) -> None:
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
     # An older pool finds a block by its address, so that must not change.
-    if tuple(map(int, module.__version__.split(".")[:2])) >= (14, 2):
-        _install_stores(module)
+    has_stores = tuple(map(int, module.__version__.split(".")[:2])) >= (14, 2)
+    plain_malloc = memory.MemoryPool.malloc
     for kind, name, function in (
         (memory.MemoryPool, "malloc", _malloc),
         (memory.SingleDeviceMemoryPool, "malloc", _malloc),
@@ -55,6 +56,8 @@ def install(module: ModuleType) -> None:
     ):
         with mutable(kind):
             wrap(kind, name)(function)
+    if has_stores:
+        _install_stores(module, plain_malloc)
     memory.set_allocator(module.get_default_memory_pool().malloc)  # it had the old method
     for namespace in (module.cuda, memory):
         wrap(namespace, "set_allocator")(_set_allocator)
@@ -66,12 +69,15 @@ def install(module: ModuleType) -> None:
     wrap(LineProfileHook, "_extract_stackframes")(_without_our_frames)
 
 
-def _install_stores(module: ModuleType) -> None:
+def _install_stores(module: ModuleType, plain_malloc: Any) -> None:
     for kind in (memory.MemoryPool, memory.SingleDeviceMemoryPool):
         with mutable(kind):
             wrap(kind, "free_all_blocks")(_free_all_blocks)
             wrap(kind, "free_all_free")(_free_all_blocks)
+            wrap(kind, "set_limit")(_set_limit)
+    quick_malloc = cupy_store.quick_malloc(plain_malloc, memory.MemoryPool.malloc, _POOL)
     with mutable(memory.MemoryPool):
+        memory.MemoryPool.malloc = quick_malloc
         wrap(memory.MemoryPool, "__init__")(_init_pool)
     module.get_default_memory_pool().__init__()  # it is still unused
 
@@ -117,6 +123,12 @@ def _free_all_blocks(original: Any, self: Any, *arguments: Any, **named: Any) ->
         store.shelf().free_all_blocks(*arguments, **named)
 
 
+def _set_limit(original: Any, self: Any, *arguments: Any, **named: Any) -> None:
+    original(self, *arguments, **named)
+    if store := cupy_store.store_of(self):
+        store.doubt_limits()
+
+
 def _malloc(original: Any, self: Any, size: int) -> Any:
     if size and (store := cupy_store.store_of(self)):
         pointer, loan = store.malloc(self, original, size)
@@ -148,7 +160,9 @@ def _malloc_async(original: Any, self: Any, size: int) -> Any:
 
 
 def _set_allocator(original: Any, allocator: Any = None) -> None:
-    original(None if allocator is None else _Declaring(allocator))
+    pool: Any = getattr(allocator, "__self__", None)
+    declares = type(pool) is memory.MemoryPool and allocator == pool.malloc
+    original(allocator if allocator is None or declares else _Declaring(allocator))
 
 
 def _get_allocator(original: Any) -> Any:
@@ -237,6 +251,10 @@ class _WholeBlocks(_MemoryHook):  # type: ignore[misc]
         others = (hook for hook in cupy_relay.active_hooks() if hook is not self)
         if all(type(hook).free_preprocess is _MemoryHook.free_preprocess for hook in others):
             return  # so reports can still say where it was allocated
+        block = ctypes.cast(pmem_id, ctypes.py_object).value  # whose `free` is calling us
+        lease = getattr(block, "_cucatch_lease", None)
+        if lease and not isinstance(lease, _Lease):  # the shim's
+            client.declare_allocation(mem_ptr, mem_size, mem_size, _POOL)
         for pool in (_POOL, _SHARED_POOL):
             if _holders.get((pool, mem_ptr)) == pmem_id:
                 client.declare_allocation(mem_ptr, mem_size, mem_size, pool)

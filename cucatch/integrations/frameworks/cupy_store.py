@@ -3,6 +3,7 @@
 The program's pool gets a `Store` as its allocator, and from it placeholders that hold no memory.
 So it keeps the books, enforces its limit and calls its hooks just as in a plain run. Each block
 that it hands out is then pointed at real memory, from a second pool that the store keeps.
+The shim's `cupy_pool.c` makes the usual loans itself, by the same rules.
 """
 
 from __future__ import annotations
@@ -19,7 +20,8 @@ from typing import Any
 
 from cupy.cuda import device, memory, runtime, stream
 
-from cucatch.integrations.frameworks import cupy_relay
+from cucatch.integrations.frameworks import cupy_relay, cupy_shortcut
+from cucatch.integrations.frameworks.cupy_shortcut import Limit
 
 GRANULE = 512  # pools round each request up to this
 QUARANTINE_BYTES = 64 << 20
@@ -42,7 +44,7 @@ _NO_FREE_EVENTS: dict[str, cupy_relay.Edit] = dict.fromkeys(
 
 class _Thread(threading.local):
     loan: Loan | None = None  # that a pool's `malloc` is being called for
-    room = math.inf  # the most that a shelf may ask of the driver
+    room: float = 0  # the most that a shelf may ask of the driver
 
 
 _thread = _Thread()
@@ -76,6 +78,24 @@ def allocator_for_pool(allocator: Any) -> Any:
     return Store(allocator) if any(allocator is known for known in _PLACEHOLDERS) else allocator
 
 
+def quick_malloc(plain_malloc: Any, general_malloc: Any, pool: int) -> Any:
+    """`general_malloc`, with the shim's shortcut in front of it."""
+    return cupy_shortcut.method(
+        plain_malloc,
+        general_malloc,
+        pool=pool,
+        shelf_malloc=_plain_malloc,
+        no_room=_NoRoomError,
+        free_unheard=_free,
+        granule=GRANULE,
+        quarantine_bytes=QUARANTINE_BYTES,
+        quarantine_blocks=QUARANTINE_BLOCKS,
+        largest_quarantined=LARGEST_QUARANTINED,
+        largest_padded=LARGEST_PADDED,
+        padded_bytes=PADDED_BYTES,
+    )
+
+
 def store_of(pool: Any) -> Store | None:
     """A pool has no attribute that shows its allocator, and takes no new ones."""
     for held in gc.get_referents(pool):
@@ -90,21 +110,30 @@ class Store:
     def __init__(self, allocate: Callable[[int], Any]) -> None:
         self._allocate = allocate
         self._shelves: dict[int, _Shelf] = {}
+        self._shared: list[object] = []
 
     def __call__(self, size: int) -> Any:
         """The pool has no free block, so a plain run would call the driver here."""
-        if _thread.loan is None:
-            raise RuntimeError("cucatch cannot follow compiled code that calls a MemoryPool")
-        if not _thread.loan.fill():  # the pool drops its free blocks and tries again
-            raise runtime.CUDARuntimeError(_NO_MEMORY)
+        if not cupy_shortcut.is_lending():
+            if _thread.loan is None:
+                raise RuntimeError("cucatch cannot follow compiled code that calls a MemoryPool")
+            if not _thread.loan.fill():  # the pool drops its free blocks and tries again
+                raise runtime.CUDARuntimeError(_NO_MEMORY)
         return memory.MemoryPointer(_PLACEHOLDERS[self._allocate](size), 0)
 
     def shelf(self) -> _Shelf:
         """The current device's."""
         ordinal = device.get_device_id()
-        return self._shelves.get(ordinal) or self._shelves.setdefault(
-            ordinal, _Shelf(self._allocate)
-        )
+        if ordinal not in self._shelves:
+            new = _Shelf(self._allocate)
+            if self._shelves.setdefault(ordinal, new) is new:
+                parts = (new.pool, new.quarantine, new.counts)
+                self._shared.append(cupy_shortcut.share(self, ordinal, *parts))
+        return self._shelves[ordinal]
+
+    def doubt_limits(self) -> None:
+        for shelf in list(self._shelves.values()):
+            shelf.counts.limit = Limit.UNKNOWN
 
     def malloc(self, pool: Any, plain_malloc: Any, size: int) -> tuple[Any, Loan]:
         """The pool's own block, at the address of the memory that is lent to it."""
@@ -142,6 +171,8 @@ class Loan:
         shelf, size, pool = self._shelf(), int(self._size), self.pool
         books = memory.MemoryPool if isinstance(pool, memory.MemoryPool) else type(pool)
         limit = books.get_limit(pool)
+        shelf.counts.limit = Limit.SOME if limit else Limit.NONE
+        shelf.shrink_quarantine(QUARANTINE_BLOCKS)  # the shim lets it overflow
         if self._has_failed:
             for other in list(_shelves):
                 if other is shelf or other.quarantine:
@@ -150,11 +181,11 @@ class Loan:
         elif not (limit or stream.get_current_stream().ptr or cupy_relay.active_hooks()):
             room = books.total_bytes(pool) + SLACK_BYTES - shelf.pool.total_bytes()
             pads = not size % GRANULE and size <= LARGEST_PADDED
-            pads = pads and shelf.padded_bytes < PADDED_BYTES
+            pads = pads and shelf.counts.padded_bytes < PADDED_BYTES
             self.memory = shelf.take(size + pads, room if shelf.quarantine else math.inf)
             if pads and self.memory is not None:
                 self._padded_bytes = self.memory.size
-                shelf.padded_bytes += self._padded_bytes
+                shelf.counts.padded_bytes += self._padded_bytes
             self._may_wait = size <= LARGEST_QUARANTINED
         elif limit:
             self.memory = shelf.take(size, limit - shelf.pool.total_bytes())
@@ -187,7 +218,7 @@ class Loan:
         block, self.memory, shelf = self.memory, None, self._shelf()
         if block is None or shelf is None:
             return
-        shelf.padded_bytes -= self._padded_bytes
+        shelf.counts.padded_bytes -= self._padded_bytes
         if self._may_wait:
             shelf.hold_back(block)
         else:
@@ -201,29 +232,33 @@ class _Shelf:
         self.pool = memory.SingleDeviceMemoryPool(functools.partial(_grow, allocate))
         self.pool.set_limit(0)  # whatever CUPY_GPU_MEMORY_LIMIT says
         self.quarantine: collections.deque[Any] = collections.deque()
-        self._quarantined_bytes = self.padded_bytes = 0
+        self.counts = cupy_shortcut.ShelfCounts()
         _shelves.add(self)
 
     def take(self, size: int, room: float = math.inf) -> Any:
         """A block, or None if it needs more new memory than `room` or than the device has."""
-        _thread.room = room
+        outer, _thread.room = _thread.room, room
         try:
             with cupy_relay.edited(_NO_ALLOCATION_EVENTS):
                 return _plain_malloc(self.pool, size).mem
         except _NoRoomError:
             return None
+        finally:
+            _thread.room = outer
 
     def hold_back(self, block: Any) -> None:
-        self._quarantined_bytes += block.size
+        self.counts.quarantined_bytes += block.size
         self.quarantine.append(block)
         self.shrink_quarantine(QUARANTINE_BLOCKS)
 
     def shrink_quarantine(self, blocks: int) -> None:
-        with contextlib.suppress(IndexError):  # another thread was quicker
-            while len(self.quarantine) > blocks or self._quarantined_bytes > QUARANTINE_BYTES:
-                block = self.quarantine.popleft()
-                self._quarantined_bytes -= block.size
-                _free(block)
+        counts, waiting = self.counts, self.quarantine
+        # Another thread may be quicker.
+        with contextlib.suppress(IndexError), cupy_relay.edited(_NO_FREE_EVENTS):
+            while len(waiting) > blocks or counts.quarantined_bytes > QUARANTINE_BYTES:
+                block = waiting.popleft()
+                counts.quarantined_bytes -= block.size
+                _plain_free(block)
 
     def free_all_blocks(self, stream: Any = None) -> None:
         if stream is None or not stream.ptr:

@@ -1,7 +1,8 @@
 // What pools call to declare the blocks that they carve from the driver's allocations.
+#include "python_api.h"
 #include "shim.h"
 
-enum { POOLS = 64 };
+enum { POOLS = 64, LOCK_TRIES = 200 };
 
 atomic_bool pools_in_use;
 
@@ -19,6 +20,24 @@ EXPORT uint32_t cucatch_pool(const char *name) {
     return pool;
 }
 
+// Where many threads wait for the GIL, giving it up costs more than all that is done here. So a
+// caller that holds it does that only if the table stays locked: its holder may be in the driver.
+static void *lock_table(bool holds_gil) {
+    for (int tries = holds_gil ? LOCK_TRIES : 0; tries; tries--)
+        if (!pthread_mutex_trylock(&table_lock)) return NULL;
+    void *thread = holds_gil && PyEval_SaveThread ? PyEval_SaveThread() : NULL;
+    pthread_mutex_lock(&table_lock);
+    return thread;
+}
+
+static void unlock_table(void **thread) {
+    pthread_mutex_unlock(&table_lock);
+    if (*thread) PyEval_RestoreThread(*thread);
+}
+
+#define TABLE_LOCKED(holds_gil) \
+    void *paused_thread __attribute__((cleanup(unlock_table))) = lock_table(holds_gil)
+
 // A native stack is slow to take, and under a framework it shows only the framework.
 static uint32_t stack_for(uint32_t pool) {
     return pool == USER_POOL ? stack_capture() : stack_capture_python();
@@ -34,7 +53,8 @@ static bool can_hold(uint32_t index, const Allocation *block) {
     return outer->pool != block->pool || (block->pool == USER_POOL && block->size < outer->size);
 }
 
-EXPORT void cucatch_pool_declare(uint32_t pool, uint64_t address, uint64_t size, uint64_t extent) {
+static void declare_block(uint32_t pool, uint64_t address, uint64_t size, uint64_t extent,
+                          bool holds_gil) {
     extent = larger(size, extent);
     if (!session_active() || pool >= POOLS || !address || address > ADDRESS_MASK ||
         extent > ADDRESS_MASK)
@@ -45,7 +65,7 @@ EXPORT void cucatch_pool_declare(uint32_t pool, uint64_t address, uint64_t size,
                         .memory = MEMORY_BLOCK,
                         .pool = pool,
                         .allocated_at = stack_for(pool)};
-    LOCKED(table_lock);
+    TABLE_LOCKED(holds_gil);
     empty_block_declared |= !extent && pool == USER_POOL;
     if (!extent) return;
     if (pools[pool].name && !pools[pool].text)
@@ -57,9 +77,17 @@ EXPORT void cucatch_pool_declare(uint32_t pool, uint64_t address, uint64_t size,
     allocation_add(block);
 }
 
+EXPORT void cucatch_pool_declare(uint32_t pool, uint64_t address, uint64_t size, uint64_t extent) {
+    declare_block(pool, address, size, extent, false);
+}
+
+void cucatch_python_declare(uint32_t pool, uint64_t address, uint64_t size, uint64_t extent) {
+    declare_block(pool, address, size, extent, true);
+}
+
 // Returns whether the release was in error, which it then describes.
-static bool release_block(uint32_t pool, HostError *error) {
-    LOCKED(table_lock);
+static bool release_block(uint32_t pool, HostError *error, bool holds_gil) {
+    TABLE_LOCKED(holds_gil);
     uint32_t innermost = ranges_owner(error->address);
     for (uint32_t index = innermost; index; index = allocation(index)->parent) {
         const Allocation *block = allocation(index);
@@ -79,7 +107,29 @@ static bool release_block(uint32_t pool, HostError *error) {
 EXPORT void cucatch_pool_release(uint32_t pool, uint64_t address) {
     if (!session_active() || !address) return;
     HostError error = {.address = address, .action = HOST_ACTION_FREE, .stack = stack_for(pool)};
-    if (release_block(pool, &error)) session_report(error);
+    if (release_block(pool, &error, false)) session_report(error);
+}
+
+// Only for a framework's pool, whose releases are never in error.
+void cucatch_python_release(uint32_t pool, uint64_t address) {
+    if (!session_active() || !address) return;
+    release_block(pool, &(HostError){.address = address, .stack = stack_for(pool)}, true);
+}
+
+// For a pool that also serves callers who declare nothing, such as RMM under CuPy. Frees a block
+// and gives its addresses back to what holds it, as their next user may go unseen.
+EXPORT void cucatch_python_forget(uint32_t pool, uint64_t address) {
+    if (!session_active()) return;
+    TABLE_LOCKED(true);
+    for (uint32_t index = ranges_owner(address); index; index = allocation(index)->parent) {
+        const Allocation block = *allocation(index);
+        if (block.memory != MEMORY_BLOCK || block.pool != pool || block.base != address) continue;
+        allocation_free(index, 0);
+        FOR_PIECES(piece, address, address + block.extent) {
+            if (piece.allocation == index) ranges_assign(piece.start, piece.end, block.parent);
+        }
+        return;
+    }
 }
 
 EXPORT void cucatch_pool_segment(uint64_t address, uint64_t size) {

@@ -1,4 +1,4 @@
-// Reads the calling thread's Python frames without the GIL.
+// Reads the calling thread's Python frames, with or without the GIL.
 //
 // They cannot change while the thread is inside our call, each keeps its code object alive, and
 // what is read of a code object never changes. The layouts are frozen within a minor version.
@@ -71,9 +71,10 @@ void python_start(void) {
 static uint64_t python_key(const char *code, int instruction) {
     const char *file = field(code, CODE_FILE), *name = field(code, CODE_QUALIFIED_NAME);
     uint64_t texts = (uintptr_t)field(file, STRING_HASH) + 3 * (uintptr_t)field(name, STRING_HASH);
-    uint64_t of_code = hash_word(hash_word(texts, (uintptr_t)code), instruction);
-    uint64_t of_parts = hash_word(hash_word(0, (uintptr_t)file), (uintptr_t)name);
-    return hash_word(of_code + of_parts, (uintptr_t)field(code, CODE_LINE_TABLE));
+    // Unrelated odd factors keep the parts apart, and no product waits for another.
+    return texts + (uintptr_t)code * 0xbf58476d1ce4e5b9 + instruction * 0x94d049bb133111eb +
+           (uintptr_t)file * 0xff51afd7ed558ccd + (uintptr_t)name * 0xc4ceb9fe1a85ec53 +
+           (uintptr_t)field(code, CODE_LINE_TABLE) * 0xd6e8feb86659fd93;
 }
 
 int python_frames(FrameHandle frames[MAX_FRAMES]) {

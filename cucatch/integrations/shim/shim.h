@@ -2,7 +2,7 @@
 //
 // Locks are taken in the order launch_lock, table_lock, log_lock, and then any that a file keeps to
 // itself. None is held during a call that the program asked for or while the compiler works, and
-// nothing here ever takes Python's GIL.
+// nothing here waits for Python's GIL with one held.
 #pragma once
 #include <pthread.h>
 #include <stdatomic.h>
@@ -99,6 +99,10 @@ uint32_t native_stack_capture(uint64_t hint);
 void python_start(void);
 int python_frames(FrameHandle frames[MAX_FRAMES]);
 HostFrame python_describe(FrameHandle frame);
+
+// pools.c, for callers that hold the GIL
+EXPORT void cucatch_python_declare(uint32_t pool, uint64_t address, uint64_t size, uint64_t extent);
+EXPORT void cucatch_python_release(uint32_t pool, uint64_t address);
 
 // ranges.c: which allocation each address belongs to. All under table_lock.
 typedef struct {
