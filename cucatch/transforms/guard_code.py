@@ -212,6 +212,8 @@ class GuardWriter:
             return self._wrapped(atom)
         if atom.kind == "zero":
             return self._is_zero(atom)
+        if atom.kind == "pick":
+            return self._picked(*map(self._poly, atom.operands))
         scale = atom.operands[1].number
         if (
             atom.kind == "mod"
@@ -245,6 +247,15 @@ class GuardWriter:
         if not isinstance(b.value, int):  # a 64-bit division is a long subroutine
             a, b = self._narrowed(a, _INT32), self._narrowed(b, _INT32)
         return self._binary("div", a, b, min(a.low, 0), max(a.high, 0))
+
+    def _picked(self, test: _Number, first: _Number, second: _Number) -> _Number:
+        test, first, second = (self._narrowed(n, _INT64) for n in (test, first, second))
+        bits = 32 if test.within(_INT32) else 64
+        holds = self._emit(1, f"setp.ge.s{bits}", self._sized(test, bits), 0)
+        bits = 32 if first.within(_INT32) and second.within(_INT32) else 64
+        pair = self._sized(first, bits), self._sized(second, bits)
+        value = self._emit(bits, f"selp.b{bits}", *pair, holds)
+        return _Number(value, min(first.low, second.low), max(first.high, second.high))
 
     def _is_zero(self, atom: Atom) -> _Number:
         assert isinstance(atom.key, int)

@@ -100,6 +100,12 @@ class StepWriter:
         operands, key = [self._poly(operand) for operand in atom.operands], atom.key
         if atom.kind in _OPERATIONS:
             return self._step(_OPERATIONS[atom.kind], *operands)
+        if atom.kind == "pick":
+            test, first, second = atom.operands
+            at_most_one = self._step(Step.MINIMUM, self._poly(test + 1), self._constant(1))
+            flag = self._step(Step.MAXIMUM, at_most_one, self._constant(0))
+            gain = self._step(Step.MULTIPLY, flag, self._poly(first - second))
+            return self._step(Step.ADD, operands[2], gain)
         if atom.kind == "zero":
             assert isinstance(key, int)
             low_bits = self._step(Step.WRAP_UNSIGNED, operands[0], key)

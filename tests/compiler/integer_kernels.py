@@ -28,10 +28,10 @@ def kernel(name, body):
 .visible .entry {name}(.param .u64 data, .param .u32 a, .param .u32 b, .param .u32 c,
                        .param .u64 e, .param .u64 f)
 {{
-.reg .pred %p<200>, %q;
-.reg .b16 %h<200>;
-.reg .b32 %r<200>, %fuel;
-.reg .b64 %d<200>, %data, %at;
+.reg .pred %p<900>, %q;
+.reg .b16 %h<900>;
+.reg .b32 %r<900>, %fuel;
+.reg .b64 %d<900>, %data, %at;
 ld.param.u64 %data, [data]; cvta.to.global.u64 %data, %data;
 ld.param.u32 %r0, [a]; ld.param.u32 %r1, [b]; ld.param.u32 %r2, [c];
 ld.param.u64 %d0, [e]; ld.param.u64 %d1, [f];
@@ -105,6 +105,13 @@ class Program:
         live = self.live[self.bits]
         return self.random.choice(live[-3:] if self.chance(0.6) else live)
 
+    def argument(self):
+        return self.random.choice(self.live[self.bits][:3] if self.bits > 16 else self.live[16])
+
+    def near(self, number):
+        """Mostly the number that an idiom calls for."""
+        return number if self.chance(0.9) else number + self.random.choice([-1, 1])
+
     def operand(self):
         return self.random.choice(SMALL) if self.chance(0.45) else self.value()
 
@@ -118,6 +125,9 @@ class Program:
             result = self.compute(
                 1, self.random.choice(["and.pred", "or.pred"]), result, self.test()
             )
+        if self.chance(0.06):
+            sign = self.compute(1, f"setp.gt.{self.type(self.bits)}", self.argument(), 0)
+            result = self.compute(1, "xor.pred", *self.random.sample([result, sign], 2))
         if self.chance(0.1):
             flag = self.compute(32, "selp.b32", *self.random.sample([0, 1, "%r2"], 2), result)
             result = self.compute(1, f"setp.{self.random.choice(['eq', 'ne'])}.s32", flag, 0)
@@ -126,7 +136,11 @@ class Program:
     def arithmetic(self):
         bits, choice, a = self.bits, self.random.choice, self.value()
         typed = self.type(bits)
-        match choice(["ring"] * 4 + ["number"] * 3 + ["bits", "shift", "select", "other"] * 2):
+        kinds = ["ring"] * 4 + ["number"] * 3 + ["bits", "shift", "select", "other"] * 2
+        match choice(kinds + ["idiom"] * 5):
+            case "idiom":
+                idioms = [self.by_sign, self.mirrored, self.rounded_up, self.sentinel]
+                return choice(idioms + [self.by_power, self.bypassed] * (bits > 16))(a)
             case "ring":
                 opcode, inputs = choice(["add", "add", "sub", "mul.lo"]) + f".{typed}", ()
             case "number":
@@ -165,12 +179,118 @@ class Program:
             return whole if self.chance(0.5) else self.compute(bits, f"sub.{typed}", a, whole)
         return self.compute(bits, *choice(forms))
 
+    def by_sign(self, a):
+        bits, choice = self.bits, self.random.choice
+        sign = self.compute(bits, f"shr.{choice('sssu')}{bits}", a, min(self.near(bits - 1), bits))
+        match choice(["wraparound", "wraparound", "fold", "abs", "bit", "differs"]):
+            case "wraparound":
+                part = self.compute(bits, f"and.b{bits}", sign, self.argument())
+            case "fold":
+                return self.compute(bits, f"xor.b{bits}", sign, choice([a, a, a, self.value()]))
+            case "abs":
+                return self.compute(bits, f"abs.s{bits}", a)
+            case "bit":
+                bit = self.compute(bits, f"and.b{bits}", a, -(1 << bits - 1))
+                part = self.compute(bits, f"shr.u{bits}", bit, bits - 4)
+            case _:
+                signs = self.compute(bits, f"xor.b{bits}", a, by := self.argument())
+                differ = self.compute(1, f"setp.lt.s{bits}", signs, self.near(0))
+                part = self.compute(bits, f"selp.b{bits}", by, 0, differ)
+        return self.compute(bits, f"add.s{bits}", a, part)
+
+    def mirrored(self, a):
+        bits, by = self.bits, self.argument()
+        rest = self.compute(bits, f"rem.{self.type(bits)}", a, by)
+        other = self.compute(bits, f"sub.s{bits}", by, rest)
+        return self.compute(bits, f"{self.random.choice(['min', 'max'])}.s{bits}", rest, other)
+
+    def rounded_up(self, a):
+        bits, typed, by = self.bits, self.type(self.bits), self.operand()
+        whole, rest = (self.compute(bits, f"{name}.{typed}", a, by) for name in ("div", "rem"))
+        relation = self.random.choice(["gt", "ne", "eq"])
+        is_left = self.compute(1, f"setp.{relation}.{typed}", rest, self.near(0))
+        more = self.compute(bits, f"selp.b{bits}", self.near(1), 0, is_left)
+        return self.compute(bits, f"add.{typed}", whole, more)
+
+    def sentinel(self, a):
+        outside = self.compute(1, "or.pred", self.test(a, ["lt"]), self.test(a, ["ge"]))
+        return self.compute(self.bits, f"selp.b{self.bits}", self.near(-1), a, outside)
+
+    def either(self, test, first, second):
+        """The value of one of two functions, each of which emits an arm of a branch."""
+        merged, other, end = self.new(self.bits), self.new("label"), self.new("label")
+        self.emit(f"@!{test} bra {other};")
+        self.emit(f"mov.b{self.bits} {merged}, {first()}; bra {end};\n{other}:")
+        self.emit(f"mov.b{self.bits} {merged}, {second()};\n{end}:")
+        return merged
+
+    def by_power(self, a):
+        bits, by, name = self.bits, self.argument(), self.random.choice(["div", "rem"])
+        mask = self.compute(bits, f"add.s{bits}", by, self.near(-1))
+
+        def shifted():
+            if name == "rem":
+                return self.compute(bits, f"and.b{bits}", a, mask)
+            count = self.compute(32, f"popc.b{bits}", mask)
+            return self.compute(bits, f"shr.{self.type(bits)}", a, count)
+
+        if self.chance(0.3):
+            return shifted()
+        test = self.compute(1, f"setp.eq.s{bits}", self.compute(bits, f"and.b{bits}", by, mask), 0)
+        return self.either(test, shifted, lambda: self.compute(bits, f"{name}.u{bits}", a, by))
+
+    def bypassed(self, a):
+        """A division that takes half as many bits where its numbers fit those."""
+        bits, by, name = self.bits, self.argument(), self.random.choice(["div", "rem"])
+        half, both = bits // 2, self.compute(bits, f"or.b{bits}", a, by)
+        high = self.compute(bits, f"and.b{bits}", both, -(1 << self.near(half)))
+
+        def narrow():
+            parts = (self.compute(half, f"cvt.u{half}.u{bits}", part) for part in (a, by))
+            result = self.compute(half, f"{name}.u{half}", *parts)
+            return self.compute(bits, f"cvt.u{bits}.u{half}", result)
+
+        test, typed = self.compute(1, f"setp.eq.s{bits}", high, 0), self.type(bits)
+        return self.either(test, narrow, lambda: self.compute(bits, f"{name}.{typed}", a, by))
+
+    def counted(self, depth, accesses):
+        """Numba's `range`, perhaps unrolled, and with its leftover trips before or after."""
+        bits, choice, before = self.bits, self.random.choice, list(self.live[self.bits])
+        first, count, step = self.operand(), self.value(), choice([1, 1, -1, 2, self.argument()])
+        index, end = self.compute(bits, f"mov.b{bits}", first), self.new("label")
+        following = self.compute(bits, f"add.s{bits}", index, step if self.chance(0.9) else 1)
+        left = self.compute(bits, f"add.s{bits}", count, self.near(-1))
+        rest = self.compute(bits, f"and.b{bits}", count, 1)
+        whole = self.compute(bits, f"sub.s{bits}", count, rest)
+        self.emit(f"@{self.compute(1, f'setp.lt.s{bits}', count, self.near(1))} bra {end};")
+        loops = [[(1, None)], [(1, count)], [(1, rest), (2, None)], [(2, whole), (1, rest)]]
+        for copies, trips in choice(loops):
+            top, past = self.new("label"), self.new("label")
+            to_go = self.compute(bits, f"mov.b{bits}", count if trips is None else trips)
+            if self.chance(0.9):
+                self.emit(f"@{self.compute(1, f'setp.lt.s{bits}', to_go, copies)} bra {past};")
+            self.emit(f"{top}:", f"{top}: add.u32 %fuel, %fuel, 1; {_GIVE_UP}")
+            for _ in range(copies):
+                self.live[bits] = [*before, index, index, index]
+                self.body(depth // copies, accesses=accesses)
+                more = self.compute(1, f"setp.gt.s{bits}", left, self.near(0))
+                self.emit(f"selp.b{bits} {index}, {following}, 0, {more};")
+                for register, by in ((following, step), (left, self.near(-1))):
+                    by = self.compute(bits, f"selp.b{bits}", by, 0, more)
+                    self.emit(f"add.s{bits} {register}, {register}, {by};")
+            if trips is not None:
+                self.emit(f"sub.s{bits} {to_go}, {to_go}, {copies};")
+                more = self.compute(1, f"setp.ne.s{bits}", to_go, 0)
+            self.emit(f"@{more} bra {top};\n{past}:")
+        self.emit(f"{end}:")
+        self.live[bits] = [*before, following, index]
+
     def body(self, depth, *, accesses):
         for _ in range(self.random.choice([0, 1, 1, 2, 3])):
             self.live[self.bits].append(self.arithmetic())
         if depth:
             inside = accesses and self.chance(0.7)
-            self.random.choice([self.loop, self.loop, self.branch])(depth - 1, inside)
+            self.random.choice([self.loop, self.loop, self.counted, self.branch])(depth - 1, inside)
             if accesses and not inside:
                 self.body(depth - 1, accesses=True)
         elif accesses:
@@ -230,9 +350,10 @@ class Program:
         space, base = "global", "%data"
         if self.chance(0.2):  # a fixed size, which may need no check at all
             size = self.random.choice([1, 4, 7, 8, 15, 16, 31, 32, 255]) * self.width
-            self.lines.insert(0, f".shared .align 4 .b8 tile[{size}];")
+            tile = self.new("label")
+            self.lines.insert(0, f".shared .align 4 .b8 {tile}[{size}];")
             space, base = "shared", self.new(64)
-            self.emit(f"mov.u64 {base}, tile;", "")
+            self.emit(f"mov.u64 {base}, {tile};", "")
         self.emit(f"add.s64 %at, {base}, {offset};", "")
         for step in [0, *self.random.sample([-1, 1, 3], self.random.choice([0, 0, 1, 2]))]:
             past = self.new("label")
@@ -242,7 +363,7 @@ class Program:
             self.emit(store, _note(offset, step * self.width, mask))
             self.emit(f"{past}:")
         if self.chance(0.15):  # asks for a guard that covers the whole block
-            self.emit("activemask.b32 %r199;")
+            self.emit("activemask.b32 %r899;")
 
 
 _GIVE_UP = f"setp.gt.u32 %q, %fuel, {FUEL}; @%q st.global.u64 [%data+16], 1; @%q ret;"

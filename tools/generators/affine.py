@@ -62,6 +62,16 @@ INDICES = [
     "max(W(x - a), W(0))",
     "PICK(x < b, x + a, n - x)",
     "x * x + a",
+    "AROUND(W(x - b), n)",
+    "AROUND(MOD(W(x - b), d), d) * a",
+    "REFLECT(MOD(FOLD(W(x - b)), W(2 * d)), W(2 * d - 1)) * a",
+    "REFLECT(W(1 + MOD(W(max(W(x - b), W(b - x)) - 1), W(2 * d))), W(2 * d))",
+    "DIV(x, d) + PICK(MOD(x, d) > 0, 1, 0)",
+    "PICK(a > 1, x + b, n - x)",
+    "x + PICK(a > b, a, b + 1)",
+    "QUOTIENT(U32(x), U32(d)) * a + REMAINDER(U32(x), U32(d)) * b",
+    "(U32(x) >> POPC(U32(d - 1))) * a + (x & W(d - 1))",
+    "PICK(OR(W(x - b) < 0, W(x - b) >= n), -1, x - b)",
 ]
 GUARDS = [
     "true",
@@ -83,6 +93,9 @@ GUARDS = [
     "b == 2",
     "a != 1",
     "INDEX < n",
+    "I64(INDEX) >= 0",
+    "x < PICK(a > 1, n, W(n - y))",
+    "x < min(W(n - y), W(b + 9))",
     "AND(INDEX >= 0, INDEX < n)",
 ]
 # First value, condition, next value.

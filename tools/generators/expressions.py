@@ -9,6 +9,12 @@ MACROS = """\
 #define AND(a, b) ((a) && (b))
 #define OR(a, b) ((a) || (b))
 #define PICK(c, a, b) ((c) ? (a) : (b))
+#define POPC(x) __popc(x)
+#define AROUND(x, n) ((x) < 0 ? (x) + (n) : (x))
+#define FOLD(x) ((x) < 0 ? -1 - (x) : (x))
+#define REFLECT(x, last) min((x), (last) - (x))
+#define QUOTIENT(x, d) ((d) & (d) - 1 ? (x) / (d) : (x) >> __popc((d) - 1))
+#define REMAINDER(x, d) ((d) & (d) - 1 ? (x) % (d) : (x) & (d) - 1)
 #define I32(x) ((int)(x))
 #define U32(x) ((unsigned)(x))
 #define I64(x) ((long long)(x))
@@ -31,6 +37,12 @@ FUNCTIONS: dict[str, Any] = {
     "AND": lambda a, b: a and b,
     "OR": lambda a, b: a or b,
     "PICK": lambda c, a, b: a if c else b,
+    "POPC": int.bit_count,
+    "AROUND": lambda x, n: x + n if x < 0 else x,
+    "FOLD": lambda x: max(x, -1 - x),
+    "REFLECT": lambda x, last: min(x, last - x),
+    "QUOTIENT": lambda x, d: x // d,
+    "REMAINDER": lambda x, d: x % d,
     "I32": _cast(32, True),
     "U32": _cast(32, False),
     "I64": _cast(64, True),

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from math import gcd
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cucatch.analysis.ranges.polynomial import ONE, UNRANKED, ZERO, Monomial, Poly
+
+if TYPE_CHECKING:
+    from cucatch.analysis.ranges.bounds import Facts
 
 # Conditions that a result rests on: each polynomial must be at least 0.
 Needs = frozenset[Poly]
@@ -52,7 +55,7 @@ class Choice(NamedTuple):
 @dataclass(eq=False, slots=True)
 class Atom:
     # "leaf" (fixed within the scope), "variable", or an operation on `operands`:
-    # "div", "mod", "max", "wrap", "zero".
+    # "div", "mod", "max", "wrap", "zero", "pick".
     kind: str
     low: int
     high: int
@@ -63,6 +66,9 @@ class Atom:
     align: int = 1
     facts: list[Term] = field(default_factory=list)  # its bounds in atoms of lower rank
     choices: Callable[[], Sequence[Choice] | None] | None = None
+    resolve: Callable[[Facts], Term | None] | None = None  # which choice it is, given more facts
+    is_open: bool = False  # facts may show it to be something simpler
+    is_data: bool = False  # it depends on a value that could not be followed
     nesting: int = 0  # how many operations deep its operands go
     loaded: bool = False  # its range is only that of its type
 
@@ -97,6 +103,8 @@ def divisor_of(multiplier: int, scale: int, most: int) -> int | None:
 class Atoms(list[Atom]):
     def __init__(self) -> None:
         self.deepest = 0  # of their nestings
+        self.any_open = False
+        self.sizes: set[int] = set()  # those that the kernel compares or divides by
         self._known: dict[Hashable, Poly] = {}
         self._products: dict[Monomial, tuple[int, int]] = {}
 
@@ -114,6 +122,17 @@ class Atoms(list[Atom]):
 
     def leaf(self, key: Hashable, low: int, high: int, align: int = 1) -> Poly:
         return self.shared(key, lambda: Atom("leaf", low, high, False, key=key, align=align))
+
+    def is_data(self, poly: Poly) -> bool:
+        return any(self[index].is_data for index in poly.atoms())
+
+    def within(self, poly: Poly) -> list[Atom]:
+        """Its atoms, and those of their operands."""
+        found = sorted(poly.atoms())
+        for index in found:  # grows as the loop runs
+            for operand in self[index].operands:
+                found += sorted(operand.atoms().difference(found))
+        return [self[index] for index in found]
 
     def varies(self, poly: Poly) -> bool:
         return self.top(poly) is not None if poly.top == UNRANKED else poly.top >= 0
@@ -194,7 +213,14 @@ class Atoms(list[Atom]):
             rank = (block, serial, depth + 1 + (kind == "mod"))
             nesting = self.nesting(operands) + 1
             self.deepest = max(self.deepest, nesting)
-            return Atom(kind, low, high, bool(ranks), rank, operands, key, align, nesting=nesting)
+            atom = Atom(kind, low, high, bool(ranks), rank, operands, key, align, nesting=nesting)
+            if kind in ("div", "mod"):
+                self.sizes |= operands[1].atoms()
+            inner = [self[index] for operand in operands for index in operand.atoms()]
+            atom.is_open = kind in ("max", "wrap", "pick") or any(a.is_open for a in inner)
+            atom.is_data = any(a.is_data for a in inner)
+            self.any_open |= atom.is_open
+            return atom
 
         return self.shared((kind, operands, key), create)
 
@@ -266,7 +292,8 @@ class Atoms(list[Atom]):
         """In [0, divisor). The caller needs the divisor to be positive."""
         rest, scale = numerator.divide(divisor)[1], divisor.number
         if scale is None:
-            most = max(self.interval(divisor)[1] - 1, 1)
+            (low, high), most = self.interval(rest), self.interval(divisor)[1] - 1
+            most = max(min(most, high) if low >= 0 else most, 1)
             return self._derived("mod", (rest, divisor), 0, most) if rest.terms else ZERO
         rest = rest.without_constant() + rest.constant % scale
         low, high = self.interval(rest)
@@ -278,6 +305,27 @@ class Atoms(list[Atom]):
         if (cancelled := self._without_remainder(rest, scale)) is not None:
             return self.mod(cancelled, divisor)
         return self._derived("mod", (rest, divisor), 0, scale - align, align=align)
+
+    def as_remainder(self, poly: Poly) -> Poly:
+        """Compilers write `x % n` as `x - x / n * n` when they have the quotient."""
+        for index in poly.atoms() if len(poly.terms) > 1 else ():
+            atom = self[index]
+            if atom.kind == "div":
+                for numerator, divisor in self.fractions(index):
+                    left = poly - numerator + Poly.atom(index) * divisor
+                    counts = [len(p.without_constant().terms) for p in (left, numerator, poly)]
+                    if counts[0] + counts[1] < counts[2]:
+                        return left + self.mod(numerator, divisor)
+        return poly
+
+    def fractions(self, index: int) -> Iterator[tuple[Poly, Poly]]:
+        """A quotient's numerator and divisor; and for `(x / s + c) / 4`, those of one division."""
+        numerator, divisor = self[index].operands
+        yield numerator, divisor
+        inner = numerator.without_constant().single_atom
+        if inner is not None and self[inner].kind == "div":
+            above, below = self[inner].operands
+            yield above + below * numerator.constant, below * divisor
 
     def minimum(self, polys: Iterable[Poly]) -> Poly:
         return -self.maximum(-poly for poly in polys)
@@ -304,8 +352,30 @@ class Atoms(list[Atom]):
         pair = (first.divide(Poly.of(scale))[0], second.divide(Poly.of(scale))[0])
         (low_a, high_a), (low_b, high_b) = map(self.interval, pair)
         align = min(map(self.alignment, pair))
-        atom = self._derived("max", pair, max(low_a, low_b), max(high_a, high_b), align=align)
+        low = max(low_a, low_b, -(-self.interval(pair[0] + pair[1])[0] // 2))  # or their mean
+        atom = self._derived("max", pair, low, max(high_a, high_b), align=align)
         return atom * scale + common + shift
+
+    def pick(self, test: Poly, first: Poly, second: Poly) -> Poly:
+        """The first if the test is at least 0, and else the second. None of them may vary."""
+        (low_a, high_a), (low_b, high_b) = map(self.interval, (first, second))
+        align = min(map(self.alignment, (first, second)))
+        ends = min(low_a, low_b), max(high_a, high_b)
+        return self._derived("pick", (test, first, second), *ends, align=align)
+
+    def remade(self, atom: Atom, operands: Sequence[Poly]) -> Poly:
+        """The same operation on other operands."""
+        match atom.kind:
+            case "div" | "mod":
+                return (self.div if atom.kind == "div" else self.mod)(*operands)
+            case "max":
+                return self.maximum(operands)
+            case "pick":
+                return self.pick(*operands)
+            case "wrap":
+                return self.wrap(operands[0], atom.width[0], signed=atom.width[1])
+        assert isinstance(atom.key, int)
+        return self.is_zero(operands[0], atom.key)
 
     def is_zero(self, poly: Poly, bits: int) -> Poly:
         """1 if the low bits of a polynomial that does not vary are all clear, and else 0."""

@@ -3,9 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from math import gcd
 from operator import attrgetter, itemgetter
 
-from cucatch.analysis.ranges.atoms import NO_NEEDS, Atom, Atoms, Choice, Needs, Term, integer_range
+from cucatch.analysis.ranges.atoms import (
+    NO_NEEDS,
+    Atom,
+    Atoms,
+    Choice,
+    Needs,
+    Term,
+    integer_range,
+    joined,
+)
 from cucatch.analysis.ranges.budget import Budget
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 
@@ -15,7 +26,7 @@ _HUGE = 1 << 30
 # so each halves what the next may take.
 _MOST_STEPS, _FEWEST_STEPS = 300, 30
 _MOST_DEPTH = 40
-_MOST_FACTS = 24
+_MOST_FACTS = 32
 _MOST_TERMS = 24
 _UNKNOWN = Term(Poly.of(0))
 _needs_of = attrgetter("needs")
@@ -32,6 +43,29 @@ class Facts:
         self._held = frozenset(terms)
         self._extensions: dict[tuple[Term, ...], Facts] = {}
 
+    @cached_property
+    def _by_shape(self) -> dict[Poly, list[tuple[int, Term]]]:
+        """Each fact under its shape, with 1, and under the opposite of that, with -1."""
+        found: dict[Poly, list[tuple[int, Term]]] = {}
+        for term in self.terms:
+            for sign, shape in zip((1, -1), term.poly.both_shapes(), strict=True):
+                found.setdefault(shape, []).append((sign, term))
+        return found
+
+    def narrowed(self, poly: Poly, ends: tuple[int, int, Needs]) -> tuple[int, int, Needs]:
+        """A polynomial's range, given the facts that differ from it by a constant."""
+        low, high, needs = ends
+        for sign, fact in self._by_shape.get(poly.without_constant(), ()):
+            end = poly.constant - sign * fact.poly.constant
+            if sign > 0 and end > low:
+                low, needs = end, needs | fact.needs
+            elif sign < 0 and end < high:
+                high, needs = end, needs | fact.needs
+        return low, high, needs
+
+    def lacking(self, terms: Sequence[Term]) -> list[Term]:
+        return [term for term in terms if term not in self._held]
+
     def impossible(self) -> Needs | None:
         """The needs of a fact that is plainly false, if any: the point is never reached."""
         for fact in self.by_atom.get(None, ()):
@@ -41,7 +75,7 @@ class Facts:
 
     def plus(self, terms: Sequence[Term]) -> Facts:
         """The same object for the same facts, so that results can be remembered by it."""
-        new = tuple([term for term in terms if term not in self._held])
+        new = tuple(self.lacking(terms))
         if not new:
             return self
         if new not in self._extensions:
@@ -50,8 +84,9 @@ class Facts:
 
 
 class Bounds:
-    def __init__(self, atoms: Atoms, budget: Budget) -> None:
+    def __init__(self, atoms: Atoms, budget: Budget, *, at_launch: bool = False) -> None:
         self.atoms, self.budget = atoms, budget
+        self.at_launch = at_launch  # the host can afford longer conditions than a guard
         self.nothing = Facts(atoms)
         # Whether a loaded byte may be taken to reach 255. Such a bound is true, but a program
         # that knows its data better would fail a guard built on it every time.
@@ -68,7 +103,13 @@ class Bounds:
             self._known = {key: bound for key, bound in self._known.items() if bound is not None}
 
     def prove(
-        self, poly: Poly, facts: Facts, *, trust_types: bool = False, apart: Poly = ZERO
+        self,
+        poly: Poly,
+        facts: Facts,
+        *,
+        trust_types: bool = False,
+        apart: Poly = ZERO,
+        any_strides: bool = False,
     ) -> Needs | None:
         """Conditions under which `poly + apart` is at least 0; None if they cannot be met.
 
@@ -78,7 +119,8 @@ class Bounds:
         if (poly.ends or interval(poly))[0] + (apart.ends or interval(apart))[0] >= 0:
             return NO_NEEDS
         before, self._trust_types = self._trust_types, trust_types
-        bound = self.lower(poly, facts)
+        bound = self._by_stride(poly, facts) if any_strides and self.at_launch else None
+        bound = bound or self.lower(poly, facts)
         self._trust_types = before
         if bound is None:
             return None
@@ -90,6 +132,24 @@ class Bounds:
             if self._follows(least, fact.poly):
                 return bound.needs | fact.needs
         return bound.needs | {least} if low < 0 else bound.needs
+
+    def _by_stride(self, poly: Poly, facts: Facts) -> Term | None:
+        """A reversed view has a negative stride, so take whichever end of its index is lower."""
+        atoms, total = self.atoms, Term(ZERO)
+        for index in sorted(poly.atoms() - atoms.sizes):
+            if atoms[index].kind != "leaf" or atoms[index].low >= 0:
+                continue
+            steps, rest = poly.split(index)
+            if atoms.varies(steps) and not steps.has(index):
+                scale = gcd(*steps.terms.values()) * (1 if steps.ordered()[-1][1] > 0 else -1)
+                steps, stride = steps.divide(Poly.of(scale))[0], Poly.atom(index) * scale
+                low, negated_high = self.lower(steps, facts), self.lower(-steps, facts)
+                if low is None or negated_high is None:
+                    return None
+                least = atoms.minimum((stride * low.poly, -stride * negated_high.poly))
+                poly, total = rest, joined(total.poly + least, total, low, negated_high)
+        bound = self.lower(poly, facts) if total.poly.terms else None
+        return bound and joined(bound.poly + total.poly, bound, total)
 
     def pinned(self, facts: Facts) -> dict[int, int]:
         """The remainders that the facts leave only one value."""
@@ -122,8 +182,9 @@ class Bounds:
     def fits(self, poly: Poly, bits: int, facts: Facts, *, signed: bool) -> Needs | None:
         """Conditions under which a polynomial is the number that its low bits spell."""
         low, high = integer_range(bits, signed=signed)
-        above = self.prove(poly - low, facts, trust_types=True)
-        below = None if above is None else self.prove(-poly + high, facts, trust_types=True)
+        prove = partial(self.prove, facts=facts, trust_types=True, any_strides=signed)
+        above = prove(poly - low)
+        below = None if above is None else prove(-poly + high)
         return None if above is None or below is None else above | below
 
     def lower(self, poly: Poly, facts: Facts) -> Term | None:
@@ -207,6 +268,9 @@ class Bounds:
         elif atom.kind == "div":
             yield from self._quotient(poly, index, sign, facts)
         elif atom.kind == "max" and sign > 0:
+            if not self.atoms.varies(total := atom.operands[0] + atom.operands[1]):
+                # An index and its mirror image, of which the larger is at least their mean.
+                yield _replaced(poly, index, self.atoms.div(total + 1, Poly.of(2))), True
             for operand in sorted(atom.operands, key=self.atoms.varies):
                 yield _replaced(poly, index, operand), not self.atoms.varies(operand)
         elif atom.kind == "max":
@@ -280,12 +344,12 @@ class Bounds:
         numerator, divisor = self.atoms[index].operands
         if self.atoms.varies(divisor):
             return
-        multiple, left = poly.split(index)[0].divide(divisor)
-        rest = poly.split(index)[1]
-        if not left.terms and any(self.atoms[a].varies for a in numerator.atoms() & rest.atoms()):
-            # divisor * quotient is in (numerator - divisor, numerator].
-            product = numerator - divisor + 1 if sign > 0 else numerator
-            yield Term(rest + multiple * product), False
+        factor, rest = poly.split(index)
+        for above, below in self.atoms.fractions(index):
+            multiple, left = factor.divide(below)
+            if not left.terms and any(self.atoms[a].varies for a in above.atoms() & rest.atoms()):
+                # divisor * quotient is in (numerator - divisor, numerator].
+                yield Term(rest + multiple * (above - below + 1 if sign > 0 else above)), False
         end = self.lower(numerator * sign, facts)
         if end is not None:
             yield (

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from math import gcd
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +13,7 @@ from cucatch.analysis.cfg import Incoming
 from cucatch.analysis.ranges.atoms import Atom, Term, joined
 from cucatch.analysis.ranges.bounds import Facts
 from cucatch.analysis.ranges.constants import NEGATED
-from cucatch.analysis.ranges.idioms import ored
+from cucatch.analysis.ranges.idioms import below_power, ored, power_tested
 from cucatch.analysis.ranges.polynomial import Poly
 from cucatch.dialects import ptx
 from cucatch.dialects.traits import (
@@ -40,8 +41,17 @@ class Comparison(NamedTuple):
     signed: bool
 
 
-def comparisons(condition: Condition) -> Iterator[Comparison]:
-    """Comparisons that are all true when the condition is."""
+class Outcome(NamedTuple):
+    """Of a condition that is true."""
+
+    tests: tuple[Term, ...]  # just as it states them
+    facts: Facts  # those from before it, and all that follows
+
+
+def comparisons(
+    condition: Condition, truth_of: Callable[[Input], bool | None] = lambda _: None
+) -> Iterator[Comparison]:
+    """Comparisons that are all true when the condition is. `truth_of` may know a side of a xor."""
     pending: list[tuple[Input, bool]] = [(condition.value, condition.negated)]
     for _ in range(4 * _MOST_COMPARISONS):
         if not pending:
@@ -54,10 +64,19 @@ def comparisons(condition: Condition) -> Iterator[Comparison]:
             pending.append((op.inputs[0], negated != (op.kind == "not")))
         elif op.kind == ("or" if negated else "and"):
             pending += [(item, negated) for item in reversed(op.inputs)]
+        elif op.kind == "xor":
+            for side, other in (op.inputs, op.inputs[::-1]):
+                number = constant_of(side)
+                if (truth := truth_of(side) if number is None else bool(number)) is not None:
+                    pending.append((other, negated != truth))
+                    break
         elif op.kind == "compare" and op.detail in NEGATED:
             relation, (left, right) = NEGATED[op.detail] if negated else op.detail, op.inputs
             if relation == "ne" and right == 0 and (implied := nonzero_when(left)):
                 pending += implied
+            elif (relation, right) == ("eq", 0) and (below := below_power(left, op.source_bits)):
+                for part in ored(below[0]):
+                    yield Comparison("lt", part, below[1], op.source_bits, False)
             elif op.signed and (relation, right) in _SIGN_TESTS:
                 yield from (Comparison("le", 0, x, op.source_bits, True) for x in ored(left))
             elif relation in ("gt", "ge"):
@@ -97,7 +116,7 @@ class Conditions:
     def __init__(self, values: Values) -> None:
         self._values = values
         self._at: dict[Block, Facts] = {}
-        self._given: dict[tuple[Condition, Facts], Facts] = {}
+        self._given: dict[tuple[Condition, Facts], Outcome] = {}
 
     def at(self, block: Block) -> Facts:
         """What the branches that lead to a block have shown."""
@@ -124,16 +143,89 @@ class Conditions:
         condition = taken_when(edge.source, edge.target_index)
         return facts if condition is None else self.given(condition, facts)
 
+    def deciding(self, edge: Incoming) -> tuple[Term, ...]:
+        """The tests of the last branch that an edge depends on."""
+        incoming = self._values.cfg.incoming
+        while (condition := taken_when(edge.source, edge.target_index)) is None:
+            if len(incoming[edge.source]) != 1:
+                return ()
+            [edge] = incoming[edge.source]
+        return self.outcome(condition, self.at(edge.source)).tests
+
     def given(self, condition: Condition, facts: Facts) -> Facts:
+        return self.outcome(condition, facts).facts
+
+    def outcome(self, condition: Condition, facts: Facts) -> Outcome:
         key = (condition, facts)
         if key not in self._given:
-            known = facts
-            for comparison in comparisons(condition):
-                found = [self._tightened(fact) for fact in self._facts_of(comparison, known)]
+            known, tests, assumed = facts, list[Term](), list[Term]()
+            for comparison in comparisons(condition, partial(self._truth, facts, assumed)):
+                stated, switch = (
+                    [joined(fact.poly, fact, *assumed) for fact in part]
+                    for part in (self._facts_of(comparison, known), self._switch(comparison))
+                )
+                found = list(map(self._tightened, stated))
                 more = [c for f in found for c in (*self._consequences(f), *self._without_lanes(f))]
-                known = known.plus([*found, *more, *self._switch(comparison)])
-            self._given[key] = known
+                known = known.plus([*found, *more, *switch, *self._of_sizes(stated)])
+                known = known.plus(self._resolved(found, known))
+                tests += stated + switch
+                self._values.atoms.sizes.update(*(fact.poly.atoms() for fact in stated))
+            self._given[key] = Outcome(tuple(tests), known)
         return self._given[key]
+
+    def _truth(self, facts: Facts, assumed: list[Term], value: Input) -> bool | None:
+        """A test that usual launches pass, such as that a step is positive, is taken to hold."""
+        values, op = self._values, arithmetic_of(value)
+        if op is None or op.kind != "compare" or op.detail != "gt" or op.inputs[1] != 0:
+            return None
+        number = values.number(op.inputs[0], op.source_bits, facts, signed=op.signed)
+        is_product = len(number.poly.terms) == 1 and min(number.poly.terms.values()) > 0
+        if values.atoms.varies(number.poly) or not is_product:
+            return None
+        assumed.append(Term(number.poly, number.needs | values.atoms.needing(number.poly - 1)))
+        return True
+
+    def _of_sizes(self, stated: list[Term]) -> Iterator[Term]:
+        """`i + 4096 <= n` shows that n is at least 4096."""
+        atoms = self._values.atoms
+        for fact in stated if self._values.bounds.at_launch else ():
+            terms = fact.poly.terms.items()
+            fixed = Poly({m: c for m, c in terms if not any(atoms[a].varies for a in m)})
+            if fixed.constant < -1 and atoms.interval(fact.poly - fixed)[1] <= 0:
+                yield Term(fixed, fact.needs)
+
+    def _resolved(self, found: list[Term], facts: Facts) -> list[Term]:
+        """A test of a choice may leave it one arm, of which the test then holds."""
+        certain, more = self._values.certain, []
+        for fact in found:
+            if len(fact.poly.without_constant().terms) == 1:
+                more.append(certain.settled(fact, facts))
+                for index in fact.poly.atoms():
+                    options, needs = certain.options(index, facts)
+                    if len(left := list(filter(None, options))) == 1:
+                        more += [
+                            Term(f.poly, f.needs | needs) for f in facts.lacking(left[0].facts)
+                        ]
+            more += self._of_operands(fact)
+        return more
+
+    def _of_operands(self, fact: Term) -> list[Term]:
+        """`i < min(a, b)` holds of both, and `max(a, 0) > 0` of the one that can meet it."""
+        atoms = self._values.atoms
+        for sign, shape in zip((1, -1), fact.poly.both_shapes(), strict=True):
+            index = shape.single_atom
+            if index is not None and atoms[index].kind == "div" and atoms[index].varies:
+                numerator, divisor = atoms[index].operands  # `t / 32 < 1` is `t < 32`
+                if divisor.number is not None:
+                    edge = numerator if sign > 0 else -numerator + divisor - 1
+                    return [Term(edge + divisor * fact.poly.constant, fact.needs)]
+        for index in sorted(fact.poly.atoms(), reverse=True):
+            if atoms[index].kind == "max" and (slope := fact.poly.split(index)[0].number):
+                parts = [fact.poly.substitute(index, operand) for operand in atoms[index].operands]
+                possible = [part for part in parts if atoms.interval(part)[1] >= 0]
+                if atoms[index].varies if slope < 0 else len(possible) == 1:
+                    return [Term(part, fact.needs) for part in possible]
+        return []
 
     def _tightened(self, fact: Term) -> Term:
         """`8 * i <= n` is `i <= n / 8`, which shows that a whole vector fits if n is a multiple."""
@@ -194,6 +286,16 @@ class Conditions:
         values, strict = self._values, int(relation == "lt")
         if bits < 16:
             return []
+        if (relation, right) == ("eq", 0) and (tested := power_tested(left)) is not None:
+            power = values.as_power(values.number(tested, bits, facts, signed=True))
+            return [] if power is None else [power]
+        flipped = arithmetic_of(without_copies(left))
+        if flipped and flipped.kind == "xor" and (relation, right, signed) == ("lt", 0, True):
+            # Python's division asks whether the signs differ.
+            if (divisor := values.natural(flipped.inputs[1], bits, facts)) is None:
+                return []
+            number = values.number(flipped.inputs[0], bits, facts, signed=True)
+            return [joined(-number.poly - 1, number, divisor)]
         if relation in ("lt", "le") and not signed:
             # Below a bound that is not negative, an unsigned number reads the same signed.
             low, high = (values.number(item, bits, facts, signed=True) for item in (left, right))
@@ -206,6 +308,9 @@ class Conditions:
         low, high = (values.number(item, bits, facts, signed=signed) for item in (left, right))
         gap = high.poly - low.poly
         if relation == "ne":  # useful only at an end of the range
+            for end in (gap, -gap):
+                if (needs := values.certain.holds(end, facts, search=False)) is not None:
+                    return [joined(end - 1, low, high, Term(end, needs))]
             proofs = ((end, values.bounds.prove(end, facts)) for end in (gap, -gap))
             known = low.needs | high.needs
             ends = [end for end, needs in proofs if needs is not None and needs <= known]

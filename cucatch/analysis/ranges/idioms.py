@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from cucatch.analysis.ranges.atoms import divisor_of, integer_range
+from cucatch.dialects import ptx
 from cucatch.dialects.traits import (
     Arithmetic,
     Input,
@@ -24,6 +25,13 @@ class Division(NamedTuple):
     bits: int
     signed: bool
     divisor: int | None  # None if the quotient is always 0, as that of the sign bit is
+
+
+class BySign(NamedTuple):
+    """A value that is 0 unless a number is negative."""
+
+    number: Input
+    if_negative: Input
 
 
 class _Scaled(NamedTuple):
@@ -51,6 +59,63 @@ def constant_division(op: Arithmetic, bits: int) -> Division | None:
     return Division(scaled.number, scaled.bits, scaled.signed, divisor if divisor <= most else None)
 
 
+def by_sign(op: Arithmetic, bits: int) -> BySign | None:
+    """`x >> 63`, `x >> 63 & y` and `x & 1 << 63`."""
+    if op.kind == "shr":
+        is_sign = constant_of(op.inputs[1]) == bits - 1 and not constant_division(op, bits)
+        return BySign(op.inputs[0], -1 if op.signed else 1) if is_sign else None
+    for mask, other in (op.inputs, op.inputs[::-1]) if bits > 1 else ():
+        if (constant_of(mask) or 0) % (1 << bits) == 1 << bits - 1:
+            return BySign(other, mask)
+        if (number := _sign_of(mask, bits)) is not None:
+            return BySign(number, other)
+    return None
+
+
+def below_power(value: Input, bits: int) -> tuple[Input, int] | None:
+    """For `x & -n`, which is 0 just if x is below the power of two n: x and n."""
+    op = _made_by(value, "and")
+    limit = -((op and constant_of(op.inputs[1])) or 0) % (1 << bits)
+    is_power = 0 < limit < 1 << bits - 1 and not limit & limit - 1
+    return (op.inputs[0], limit) if op and is_power else None
+
+
+def power_tested(value: Input) -> Input | None:
+    """For `x & x - 1`, which is 0 if x is a power of two: x."""
+    op = _made_by(value, "and")
+    for number, other in (op.inputs, op.inputs[::-1]) if op else ():
+        less = _made_by(other, "add")
+        if less and constant_of(less.inputs[1]) == -1 and _is_same(less.inputs[0], number):
+            return number
+    return None
+
+
+def operand_of(value: Input, *opcodes: str) -> SSAValue | None:
+    """Of an instruction, such as `popc` or `abs`, that the dialect does not call arithmetic."""
+    op = getattr(unwidened(value), "op", None)
+    if not isinstance(op, ptx.InstructionOp) or len(op.operands) != 1:
+        return None
+    return op.operands[0] if ptx.template_of(op).opcode in opcodes else None
+
+
+def folded(op: Arithmetic, bits: int) -> Input | None:
+    """For `x ^ x >> 31`, which is the larger of x and `-1 - x`: x."""
+    for number, mask in (op.inputs, op.inputs[::-1]) if op.kind == "xor" else ():
+        if (signed := _sign_of(mask, bits)) is not None and _is_same(signed, number):
+            return number
+    return None
+
+
+def _sign_of(mask: Input, bits: int) -> Input | None:
+    shift = _made_by(mask, "shr")
+    is_sign = shift and shift.signed and constant_of(shift.inputs[1]) == bits - 1
+    return shift.inputs[0] if shift and is_sign else None
+
+
+def _is_same(first: Input, second: Input) -> bool:
+    return without_copies(first) is without_copies(second)
+
+
 def _made_by(value: Input, kind: str) -> Arithmetic | None:
     op = arithmetic_of(without_copies(value))
     return op if op is not None and op.kind == kind else None
@@ -73,6 +138,12 @@ def _high_half(value: Input) -> _Scaled | None:
     bits = bits_of(value)
     if (op := _made_by(value, "mulhi")) is not None:
         return _times_constant(op, bits, bits)
+    if (total := _made_by(value, "add")) and (op := _made_by(total.inputs[0], "mulhi")):
+        # A signed multiplier with its top bit set is 2**bits too small, which adding x puts right.
+        multiplier = (constant_of(op.inputs[1]) or 0) % (1 << bits)
+        is_same = _is_same(op.inputs[0], total.inputs[1])
+        is_put_right = op.signed and is_same and multiplier >> bits - 1
+        return _Scaled(op.inputs[0], bits, True, multiplier, bits) if is_put_right else None
     narrowing = _made_by(value, "convert")
     is_halved = narrowing is not None and narrowing.source_bits == 2 * bits
     op = _made_by(narrowing.inputs[0], "shr") if narrowing and is_halved else None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.ir import BlockArgument, SSAValue
@@ -13,8 +14,15 @@ from cucatch.analysis.ranges.bounds import Facts
 from cucatch.analysis.ranges.facts import Comparison, comparisons, nonzero_when, taken_when
 from cucatch.analysis.ranges.idioms import unwidened
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
-from cucatch.dialects import editing
-from cucatch.dialects.traits import Input, arithmetic_of, bits_of, constant_of, without_copies
+from cucatch.analysis.ranges.recurrences import Recurrences
+from cucatch.analysis.ranges.steady import Steady
+from cucatch.dialects.traits import (
+    Input,
+    arithmetic_of,
+    bits_of,
+    constant_of,
+    without_copies,
+)
 
 if TYPE_CHECKING:
     from cucatch.analysis.ranges.values import Values
@@ -22,7 +30,7 @@ if TYPE_CHECKING:
 _MOST_STEPS = 64
 _MOST_TRIPS = 1 << 62
 _AFFINE = ("copy", "add", "sub", "mul", "mad", "shl", "neg", "not", "or", "convert")
-_SIGNS = {"add": 1, "sub": -1, "mad": 1}
+_Evaluator = Callable[[Input, int], Term | None]
 
 
 class _Linear(NamedTuple):
@@ -37,31 +45,52 @@ class _Linear(NamedTuple):
 class Induction:
     def __init__(self, values: Values) -> None:
         self._values, self._atoms = values, values.atoms
-        self._counters: dict[Loop, Poly] = {}
+        self._recurrences: dict[Loop, Recurrences] = {}
+        self._counters: dict[Loop, Term] = {}
         # By counter: its loop, and the trips before the last, where they are certain.
         self._exact: dict[int, tuple[Loop, Term]] = {}
 
     def carried(self, value: BlockArgument) -> Term | None:
-        values, cfg = self._values, self._values.cfg
-        loop = cfg.loop_of.get(value.block)
+        values, loop = self._values, self._values.cfg.loop_of.get(value.block)
         if loop is None or loop.header is not value.block:
             return None
-        edges = cfg.incoming[value.block]
-        starts = {edge.values[value.index] for edge in edges if edge.source not in loop.blocks}
-        nexts = {without_copies(e.values[value.index]) for e in edges if e.source in loop.blocks}
-        if len(starts) != 1 or len(nexts) != 1:
+        if loop not in self._recurrences:
+            self._recurrences[loop] = Recurrences(values, loop)
+            self._settle_steady(loop)
+        if (term := values.assumed(value)) is not None:
+            return term
+        recurrences = self._recurrences[loop]
+        if (ends := recurrences.ends(value)) is None:
             return None
-        bits, [following] = bits_of(value), nexts
-        start = values.of(starts.pop(), bits)
-        step = self._step(value, following, loop)
-        if step is None:
-            return self._scaled(value, following, start, loop)
-        counter, is_new = self._counter(loop)
-        term = joined(start.poly + step.poly * counter, start, step)
+        bits, chain = bits_of(value), recurrences.chain(ends[1])
+        start = recurrences.at_entry(values.of(ends[0], bits))
+        step = chain and chain.base is value and not chain.tests and recurrences.added(chain, bits)
+        if not step:
+            return self._scaled(value, ends[1], start, loop)
+        is_new = loop not in self._counters
+        if is_new:
+            self._counters[loop] = Term(self._new_counter(loop))
+        counter = self._counters[loop]
+        term = joined(start.poly + step.poly * counter.poly, start, step, counter)
         values.assume(value, term)
         if is_new:
-            self._limit(loop, counter)
+            self._limit(loop, counter.poly, partial(self._evaluated, loop))
         return term
+
+    def _settle_steady(self, loop: Loop) -> None:
+        """Values that step only while tests pass are first taken to step on every trip.
+
+        That gives the counter its bounds. If every test passes within those, then by induction on
+        the trips they do step so.
+        """
+        if chains := self._recurrences[loop].steady():
+            counter = self._new_counter(loop)
+            guess = Steady(self._values, self._recurrences[loop], chains, counter)
+            self._limit(loop, counter, guess.term_of)
+            if (needs := guess.confirmed()) is not None:
+                self._counters[loop] = Term(counter, needs)
+                for value, line in guess.lines.items():
+                    self._values.assume(value, Term(line.poly, needs))
 
     def leaving(self, term: Term, edge: Incoming) -> Term:
         """A value as it is after the loops, of known trip counts, that an edge has left."""
@@ -72,49 +101,12 @@ class Induction:
                 term = joined(term.poly.substitute(counter, trips.poly), term, trips)
         return term
 
-    def _counter(self, loop: Loop) -> tuple[Poly, bool]:
-        is_new = loop not in self._counters
-        if is_new:
-            rank = (self._values.cfg.number[loop.header] + 1, 0, 0)
-            self._counters[loop] = self._atoms.add(Atom("variable", 0, _MOST_TRIPS, True, rank))
-        return self._counters[loop], is_new
-
-    def _is_invariant(self, poly: Poly, loop: Loop) -> bool:
-        top = self._atoms.top(poly)
-        return top is None or self._atoms[top].rank[0] <= self._values.cfg.number[loop.header]
-
-    def _step(self, value: BlockArgument, following: Input, loop: Loop) -> Term | None:
-        """What each trip adds: the chain of additions from the next value back to this one."""
-        total, bits = Term(ZERO), bits_of(value)
-        for _ in range(_MOST_STEPS):
-            if following is value:
-                return total if self._is_invariant(total.poly, loop) else None
-            op = arithmetic_of(following)
-            if op is None or op.kind not in _SIGNS or op.source_bits:
-                return None
-            *added, following = op.inputs if op.kind == "mad" else op.inputs[::-1]
-            if op.kind == "add" and not self._is_fixed(added[0], loop):
-                added, following = [following], added[0]
-            if not all(self._is_fixed(item, loop) for item in added):
-                return None
-            terms = [self._values.of(item, bits) for item in added]
-            amount = terms[0].poly * terms[1].poly if op.kind == "mad" else terms[0].poly
-            total = joined(total.poly + amount * _SIGNS[op.kind], total, *terms)
-            following = unwidened(following)
-        return None
+    def _new_counter(self, loop: Loop) -> Poly:
+        rank = (self._values.cfg.number[loop.header] + 1, 0, 0)
+        return self._atoms.add(Atom("variable", 0, _MOST_TRIPS, True, rank))
 
     def _is_fixed(self, value: Input, loop: Loop) -> bool:
-        """Whether a value is computed only from what comes before the loop."""
-        pending = [value]
-        for _ in range(_MOST_STEPS):
-            if not pending:
-                return True
-            item = pending.pop()
-            if isinstance(item, SSAValue) and editing.block_of(item) in loop.blocks:
-                if (op := arithmetic_of(item)) is None:
-                    return False
-                pending += op.inputs
-        return False
+        return self._recurrences[loop].is_fixed(value)
 
     def _continuing(self, loop: Loop) -> Iterator[tuple[Comparison, bool]]:
         """Comparisons that hold on every trip but the last, and whether one alone ends the loop."""
@@ -137,12 +129,12 @@ class Induction:
     def _entry_facts(self, loop: Loop) -> Facts:
         return self._values.conditions.at(loop.header)
 
-    def _limit(self, loop: Loop, counter: Poly) -> None:
+    def _limit(self, loop: Loop, counter: Poly, term_of: _Evaluator) -> None:
         """Give the counter its upper bounds."""
         [index] = counter.atoms()
         for comparison, decides in list(self._continuing(loop)):
             left, right = (
-                self._linear(item, comparison, loop, index)
+                self._linear(item, comparison, loop, index, term_of)
                 for item in (comparison.left, comparison.right)
             )
             if left is None or right is None or comparison.relation == "eq":
@@ -157,8 +149,11 @@ class Induction:
                 continue
             if fact is not None:
                 self._atoms[index].facts.append(fact)
+                self._atoms.sizes |= fact.poly.atoms()
 
-    def _linear(self, value: Input, test: Comparison, loop: Loop, counter: int) -> _Linear | None:
+    def _linear(
+        self, value: Input, test: Comparison, loop: Loop, counter: int, term_of: _Evaluator
+    ) -> _Linear | None:
         bits, signed, op = test.bits, test.signed, arithmetic_of(without_copies(value))
         # A narrow counter may be widened just to be compared. It wraps at its own width.
         if (
@@ -168,14 +163,18 @@ class Induction:
             and not self._is_fixed(value, loop)
         ):
             value, bits, signed = op.inputs[0], op.source_bits, op.signed
-        # The counter has no bounds yet, so only look at what cannot depend on them.
-        if not self._is_affine(value, loop):
+        if (term := term_of(value, bits)) is None:
             return None
-        term = self._values.of(value, bits)
         step, start = term.poly.split(counter)
-        if not (self._is_invariant(step, loop) and self._is_invariant(start, loop)):
+        if not all(map(self._recurrences[loop].is_invariant, (step, start))):
             return None
         return _Linear(Term(start, term.needs), Term(step), bits, signed)
+
+    def _evaluated(self, loop: Loop, value: Input, bits: int) -> Term | None:
+        """The counter has no bounds yet, so only look at what cannot depend on them."""
+        if not self._is_affine(value, loop):
+            return None
+        return self._recurrences[loop].at_entry(self._values.of(value, bits))
 
     def _is_affine(self, value: Input, loop: Loop) -> bool:
         pending = [value]
@@ -293,6 +292,7 @@ class Induction:
         if not 0 < amount < 1 << bits - 1:  # a larger literal is a negative one
             return None
         needs, atom = first.needs | positive, self._atoms[poly.single_atom]
+        atom.is_data = self._atoms.is_data(first.poly)
         if op.kind != "shl":
             atom.facts += [Term(poly, needs), Term(first.poly - poly, needs)]
             return Term(poly)

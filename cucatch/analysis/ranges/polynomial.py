@@ -11,12 +11,13 @@ UNRANKED = -1
 class Poly:
     """Immutable. Those that differ by a constant share a shape, and so what is known of it."""
 
-    __slots__ = ("_hash", "_shape", "_split", "ends", "terms", "top")
+    __slots__ = ("_hash", "_opposite", "_shape", "_split", "ends", "terms", "top")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms = terms
         self._hash: int | None = None
         self._shape: Poly | None = None
+        self._opposite: Poly | None = None
         self._split: tuple[int, tuple[Poly, Poly]] | None = None  # the latest
         # Remembered by `Atoms`, which knows the atoms' ranges and ranks.
         self.ends: tuple[int, int] | None = None
@@ -79,6 +80,13 @@ class Poly:
             self._shape = Poly(self.terms.copy())
             del self._shape.terms[()]
         return self._shape
+
+    def both_shapes(self) -> tuple[Poly, Poly]:
+        """Its own, and that of its negation."""
+        shape = self.without_constant()
+        if shape._opposite is None:
+            shape._opposite = -shape
+        return shape, shape._opposite
 
     def __add__(self, other: Poly | int) -> Poly:
         if isinstance(other, int):

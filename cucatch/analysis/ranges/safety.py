@@ -220,6 +220,7 @@ def _inside(
     access, facts = check.access, facts_at(values, check)
     if (unreached := facts.impossible()) is not None:
         return unreached
+    address = values.certain.settled(address, facts)
     fixed = access.size if access.length is None else access.limit
     end = Term(Poly.of(fixed) if size is None else size)
     if access.length is not None and not access.limit:
@@ -235,7 +236,7 @@ def _inside(
         return DEPENDS_ON_DATA
     start, room = offset + (shift + access.skipped), left - (end.poly + shift)
     for poly, apart in ((start, before), (room, after)):
-        needs = values.bounds.prove(poly, facts, trust_types=trust, apart=apart)
+        needs = values.bounds.prove(poly, facts, trust_types=trust, apart=apart, any_strides=True)
         if needs is None:
             return DEPENDS_ON_DATA
         if poly is room:

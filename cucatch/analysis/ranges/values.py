@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from xdsl.ir import Block, BlockArgument, SSAValue
@@ -13,7 +13,6 @@ from cucatch.analysis.ranges.atoms import (
     NO_NEEDS,
     Atom,
     Atoms,
-    Choice,
     Needs,
     Term,
     integer_range,
@@ -21,11 +20,21 @@ from cucatch.analysis.ranges.atoms import (
     joined,
 )
 from cucatch.analysis.ranges.bounds import Bounds, Facts
+from cucatch.analysis.ranges.certainty import Certainty
+from cucatch.analysis.ranges.choices import Arm, Choices
 from cucatch.analysis.ranges.constants import Constants
 from cucatch.analysis.ranges.facts import Conditions
-from cucatch.analysis.ranges.idioms import Division, constant_division, unwidened
+from cucatch.analysis.ranges.idioms import (
+    BySign,
+    Division,
+    by_sign,
+    constant_division,
+    folded,
+    operand_of,
+    unwidened,
+)
 from cucatch.analysis.ranges.induction import Induction
-from cucatch.analysis.ranges.polynomial import ZERO, Poly
+from cucatch.analysis.ranges.polynomial import ONE, ZERO, Poly
 from cucatch.analysis.roots import field_of, loaded_bits
 from cucatch.dialects import editing, ptx
 from cucatch.dialects.traits import (
@@ -34,6 +43,7 @@ from cucatch.dialects.traits import (
     Input,
     arithmetic_of,
     bits_of,
+    constant_of,
     signed_value,
 )
 
@@ -43,6 +53,7 @@ _MOST_DEPTH = 60
 _MOST_TERMS = 16
 _MOST_DEGREE = 12
 _LARGEST_PRODUCT = 1 << 512
+_FIRST_ALIGN = 16
 _WINDOW_BYTES = 1 << 28  # in a cluster, a shared address has its block's rank from bit 24 up
 
 
@@ -85,11 +96,14 @@ class Values:
         self.signature, self.cfg, self.constants, self.scope = signature, cfg, constants, scope
         self._variables = variables
         self.atoms = Atoms()
-        self.bounds = Bounds(self.atoms, constants.budget)
+        self.bounds = Bounds(self.atoms, constants.budget, at_launch=scope == Scope())
+        self.certain = Certainty(self.bounds)
         self.conditions = Conditions(self)
+        self.choices = Choices(self)
         self.induction = Induction(self)
         self._terms: dict[SSAValue, Term] = {}
         self._numbers: dict[tuple[Poly, int, bool, Facts], Term] = {}
+        self._plausible: dict[Poly, bool] = {}
         self._depth = 0
         # What `safety` has worked out of each address.
         self.distances: dict[Hashable, tuple[Poly, Poly, Poly, Poly]] = {}
@@ -121,12 +135,16 @@ class Values:
         """Settle a loop-carried value before the loop's tests, which use it, are read."""
         self._terms.setdefault(value, term)
 
+    def assumed(self, value: SSAValue) -> Term | None:
+        return self._terms.get(value)
+
     def number(self, value: Input, bits: int, facts: Facts, *, signed: bool) -> Term:
         """The number that the low bits of a value spell."""
         return self.read(self.of(value, bits), bits, facts, signed=signed)
 
     def read(self, term: Term, bits: int, facts: Facts, *, signed: bool) -> Term:
         least, most = integer_range(bits, signed=signed)
+        term = self.certain.settled(term, facts)
         low, high = self.atoms.interval(term.poly)
         if least <= low and high <= most:
             return term
@@ -141,12 +159,52 @@ class Values:
         return joined(read.poly, term, read)
 
     def are_plausible(self, needs: Needs) -> bool:
-        least = int(self.scope.loop is None)  # the atoms are then sizes, and not indices
-        return all(is_plausible(need, least) for need in needs)
+        for need in needs:
+            if need not in self._plausible:
+                self._plausible[need] = self._is_plausible(need)
+        return all(map(self._plausible.__getitem__, needs))
 
-    def variable(
-        self, value: SSAValue, choices: Callable[[], Sequence[Choice] | None] | None = None
-    ) -> Poly:
+    def _is_plausible(self, need: Poly) -> bool:
+        least = int(self.scope.loop is None)  # the atoms are then sizes, and not indices
+        if is_plausible(need, least) or self.certain.holds(need, self.bounds.nothing) is not None:
+            return True
+        # A grid seldom has blocks that start past the end, so what suits one block suits all.
+        for index in need.atoms():
+            if self.atoms[index].key == "%nctaid.x":
+                need = need.substitute(index, ONE)
+                return need.number is None and is_plausible(need, least)
+        return False
+
+    def natural(self, value: Input, bits: int, facts: Facts) -> Term | None:
+        """The signed number, if it is not negative in any usual launch."""
+        number = self.number(value, bits, facts, signed=True)
+        needs = self._natural(number, facts)
+        return None if needs is None else Term(number.poly, number.needs | needs)
+
+    def _natural(self, number: Term, facts: Facts) -> Needs | None:
+        if (needs := self.certain.holds(number.poly, facts, search=False)) is not None:
+            return needs
+        needs = self.bounds.prove(number.poly, facts, trust_types=True)
+        return needs if needs is not None and self.are_plausible(needs - number.needs) else None
+
+    def as_power(self, number: Term) -> Term | None:
+        """The fact that a fixed number is a power of two: it divides a large one."""
+        if self.atoms.varies(number.poly) or number.poly.number is not None:
+            return None
+        large = Poly.of(1 << (62 if self.scope == Scope() else 30))  # a guard divides 32 bits
+        needs = number.needs | self.atoms.needing(number.poly - 1, large - number.poly)
+        return Term(-self.atoms.mod(large, number.poly), needs)
+
+    def _power_above(self, mask: Input, bits: int, facts: Facts) -> tuple[Term, Term] | None:
+        """One more than a mask, and the fact that it is a power of two."""
+        term = self.of(mask, bits)
+        if self.atoms.varies(term.poly):
+            return None
+        number = self.read(Term(term.poly + 1, term.needs), bits, facts, signed=True)
+        fact = self.as_power(number)
+        return None if fact is None else (number, fact)
+
+    def variable(self, value: SSAValue) -> Poly:
         """A value that is known only by its constant range, and perhaps by its choices."""
         known = self.constants.of(value, bits_of(value))
         rank = (self.cfg.number[editing.block_of(value)] + 1, len(self.atoms) + 1, 0)
@@ -160,7 +218,7 @@ class Values:
                 True,
                 rank,
                 align=known.align,
-                choices=choices,
+                is_data=True,
                 loaded=loaded,
             ),
         )
@@ -186,7 +244,16 @@ class Values:
         if variable is None:
             return None
         high = 1 << 56 if variable.space == "global" else _WINDOW_BYTES
-        return self._placed(Address(variable.space, name), high, variable.align)
+        align = max(variable.align, _FIRST_ALIGN) if name == self._only_shared else variable.align
+        return self._placed(Address(variable.space, name), high, align)
+
+    @cached_property
+    def _only_shared(self) -> str | None:
+        """A kernel's one shared variable starts its shared memory, whatever its own alignment."""
+        names = [name for name, variable in self._variables.items() if variable.space == "shared"]
+        if len(names) != 1 or not self.signature.kernel:
+            return None
+        return None if editing.ops_among(self.cfg.order, {ptx.CallOp}) else names[0]
 
     def window(self, space: str) -> Poly:
         """What `cvta` adds to an address in a space."""
@@ -207,6 +274,8 @@ class Values:
             return self._computed(value, op, bits)
         if isinstance(value, BlockArgument):
             return self._argument(value)
+        if (number := operand_of(value, "abs.s32", "abs.s64")) is not None:
+            return self._mirrored(value, number, 0)
         field = field_of(value, self.signature) if self.signature.kernel else None
         if field is None or not isinstance(value.owner, ptx.ParamOp):
             return None
@@ -223,87 +292,10 @@ class Values:
         )
 
     def _argument(self, value: BlockArgument) -> Term | None:
-        block, number = value.block, self.cfg.number
-        edges = self.cfg.incoming[block]
-        if any(number[edge.source] >= number[block] for edge in edges):
+        number, edges = self.cfg.number, self.cfg.incoming[value.block]
+        if any(number[edge.source] >= number[value.block] for edge in edges):
             return self.induction.carried(value)
-        if len(edges) == 2:  # inlining with a constant argument leaves dead paths
-            edges = [e for e in edges if self.conditions.along(e).impossible() != NO_NEEDS] or edges
-        terms = [
-            self.induction.leaving(self.of(e.values[value.index], bits_of(value)), e) for e in edges
-        ]
-        if all(term.poly == terms[0].poly for term in terms):
-            return joined(terms[0].poly, *terms)
-        if len(edges) > 4:
-            return None
-        along = [self.conditions.along(edge) for edge in edges]
-        for skipped, taken in ((0, 1), (1, 0)) if len(edges) == 2 else ():
-            # Skipping a loop is often the same as running it no times.
-            for fact in along[skipped].terms:
-                zero = (-fact.poly).single_atom
-                if zero is not None and self.atoms[zero].low >= 0:
-                    poly = terms[taken].poly
-                    is_same = poly.substitute(zero, ZERO) == terms[skipped].poly
-                    if is_same and not self._divides_by(poly, zero):
-                        return joined(poly, *terms, fact)
-        return self._by_remainder(terms, along) or self._either(
-            value, list(zip(terms, along, strict=True))
-        )
-
-    def _by_remainder(self, terms: list[Term], along: list[Facts]) -> Term | None:
-        """`start + step * r`, after the r trips that unrolling left over and peeled off."""
-        pinned = [self.bounds.pinned(facts) for facts in along]
-        for index in sorted(set(pinned[0]).intersection(*pinned)):
-            points = sorted(zip((p[index] for p in pinned), terms, strict=True), key=lambda p: p[0])
-            (first, start), (second, following) = points[:2]
-            step = following.poly - start.poly
-            line = start.poly + step * (Poly.atom(index) - first)
-            on_line = all(line.substitute(index, Poly.of(at)) == term.poly for at, term in points)
-            if second == first + 1 and on_line:
-                return joined(
-                    line,
-                    *terms,
-                    *(
-                        fact
-                        for facts in along
-                        for fact in facts.terms
-                        if fact.poly.atoms() == {index}
-                    ),
-                )
-        return None
-
-    def _divides_by(self, poly: Poly, index: int) -> bool:
-        """The rules for a quotient hold only where its divisor is positive."""
-        atoms = (self.atoms[atom] for atom in poly.atoms())
-        return any(atom.kind == "div" and index in atom.operands[1].atoms() for atom in atoms)
-
-    def _either(self, value: SSAValue, arms: list[tuple[Term, Facts]]) -> Term:
-        """What the arms have in common, such as a base pointer, plus an atom for the rest."""
-        first, *others = (term.poly for term, _ in arms)
-        common = Poly(
-            {m: c for m, c in first.terms.items() if m and all(o.terms.get(m) == c for o in others)}
-        )
-        if not common.terms:
-            # As a variable of the value's own type, each choice must be read as a number.
-            def choices() -> list[Choice]:
-                return [
-                    Choice(self.read(t, bits_of(value), f, signed=True), f.terms) for t, f in arms
-                ]
-
-            return Term(self.variable(value, choices))
-        rests = [Choice(Term(term.poly - common), facts.terms) for term, facts in arms]
-        ranges = [self.atoms.interval(rest.term.poly) for rest in rests]
-        rank = (self.cfg.number[editing.block_of(value)] + 1, len(self.atoms) + 1, 0)
-        atom = Atom(
-            "variable",
-            min(ranges)[0],
-            max(high for _, high in ranges),
-            True,
-            rank,
-            choices=lambda: rests,
-        )
-        atom.align = min(self.atoms.alignment(rest.term.poly) for rest in rests)
-        return joined(common + self.atoms.add(atom), *(term for term, _ in arms))
+        return self.choices.joining(value)
 
     def _computed(self, value: SSAValue, op: Arithmetic, bits: int) -> Term | None:
         if op.kind in _RING:
@@ -321,17 +313,35 @@ class Values:
                 return joined(term.poly + window * (1 if op.kind == "to_generic" else -1), term)
             case "select" if isinstance(op.inputs[2], SSAValue):
                 here = self.conditions.at(block)
-                tests = (Condition(op.inputs[2], negated) for negated in (False, True))
-                arms = [
-                    (self.of(item, bits), self.conditions.given(test, here))
-                    for item, test in zip(op.inputs, tests, strict=False)
-                ]
-                return self._either(value, arms)
+                arms = []
+                for item, negated in zip(op.inputs, (False, True), strict=False):
+                    outcome = self.conditions.outcome(Condition(op.inputs[2], negated), here)
+                    arms.append(Arm(self.of(item, bits), outcome.tests, outcome.facts.terms))
+                return self.choices.among(value, arms)
+            case "and" | "shr" if (sign := by_sign(op, bits)) is not None:
+                return self._by_sign(value, sign, bits)
+            case "xor" if (number := folded(op, bits)) is not None:
+                return self._mirrored(value, number, -1)
             case "and" | "or" | "xor":
                 return self._bitwise(value, op, bits)
             case "div" | "rem" | "shr" | "min" | "max" | "mulhi" | "extract":
                 return self._numeric(op, bits, block)
         return None
+
+    def _by_sign(self, value: SSAValue, sign: BySign, bits: int) -> Term:
+        facts = self.conditions.at(editing.block_of(value))
+        if (number := self.natural(sign.number, bits, facts)) is not None:
+            return Term(ZERO, number.needs)
+        number = self.number(sign.number, bits, facts, signed=True)
+        negative = (Term(-number.poly - 1, number.needs),)
+        first = Arm(self.of(sign.if_negative, bits), negative, negative)
+        return self.choices.among(value, [first, Arm(Term(ZERO), (number,), (number,))])
+
+    def _mirrored(self, value: SSAValue, number: Input, total: int) -> Term:
+        """The larger of x and `total - x`."""
+        facts = self.conditions.at(editing.block_of(value))
+        term = self.number(number, bits_of(value), facts, signed=True)
+        return Term(self.atoms.maximum((term.poly, -term.poly + total)), term.needs)
 
     def _ring(self, value: SSAValue, op: Arithmetic, bits: int) -> Term | None:
         """These commute with wrapping, so they need no proof."""
@@ -362,26 +372,13 @@ class Values:
                 result = a
         if result is a and len(terms) == 1 and not self.atoms.deepest:
             return terms[0]
-        return joined(self._as_remainder(result) if self.atoms.deepest else result, *terms)
+        return joined(self.atoms.as_remainder(result) if self.atoms.deepest else result, *terms)
 
     def _is_unwieldy(self, product: Poly) -> bool:
         """Each squaring doubles a polynomial's degree, and the digits of its range."""
         low, high = self.atoms.interval(product)
         degree = max(map(len, product.terms), default=0)
         return degree > _MOST_DEGREE or max(-low, high) > _LARGEST_PRODUCT
-
-    def _as_remainder(self, poly: Poly) -> Poly:
-        """Compilers write `x % n` as `x - x / n * n` when they have the quotient."""
-        for index in poly.atoms() if len(poly.terms) > 1 else ():
-            atom = self.atoms[index]
-            if atom.kind == "div" and atom.varies:
-                numerator, divisor = atom.operands
-                left = poly - numerator + Poly.atom(index) * divisor
-                if len(left.without_constant().terms) + len(
-                    numerator.without_constant().terms
-                ) < len(poly.without_constant().terms):
-                    return left + self.atoms.mod(numerator, divisor)
-        return poly
 
     def _numeric(self, op: Arithmetic, bits: int, block: Block) -> Term | None:
         facts, atoms = self.conditions.at(block), self.atoms
@@ -399,24 +396,48 @@ class Values:
         division = constant_division(op, bits)
         if division is not None and (quotient := self._quotient(division, facts)) is not None:
             return quotient
+        if op.kind == "shr" and (low := self._shifted_back(op, bits, facts)) is not None:
+            return low
         first = self.number(op.inputs[0], bits, facts, signed=op.signed)
+        if (
+            op.kind == "shr"
+            and (mask := operand_of(op.inputs[1], "popc.b32", "popc.b64")) is not None
+        ):
+            # `x >> popc(n - 1)` is meant for `x / n`, so ask that n is a power of two.
+            if (power := self._power_above(mask, bits_of(mask), facts)) is None:
+                return None
+            divisor, fact = power
+            needs = self.certain.holds(fact.poly, facts, search=False)
+            self._plausible[fact.poly] = True
+            needs = frozenset([fact.poly]) if needs is None else needs
+            return joined(atoms.div(first.poly, divisor.poly), first, fact, Term(ZERO, needs))
         second = self.number(op.inputs[1], bits, facts, signed=op.signed)
         a, b = first.poly, second.poly
         if op.kind in ("min", "max"):
-            return joined(
-                (atoms.minimum if op.kind == "min" else atoms.maximum)((a, b)), first, second
-            )
+            extreme = (atoms.minimum if op.kind == "min" else atoms.maximum)((a, b))
+            return self.certain.settled(joined(extreme, first, second), facts)
         if op.kind in ("shr", "mulhi"):
             shift, product = (bits, a * b) if op.kind == "mulhi" else (b.number, a)
             if shift is None or not 0 <= shift <= bits or self._is_unwieldy(product):
                 return None
-            return joined(self._shifted(product, shift, facts), first, second)
-        # C's division rounds toward zero, which is down only if nothing is negative.
-        needs = [self.bounds.prove(poly, facts, trust_types=True) for poly in (a, b - 1)]
-        if needs[0] is None or needs[1] is None:
+            return joined(atoms.div(product, Poly.of(1 << shift)), first, second)
+        if (positive := self.bounds.prove(b - 1, facts, trust_types=True)) is None:
             return None
-        result = atoms.div(a, b) if op.kind == "div" else atoms.mod(a, b)
-        return Term(result, first.needs | second.needs | needs[0] | needs[1])
+        divide = atoms.div if op.kind == "div" else atoms.mod
+        needs = first.needs | second.needs | positive
+        if (natural := self._natural(first, facts)) is not None:
+            return Term(divide(a, b), needs | natural)
+        # C's division rounds toward zero.
+        above, below = (divide(atoms.maximum((side, ZERO)), b) for side in (a, -a))
+        return Term(above - below, needs)
+
+    def _shifted_back(self, op: Arithmetic, bits: int, facts: Facts) -> Term | None:
+        """`x << 32 >> 32` extends the low half."""
+        if bits != 64 or constant_of(op.inputs[1]) != 32:
+            return None
+        term = self.of(op.inputs[0], bits)
+        low, rest = term.poly.divide(Poly.of(1 << 32))
+        return None if rest.terms else self.read(Term(low, term.needs), 32, facts, signed=op.signed)
 
     def _quotient(self, division: Division, facts: Facts) -> Term | None:
         number = self.number(division.number, division.bits, facts, signed=division.signed)
@@ -426,13 +447,6 @@ class Values:
         poly = self.atoms.div(number.poly, Poly.of(division.divisor)) if division.divisor else ZERO
         return Term(poly, number.needs | needs)
 
-    def _shifted(self, poly: Poly, shift: int, facts: Facts) -> Poly:
-        scale = 1 << shift
-        # Signed division by a constant adds the sign bit, which facts often show to be clear.
-        if shift in (31, 63) and self.bounds.fits(poly, shift, facts, signed=False) == NO_NEEDS:
-            return ZERO
-        return self.atoms.div(poly, Poly.of(scale))
-
     def _field(self, poly: Poly, start: int, count: int) -> Poly:
         return self.atoms.mod(self.atoms.div(poly, Poly.of(1 << start)), Poly.of(1 << count))
 
@@ -440,7 +454,8 @@ class Values:
         if bits == 1:
             return None
         known = [self.constants.of(item, bits) for item in op.inputs]
-        first, second = (self.of(item, bits) for item in op.inputs)
+        facts = self.conditions.at(editing.block_of(value))
+        first, second = (self.certain.settled(self.of(item, bits), facts) for item in op.inputs)
         if op.kind != "and":
             mask = second.poly.number
             is_low = mask is not None and 0 <= mask < self.atoms.alignment(first.poly)
@@ -449,7 +464,7 @@ class Values:
         if first.poly.number is not None:
             first, second, known = second, first, known[::-1]
         if second.poly.number is None:
-            return self._below_mask(value, (first, second), bits)
+            return self._low_part(op, bits, facts) or self._below_mask(value, (first, second), bits)
         mask, first = second.poly.number % (1 << bits), joined(first.poly, first, second)
         if not known[0].ones & ~mask:
             return first
@@ -465,6 +480,17 @@ class Values:
         if start + count == bits:  # this way a pointer stays in sight
             return joined(first.poly - self.atoms.mod(first.poly, Poly.of(1 << start)), first)
         return joined(self._field(first.poly, start, count) * (1 << start), first)
+
+    def _low_part(self, op: Arithmetic, bits: int, facts: Facts) -> Term | None:
+        """`x & n - 1`, where n has been found to be a power of two."""
+        for item, mask in (op.inputs, op.inputs[::-1]) if None in facts.by_atom else ():
+            if (power := self._power_above(mask, bits, facts)) is not None:
+                divisor, fact = power
+                if (needs := self.certain.holds(fact.poly, facts, search=False)) is not None:
+                    whole = self.number(item, bits, facts, signed=False)
+                    poly = self.atoms.mod(whole.poly, divisor.poly)
+                    return joined(poly, whole, fact, Term(ZERO, needs))
+        return None
 
     def _below_mask(self, value: SSAValue, terms: Sequence[Term], bits: int) -> Term | None:
         """`x & m` lies in [0, m] when m is not negative."""
