@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 import torch
+import torch._functorch.config
 from torch.nn import functional
 
 from benchmarks.calls import Call, Make, adding_to
