@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from cucatch.analysis.cfg import Cfg
-from cucatch.dialects import cucatch, editing, ptx
+from cucatch.dialects import checks, cucatch, editing, ptx
 from cucatch.lowering import bounds
 from cucatch.lowering.alignment import Residue, Residues
 from cucatch.lowering.frame import Metadata
@@ -15,6 +15,7 @@ from cucatch.lowering.index_tests import IndexTests
 from cucatch.lowering.snippet import Item, Snippet
 
 _FIXED = (cucatch.ParamMetadataOp, cucatch.ObjectMetadataOp)
+_MOST_EARLY_LIMITS = 8  # each takes two of a warp's own registers
 
 
 class SpanTests:
@@ -22,22 +23,22 @@ class SpanTests:
         self._cfg = cfg
         self._residues = Residues(cfg, variables)
         self._limits: dict[tuple[object, ...], SSAValue] = {}
+        self._early = 0
         self.indices = IndexTests(cfg)
 
     def guard(self, op: cucatch.InBoundsOp, metadata: Metadata) -> list[SSAValue]:
-        span, address, snippet = op.info.data, op.operands[0], Snippet()
+        span, snippet = op.info.data, Snippet()
         if (quick := self.indices.find(op, span, metadata)) is not None:
             snippet.emit("setp.lt.u32", snippet.result(1), *quick)
         else:
-            span, width = self._without_known_alignment(span, address), span.end - span.start
-            bounds.test_span(snippet, snippet.result(1), span, address, metadata, width)
+            self.check(snippet, snippet.result(1), op, op, span, metadata, span.end - span.start)
         return snippet.insert_before(op)
 
     def check(
         self,
         snippet: Snippet,
         passes: str,
-        op: cucatch.AccessOp,
+        op: cucatch.AccessOp | cucatch.InBoundsOp,
         anchor: Operation,
         span: cucatch.Span,
         metadata: Metadata,
@@ -51,26 +52,42 @@ class SpanTests:
         if not is_shared or not isinstance(width, int):
             return bounds.test_span(snippet, passes, span, address, metadata, width)
         # The bounds of an argument or a variable serve many checks, as the low bits of a root do.
-        folds = low_bits.source is not None and isinstance(low_bits.source.owner, ptx.ParamOp)
+        load = low_bits.source and low_bits.source.owner
+        folds = isinstance(load, ptx.ParamOp) and not load.operands
         key = (metadata.size, bounds.offset_bits(span), width, folds and (low_bits, span.align))
         limit = self._limits.get(key)
         here = editing.block_of(anchor)
         if limit is None or not self._cfg.dominates(editing.block_of(limit), here):
-            folded = low_bits if folds else None
-            limit = self._limits[key] = _limit(anchor, span, metadata, width, folded)
+            place = self._place_for_limit(op, anchor)
+            folded = _read_again(low_bits, place) if folds else None
+            limit = self._limits[key] = _limit(place, span, metadata, width, folded)
         offset = bounds.offset_in(snippet, span, address, metadata)
         snippet.emit(f"setp.lt.u{bounds.offset_bits(span)}", passes, offset, limit)
         if not folds:
             bounds.test_alignment(snippet, passes, address, span.align, span.aligned)
         return offset
 
+    def _place_for_limit(self, op: Operation, anchor: Operation) -> Operation:
+        """At the start, where a warp is together, ptxas works it out once for the warp."""
+        entry, root = self._cfg.entry, op.operands[1].owner
+        is_cold = isinstance(op, cucatch.AccessOp) and checks.info_of(op).cold
+        is_passed = isinstance(root, cucatch.ParamMetadataOp) and root.parent is entry
+        if is_cold or not is_passed or anchor.parent is entry or self._early >= _MOST_EARLY_LIMITS:
+            return anchor
+        self._early += 1
+        return editing.terminator(entry)
+
     def _low_bits(self, span: cucatch.Span, address: SSAValue) -> Residue:
         """Of the byte that must be aligned."""
         source, number = self._residues.of(address, span.align)
         return Residue(source, (number + span.aligned) % span.align)
 
-    def _without_known_alignment(self, span: cucatch.Span, address: SSAValue) -> cucatch.Span:
-        return span._replace(align=1) if self._low_bits(span, address) == (None, 0) else span
+
+def _read_again(low_bits: Residue, anchor: Operation) -> Residue:
+    """Its source is a parameter, which may not have been loaded yet."""
+    assert isinstance(source := low_bits.source, OpResult)
+    load = editing.insert_before(anchor, editing.copy_op(source.op, {}))
+    return low_bits._replace(source=load.results[source.index])
 
 
 def _limit(

@@ -25,6 +25,7 @@ from cucatch.settings import Settings
 from cucatch.single.faults import may_fault
 from cucatch.single.obstacles import refuse_obstacles
 from cucatch.single.own_addresses import refuse_visible_addresses
+from cucatch.single.plain_arguments import take_arguments_as_untagged
 from cucatch.single.planning import plan
 from cucatch.single.sharing import TARGETS, share, still_read
 from cucatch.single.slicing import COMPILER_CONSTANT, Program, Slice
@@ -84,6 +85,8 @@ class SingleKernel:
                 if signature.name != self.kernel.twin and signature.kernel:
                     editing.detach(function)
                     continue
+                if signature.kernel:
+                    take_arguments_as_untagged(function)
                 if remembered and signature.kernel:
                     drop_fixed_checks(function)
                 if partial and signature.kernel:
