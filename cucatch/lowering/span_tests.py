@@ -58,7 +58,7 @@ class SpanTests:
         limit = self._limits.get(key)
         here = editing.block_of(anchor)
         if limit is None or not self._cfg.dominates(editing.block_of(limit), here):
-            place = self._place_for_limit(op, anchor)
+            place = self._place_for_limit(op, anchor, metadata.size)
             folded = _read_again(low_bits, place) if folds else None
             limit = self._limits[key] = _limit(place, span, metadata, width, folded)
         offset = bounds.offset_in(snippet, span, address, metadata)
@@ -67,11 +67,12 @@ class SpanTests:
             bounds.test_alignment(snippet, passes, address, span.align, span.aligned)
         return offset
 
-    def _place_for_limit(self, op: Operation, anchor: Operation) -> Operation:
+    def _place_for_limit(self, op: Operation, anchor: Operation, size: Item) -> Operation:
         """At the start, where a warp is together, ptxas works it out once for the warp."""
         entry, root = self._cfg.entry, op.operands[1].owner
         is_cold = isinstance(op, cucatch.AccessOp) and checks.info_of(op).cold
-        is_passed = isinstance(root, cucatch.ParamMetadataOp) and root.parent is entry
+        is_known = isinstance(size, SSAValue) and editing.block_of(size) is entry
+        is_passed = is_known and isinstance(root, cucatch.ParamMetadataOp)
         if is_cold or not is_passed or anchor.parent is entry or self._early >= _MOST_EARLY_LIMITS:
             return anchor
         self._early += 1
@@ -85,7 +86,8 @@ class SpanTests:
 
 def _read_again(low_bits: Residue, anchor: Operation) -> Residue:
     """Its source is a parameter, which may not have been loaded yet."""
-    assert isinstance(source := low_bits.source, OpResult)
+    source = low_bits.source
+    assert isinstance(source, OpResult)
     load = editing.insert_before(anchor, editing.copy_op(source.op, {}))
     return low_bits._replace(source=load.results[source.index])
 
