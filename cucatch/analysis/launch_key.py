@@ -37,6 +37,7 @@ class _Mixed(NamedTuple):
 
     number: int
     arguments: frozenset[int]  # it is settled once these are
+    is_address: bool  # wherever it is not the same in both launches
 
 
 _Unknown = int | _Mixed  # an argument is named by its offset among the packed parameters
@@ -57,6 +58,8 @@ def launch_key(
         results = (value for op in editing.ops_of(block) for value in op.results)
         for value in filter(fixed.values.__contains__, (*block.args, *results)):
             follower.follow(value)
+        if isinstance(branch := block.last_op, ptx.BranchOp) and branch.selector is not None:
+            follower.settle(follower.of(branch.selector))  # a jump table's may be an argument
     follower.close_loops()
     for check in fixed.checks:
         follower.settle(_plus(follower.of(check.address), follower.of(check.metadata), -1))
@@ -170,25 +173,30 @@ class _Follower:
             return self.settle(_plus(left, right, -1))
         return self.settle(left, right)
 
-    def _take_as_address(self, total: _Sum) -> bool:
-        """If it is an offset from a pointer, the key will say whether that is in a buffer."""
+    def _is_address(self, total: _Sum) -> bool:
         if [factor for _, factor in total] != [1]:
             return False
         [(unknown, _)] = total
-        if is_address := _arguments(unknown) <= self._pointers:
+        return unknown.is_address if isinstance(unknown, _Mixed) else unknown in self._pointers
+
+    def _take_as_address(self, total: _Sum) -> bool:
+        """If it is an offset from a pointer, the key will say whether that is in a buffer."""
+        if is_address := self._is_address(total):
+            [(unknown, _)] = total
             self.buffers |= {index for index, at in self._passed if at in _arguments(unknown)}
         return is_address
 
-    def _mixed(self, identity: Hashable, sums: Iterable[_Sum]) -> _Sum:
+    def _mixed(self, identity: Hashable, sums: Iterable[_Sum], *, is_address: bool) -> _Sum:
         arguments = frozenset[int]().union(*(_arguments(u) for total in sums for u, _ in total))
-        unknown = self._mixes.setdefault(identity, _Mixed(len(self._mixes), arguments))
+        unknown = self._mixes.setdefault(identity, _Mixed(len(self._mixes), arguments, is_address))
         return frozenset([(unknown, 1)])
 
     def _one_of(self, choice: Hashable, sums: list[_Sum]) -> _Sum:
         """A pointer and its metadata get the same unknown, as the same choice picks both."""
         if len(set(sums)) < 2:
             return sums[0] if sums else _NONE
-        return self._mixed((choice, *sums), sums)
+        is_address = all(map(self._is_address, filter(None, sums)))
+        return self._mixed((choice, *sums), sums, is_address=is_address)
 
     def _bitwise(self, value: SSAValue, op: Arithmetic, inputs: list[_Sum]) -> _Sum:
         """Tests of alignment, and rounding, touch only the lowest byte."""
@@ -197,7 +205,7 @@ class _Follower:
                 return _NONE
             if 0 <= signed_value(~mask if op.kind == "and" else mask, bits_of(value)) <= _LOW_BYTE:
                 return inputs[0]
-        return self._mixed(value, inputs)
+        return self._mixed(value, inputs, is_address=False)
 
 
 def _plus(first: _Sum, second: _Sum, sign: int) -> _Sum:

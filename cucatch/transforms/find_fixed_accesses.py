@@ -36,17 +36,23 @@ class FindFixedAccesses(CucatchPass):
         twins = state.twins(module)
         diverged = (state.seal_of(module) or state.Seal()).diverged
         graph = CallGraph(function for function, _ in twins)
-        returning = {f.signature.data.name for f, _ in twins if not _has_exit(f)}
+        # Nothing that these do keeps the rest of a kernel from running.
+        harmless = {f.signature.data.name for f, _ in twins if not _may_stop_threads(f)}
         for function, twin in twins:
             signature = function.signature.data
             if signature.kernel and not twin.partial and twin.original not in diverged:
-                callees = graph.reachable_from(signature.name)[1:]
-                if returning.union(SYSTEM_CALLS).issuperset(callees):
+                functions = graph.reachable_from(signature.name)
+                if harmless.union(SYSTEM_CALLS).issuperset(functions):
                     state.record(function, twin._replace(fixed=_find(function, twin)))
 
 
-def _has_exit(function: ptx.FuncOp) -> bool:
-    return any(isinstance(b.last_op, ptx.ExitOp) for b in editing.blocks_of(function.body))
+def _may_stop_threads(function: ptx.FuncOp) -> bool:
+    """Other than by a kernel's own branches. Which blocks are cancelled is down to scheduling."""
+    blocks = editing.blocks_of(function.body)
+    if not function.signature.data.kernel and editing.ops_among(blocks, {ptx.ExitOp}):
+        return True
+    instructions = editing.ops_among(blocks, {ptx.MemoryOp, ptx.InstOp})
+    return any(ptx.template_of(op).opcode.startswith("clusterlaunchcontrol") for op in instructions)
 
 
 def _find(function: ptx.FuncOp, twin: state.Twin) -> Fixed | None:
