@@ -20,7 +20,7 @@ from cucatch.frontends.ptx.builder import parse_ptx
 from cucatch.transforms import InsertChecks
 
 PASSES = [
-    *("--eliminate-checks", "--prove-launches", "--hoist-checks"),
+    *("--eliminate-checks", "--prove-launches", "--find-fixed-accesses", "--hoist-checks"),
     *("--remove-dominated-checks", "--merge-checks"),
 ]
 SWAPS = """
