@@ -103,6 +103,20 @@ def test_instrument_counts_explains_and_does_not_check_twice(cucatch, tmp_path):
     assert "blur.cu:9: out[i] = (left + in[i] + right) / 3;\n    provable at launch" in out
 
 
+def test_explain_says_which_accesses_are_remembered(cucatch, tmp_path):
+    source = tmp_path / "k.cu"
+    source.write_text("""__global__ void k(int *out, int *places, float scale) {
+        int place = places[(int)(scale * threadIdx.x)];
+        out[place] = 1;
+    }""")
+    _, out, _ = cucatch("instrument", source, "--explain")
+    load, store = out.split("out[place] = 1;")
+    assert "; once for each launch shape under cucatch run" in load and "launch shape" not in store
+    for flags, remembered in (([], [True, False]), (["--no-prove"], [False, False])):
+        lines = json.loads(cucatch("instrument", source, "--explain", "--json", *flags)[1])["lines"]
+        assert [each["remembered"] for line in lines for each in line["accesses"]] == remembered
+
+
 def test_instrument_will_not_overwrite_the_source(cucatch, tmp_path):
     source = tmp_path / "k.cu"
     source.write_text(BLUR.read_text())

@@ -4,7 +4,8 @@ A program's first comments say what to do with it:
 
     expect: ARGUMENT=VERDICT...     a kind, `quiet`, `leak`, `fault`, or `unchecked` for a bug that
                                     the summary must own up to having missed
-    launches: twins=N unchecked=M   in a quiet run, at least N ran a twin and just M had no checks
+    launches: twins=N unchecked=M   in a quiet run, at least N ran a twin and just M had no checks;
+                                    `remembered=K` and `partly_remembered=K` ask for at least K
     unchanged: ARGUMENT...          these must print what a plain run does, as a quiet one must
     options: ...                    for `cucatch run`
     build: ...                      for nvcc, where NN is this GPU; each such line is a test
@@ -90,6 +91,9 @@ def faults_of(source, argument, done, report, plain_output):
         unchecked = summary["launches_unchecked"]
         if twins < int(wanted["twins"]) or unchecked != int(wanted["unchecked"]):
             yield f"expected {wanted}, and found {twins} twins and {unchecked} unchecked"
+        for name in wanted.keys() & {"remembered", "partly_remembered"}:
+            if (count := summary[f"launches_{name}"]) < int(wanted[name]):
+                yield f"expected {wanted}, and found {count} {name}"
         if summary["unchecked_accesses"]:
             yield "some accesses went unchecked"
     if verdict == "quiet" or argument in setting(source, "unchanged"):

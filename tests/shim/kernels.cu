@@ -47,3 +47,14 @@ static __device__ __noinline__ int descend(int *out, long depth) {
 }
 
 extern "C" __global__ void recurse(int *out, long depth) { descend(out, depth); }
+
+// No launch proof follows an index through floats.
+static __device__ int back_from(long long last) { return fmaf(threadIdx.x, -1, last); }
+
+extern "C" __global__ void spread(int *out, long long last, long long rate) {
+    out[back_from(last)] = rate;
+}
+
+extern "C" __global__ void scatter(int *out, long long last, const int *places) {
+    out[places[back_from(last)]] = 7;
+}

@@ -15,7 +15,8 @@ from scenario_parts import SCENARIOS
 
 from cucatch.integrations import client
 
-for topic in ("memory", "pool", "launch", "graph", "steering", "unchanged"):
+TOPICS = ("memory", "pool", "launch", "graph", "steering", "unchanged", "remembering", "settling")
+for topic in TOPICS:
     importlib.import_module(f"{topic}_scenarios")
 
 

@@ -7,6 +7,7 @@ a module waits for the queue. It claims to be older than any assembler, so twins
 
 import atexit
 import ctypes
+import graphlib
 import itertools
 import mmap
 import os
@@ -130,6 +131,8 @@ class Driver:
         self.disguise = ""  # the PTX that stands for the next image, whatever that is
         self.stalled = False  # the queue is waiting for something, so whoever waits for it hangs
         self.events, self.modules = {}, set()
+        self.edges = {}  # the nodes that each must follow
+        self.misused = False  # a call has done what could crash a real driver
         self.sanitizer = SanitizerLibrary(self)
         self.patched_launches, self.kernel_milliseconds = 0, 0.01
         self.refuses_patched = False
@@ -157,6 +160,7 @@ class Driver:
                 return error.args[0]
             except Exception:
                 traceback.print_exc()
+                self.misused = True
                 return UNKNOWN
 
     def new(self, out, value):
@@ -558,6 +562,10 @@ class Driver:
     def cuGraphAddKernelNode_v2(self, out, graph, after, count, description):
         self.objects[graph].append(self.new(out, self.described(description)))
 
+    def cuGraphAddDependencies(self, graph, sources, targets, count):
+        for at in range(0, 8 * count, 8):
+            self.edges.setdefault(word(targets + at), []).append(word(sources + at))
+
     def cuGraphAddChildGraphNode(self, out, graph, after, count, child):
         self.cuGraphClone(out, child)
         self.objects[graph].append(self.new(out, word(out)))
@@ -601,13 +609,13 @@ class Driver:
         self.objects[node] = replace(self.described(description), updatable=updatable)
 
     def flatten(self, graph):
-        nodes = {}
-        for handle in self.objects[graph]:
+        nodes, edges = {}, {handle: self.edges.get(handle, ()) for handle in self.objects[graph]}
+        for handle in graphlib.TopologicalSorter(edges).static_order():
             node = self.objects[handle]
             if isinstance(node, Branch):
                 nodes |= self.flatten(node.body) if node.taken else {}
             else:
-                nodes |= {handle: node} if isinstance(node, Node) else self.flatten(node)
+                nodes |= {handle: replace(node)} if isinstance(node, Node) else self.flatten(node)
         return nodes
 
     def cuGraphInstantiateWithFlags(self, out, graph):
@@ -617,8 +625,9 @@ class Driver:
         self.new(out, nodes)
 
     def cuGraphExecUpdate_v2(self, graph_exec, graph):
-        pairs = zip(self.objects[graph_exec], self.flatten(graph).values(), strict=True)
-        self.objects[graph_exec] = dict(pairs)
+        nodes = self.objects[graph_exec]
+        for handle, node in zip(nodes, self.flatten(graph).values(), strict=True):
+            nodes[handle] = replace(node, enabled=nodes[handle].enabled)
 
     def cuGraphExecKernelNodeSetParams_v2(self, graph_exec, node, description):
         assert node in self.objects, "a node that has been destroyed"

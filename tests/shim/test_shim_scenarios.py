@@ -9,7 +9,10 @@ from scenarios import SCENARIOS
 from shim_harness import HERE
 
 # Graphs come first, so that the tables are made during a capture.
-GROUPS = ("graphs", "steering", "memory", "unchanged", "pools", "launches", "reset")
+GROUPS = (
+    *("graphs", "steering", "memory", "unchanged", "pools", "launches"),
+    *("remembering", "settling", "reset"),
+)
 
 
 def cases():

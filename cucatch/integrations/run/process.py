@@ -79,7 +79,10 @@ class CheckedProcess:
                 self._changed_launches[record.launch & abi.KERNEL_ID_MASK] += _count(log, record)
         self._tally.lost_reports += log.context.uncounted
         self._tally.lost_reports += max(log.context.logged - journal.LOG_RECORDS, 0)
-        ctypes.memset(ctypes.byref(log), 0, ctypes.sizeof(log))
+        # Not its trials, whose verdicts the shim has yet to read.
+        start, rest = ctypes.addressof(log), journal.Log.context.offset
+        ctypes.memset(start, 0, journal.Log.trials.offset)
+        ctypes.memset(start + rest, 0, ctypes.sizeof(log) - rest)
 
     def report_host_error(self, error: journal.HostError) -> bool:
         """Whether it was suppressed."""

@@ -13,7 +13,7 @@ static Outcome node_outcome(const KnownKernel *kernel, CUfunction function, Stee
     if (variant >= 0 && variant & VARIANT_REMEMBERED) return OUTCOME_PARTLY_REMEMBERED;
     if (variant >= 0) return variant & VARIANT_PARTIAL ? OUTCOME_PARTIAL : OUTCOME_CHECKED;
     if (!facts) return OUTCOME_UNREADABLE;
-    bool wanted_twin = facts->context || (steering && needs_no_twin(facts->verdict.outcome));
+    bool wanted_twin = steering && needs_no_twin(facts->verdict.outcome);
     return wanted_twin ? OUTCOME_TWIN_REFUSED : facts->verdict.outcome;
 }
 
@@ -54,8 +54,15 @@ static ExecNode *first_node(const Exec *exec, CUgraphNode handle) {
     return place ? &exec->nodes[place - 1] : NULL;
 }
 
-#define FOR_NODES_NAMED(node, exec, name)         \
-    for (ExecNode *node = first_node(exec, name); \
+// For a change that the driver has made.
+static ExecNode *changed_node(Exec *exec, CUgraphNode handle) {
+    ExecNode *node = first_node(exec, handle);
+    if (exec && (!node || exec->is_updated)) exec->is_unsure = true;
+    return node;
+}
+
+#define FOR_NODES_NAMED(node, exec, name)           \
+    for (ExecNode *node = changed_node(exec, name); \
          node && node < exec->nodes + exec->length && node->handle == name; node++)
 
 static void discard_node(const ExecNode *node) {
@@ -104,11 +111,12 @@ static CUresult after_instantiating(CUresult status, const CUgraphExec *handle, 
     for (size_t i = 0; old && i < smaller(old->length, exec->length); i++) {
         exec->nodes[i].handle = old->nodes[i].handle;
         exec->nodes[i].disabled = old->nodes[i].disabled;
+        exec->is_unsure |= old->is_unsure || old->nodes[i].disabled;
     }
     for (size_t i = exec->length; i; i--)
         map_set(&exec->places, (uintptr_t)exec->nodes[i - 1].handle, i);
+    exec->is_updated = updated;
     if (!updated) settling_hold(exec, graph);
-    if (old) exec->held = old->held, old->held = NULL;
     replace_exec(*handle, exec);
     return status;
 }
@@ -132,7 +140,7 @@ Steering graph_exec_steering(CUgraphExec handle, CUgraphNode name) {
 void graph_exec_set_kernel(CUgraphExec handle, CUgraphNode name, Call call) {
     LOCKED(launch_lock);
     Exec *exec = graph_exec_find(handle);
-    ExecNode *node = first_node(exec, name);
+    ExecNode *node = changed_node(exec, name);
     if (node) replace_node(exec, node, describe_node(name, node->steering, call));
 }
 

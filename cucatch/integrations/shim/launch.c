@@ -318,6 +318,10 @@ static CUresult submit_decided(Decision *decision, const Request *request, Submi
     if (status && runs_twin(decision->verdict.outcome)) {
         TRACE("the twin was refused with error %d", status);
         decision->verdict.outcome = OUTCOME_TWIN_REFUSED;
+        if (decision->in_graph) {
+            LOCKED(launch_lock);
+            facts_note(decision->kernel, decision->packed, decision->verdict, NULL);
+        }
         status = submit(&decision->original, state);
     }
     if (decision->patched.end) driver.cuEventRecord(decision->patched.end, request->stream);

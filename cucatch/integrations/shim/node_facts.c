@@ -53,11 +53,9 @@ static void remember(NodeFacts *facts) {
     static NodeFacts *remembered[REMEMBERED_NODES];
     static uint64_t made;
     NodeFacts **oldest = &remembered[made++ % REMEMBERED_NODES];
-    for (size_t i = 0; i < LENGTH(facts->keys); i++) {
-        if (*oldest && map_get(&facts_by_key, (*oldest)->keys[i]) == (uintptr_t)*oldest)
-            map_set(&facts_by_key, (*oldest)->keys[i], 0);
-        map_set(&facts_by_key, facts->keys[i], (uintptr_t)facts);
-    }
+    if (*oldest && map_get(&facts_by_key, (*oldest)->identity) == (uintptr_t)*oldest)
+        map_set(&facts_by_key, (*oldest)->identity, 0);
+    map_set(&facts_by_key, facts->identity, (uintptr_t)facts);
     facts_drop(*oldest);
     *oldest = facts;
 }
@@ -68,7 +66,7 @@ NodeFacts *facts_note(KnownKernel *kernel, const uint8_t *packed, Verdict verdic
     size_t size = plan->pointers * sizeof(Bounds);
     verdict.bounds = memcpy(zeroed(size), verdict.bounds, size);
     NodeFacts *facts = zeroed(sizeof *facts + plan->pointers * sizeof *facts->uses);
-    *facts = (NodeFacts){.keys = {arguments_key(kernel, packed), context ? verdict.stamp : 0},
+    *facts = (NodeFacts){.identity = context ? verdict.stamp : arguments_key(kernel, packed),
                          .references = 1,
                          .verdict = verdict,
                          .context = context,

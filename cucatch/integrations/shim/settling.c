@@ -99,6 +99,10 @@ static void settle_node(CUgraphExec handle, const ExecNode *node) {
 // The program may not change a graph while it launches it, so `exec` outlasts gaps in the lock.
 void settling_before_replay(CUgraphExec handle, Exec *exec) {
     if (exec->is_settled) return;
+    if (exec->is_unsure) {  // a node that did not run would seem clean
+        exec->is_settled = true;
+        return settling_let_go(exec);
+    }
     twins_load_spares();
     bool has_more = false;
     for (ExecNode *node = exec->nodes; node < exec->nodes + exec->length; node++) {
@@ -125,7 +129,9 @@ void settling_after_replay(CUgraphExec handle, CUstream stream) {
         ExecNode *node = &exec->nodes[i];
         if (!may_settle(node) || node->disabled) continue;
         NodeFacts *facts = node->facts;
-        if (node->awaits_replay && facts->verdict.stamp & LAUNCH_ON_TRIAL)
+        // The stream of another context may have no way to its trial.
+        if (node->awaits_replay && facts->verdict.stamp & LAUNCH_ON_TRIAL &&
+            facts->context->handle == context_handle())
             remembered_await(facts->key, facts->context, facts->verdict.stamp, stream);
         node->has_run |= node->awaits_replay;
     }

@@ -517,7 +517,7 @@ bool machine_code_give_up(KnownKernel *kernel);
 
 // node_facts.c. Under launch_lock.
 typedef struct {
-    uint64_t keys[2];
+    uint64_t identity;  // by which a node finds them
     unsigned references;
     Verdict verdict;
     DeviceContext *context;  // null unless it runs a twin
@@ -577,6 +577,8 @@ typedef struct Exec {
     Map places;         // by handle: one more than the index of its first node
     uint64_t clean_at;  // changes_made plus one, when its memory was last found live
     bool device_launches, counted, is_settled;
+    bool is_updated;  // its nodes were paired with their handles by their order, which is a guess
+    bool is_unsure;   // so, or by a handle that we do not know, one may be changed or disabled
     HeldGraph *held;
     struct Exec *next;  // among `device_launched`
 } Exec;
