@@ -4,6 +4,7 @@
     python tools/differential.py --count 300 --backend gpu   # also compares with the simulator
     python tools/differential.py --affine --count 2000       # guards and proofs, at the edge
     python tools/differential.py --shim --count 300          # either kind, through `cucatch run`
+    python tools/differential.py --remembered --count 1000   # launches that are nearly alike
     python tools/differential.py --seed 17 --show            # print one kernel
 
 A kernel depends only on its seed, so `--seed N --count 1` repeats a failure.
@@ -16,9 +17,10 @@ import sys
 from functools import partial
 from typing import Any
 
-from generators import affine, programs
+from generators import affine, programs, sequences
 from generators.checking import Findings, check_affine, check_programs, through_shim
 from generators.expressions import MACROS
+from generators.remembering import check_sequences
 from harness.memory import SETTINGS
 from harness.options import choices
 from harness.processes import CORES, Failure, each_caught, each_isolated
@@ -42,12 +44,17 @@ def parse_options() -> argparse.Namespace:
     add("--settings", type=choices(SETTINGS), help=",".join(SETTINGS))
     add("--shim", action="store_true", help="call the driver under `cucatch run`, not Sanitizer")
     add("--debug", action="store_true", help="compile with -G")
-    add("--affine", action="store_true", help="use the generator for guards and proofs")
+    kind = parser.add_mutually_exclusive_group().add_argument
+    kind("--affine", action="store_true", help="use the generator for guards and proofs")
+    kind("--remembered", action="store_true", help="compare `cucatch run` with its --no-prove")
     add("--show", action="store_true", help="print the first kernel, and run nothing")
     add("--timeout", type=float, default=600, metavar="SECONDS", help="for each batch")
     options = parser.parse_args()
     if options.count < 1 or options.jobs < 1 or options.seed < 0:
         parser.error("--count and --jobs must be positive, and --seed must not be negative")
+    if options.remembered and (options.settings or options.debug):
+        parser.error("--remembered takes neither --settings nor --debug")
+    options.shim |= options.remembered
     known = [*(SHIM_SETTINGS if options.shim else SETTINGS)]
     options.settings = options.settings or known
     if not set(options.settings) <= set(known):
@@ -58,7 +65,9 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     if options.show:
-        print(MACROS + (affine if options.affine else programs).generate(options.seed).source)
+        generator: Any = sequences if options.remembered else affine if options.affine else programs
+        prelude = sequences.PRELUDE if options.remembered else MACROS
+        print(prelude + generator.generate(options.seed).source)
         return 0
     seeds = range(options.seed, options.seed + options.count)
     size = min(LARGEST_BATCH, -(-len(seeds) // options.jobs))
@@ -68,7 +77,10 @@ def main() -> int:
     how = (LAUNCHES_OF_AN_AFFINE_KERNEL,) if options.affine else how
     jobs = [(batch, options.backend, *how) for batch in batches]
     total, failed = Findings(), set[int]()
-    if options.shim:
+    if options.remembered:
+        jobs = [(batch, options.backend, options.timeout) for batch in batches]
+        results = each_caught(check_sequences, jobs, options.jobs)
+    elif options.shim:
         check = partial(check, route=partial(through_shim, timeout=options.timeout))
         results = each_caught(check, jobs, options.jobs)
     else:
@@ -85,8 +97,12 @@ def main() -> int:
         total.reported += result.reported
         total.misplaced += result.misplaced
         total.proved += result.proved
+        total.remembered += result.remembered
+        total.partly_remembered += result.partly_remembered
     misplaced = f"{total.misplaced} of them on another line, where the PTX has lost the right one"
     more = f"{total.proved} proved" if options.affine else misplaced
+    if options.remembered:
+        more = f"{total.remembered} remembered, and {total.partly_remembered} more in part"
     print(
         f"{len(seeds)} kernels on {options.backend}{' through the shim' * options.shim}, "
         f"{len(failed)} failed. "

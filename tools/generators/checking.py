@@ -31,6 +31,8 @@ class Findings:
     reported: int = 0  # launches with a violation
     misplaced: int = 0  # of those, on another line than the planted bug's
     proved: int = 0
+    remembered: int = 0
+    partly_remembered: int = 0
 
 
 class Runner:

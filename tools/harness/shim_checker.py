@@ -102,11 +102,25 @@ def _launch(
     block: Sequence[int],
     arguments: Sequence[np.generic],
     shared_mem: int,
+    replays: int = 0,
 ) -> None:
+    """With `replays`, it is captured in a graph, which is launched and waited for so often."""
     sizes = (*(*grid, 1, 1)[:3], *(*block, 1, 1)[:3], shared_mem)
     values = (ctypes.c_char_p * len(arguments))(*(value.tobytes() for value in arguments))
     with _calling() as cu:
-        cu.LaunchKernel(function, *sizes, 0, values, None)
+        if not replays:
+            cu.LaunchKernel(function, *sizes, 0, values, None)
+            return
+        stream = cu.stream()
+        with cu.capture(stream) as graph:
+            cu.LaunchKernel(function, *sizes, stream, values, None)
+        instance = cu.instantiate(graph)
+        cu.GraphDestroy(graph)
+        for _ in range(replays):
+            cu.GraphLaunch(instance, 0)
+            cu.CtxSynchronize()
+        cu.GraphExecDestroy(instance)
+        cu.StreamDestroy_v2(stream)
 
 
 def _read_report(text: str) -> Violation:

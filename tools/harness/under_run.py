@@ -48,8 +48,12 @@ def under_run(
     backend: str,
     timeout: float,
     settings: str,
+    command: str = "cucatch",
 ) -> Ran[T]:
-    """All the jobs share one run, as starting it costs more than most of them do."""
+    """All the jobs share one run, as starting it costs more than most of them do.
+
+    `command` is the module that takes `run` and its options.
+    """
     with tempfile.TemporaryDirectory(prefix="cucatch-shim-") as name:
         folder = Path(name)
         (folder / "jobs").write_bytes(pickle.dumps((function, jobs)))
@@ -57,7 +61,7 @@ def under_run(
         if backend == "sim":
             variables["LD_LIBRARY_PATH"] = _before("LD_LIBRARY_PATH", _stand_in(folder).parent)
         flags = (*SHIM_SETTINGS[settings], f"--kernel-name-exclude=kns={LEFT_OUT}")
-        run = (sys.executable, "-m", "cucatch", "run", *flags, "--json", folder / "report", "--")
+        run = (sys.executable, "-m", command, "run", *flags, "--json", folder / "report", "--")
         finished = execute([*run, sys.executable, "-m", __name__, folder], timeout, variables)
         if not (folder / "results").exists() or not (folder / "report").exists():
             raise CucatchError(finished.trouble())
