@@ -1,7 +1,7 @@
 // Remembers clean launches by their keys: see `manifest.Fixed`. All under launch_lock.
 //
-// A key is kept whole, as two that merely hashed alike would hide a bug. The table has a fixed size,
-// and a new key takes the place of the least recently used in its row.
+// A key is kept whole, as two that merely hashed alike would hide a bug. The table has a fixed
+// size, and a new key takes the place of the least recently used in its row.
 #include "shim.h"
 
 enum {

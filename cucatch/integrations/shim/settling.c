@@ -1,7 +1,7 @@
 // Lets a graph's nodes drop their fixed checks, once a launch or a replay has shown them clean.
 //
-// The driver finds an instantiated node by its handle in the graph that it came from, which programs
-// mostly destroy at once. So that graph is held until the instantiated one has no more use for it.
+// The driver finds an instantiated node by its handle in the graph that it came from, which
+// programs mostly destroy at once. So that graph is held until there is no more use for it.
 #include "hook.h"
 
 struct HeldGraph {

@@ -343,7 +343,8 @@ void kernels_forget(const Image *image, CUcontext context);
 
 // twins.c. Under launch_lock.
 extern uint64_t twins_loaded;
-Outcome twin_prepare(KnownKernel *kernel, VariantFlag variant, const Shape *shape, bool cooperative);
+Outcome twin_prepare(KnownKernel *kernel, VariantFlag variant, const Shape *shape,
+                     bool cooperative);
 void twins_load_spares(void);
 KnownKernel *kernel_of_twin(CUfunction function);
 void twins_drop(KnownKernel *kernel, bool unload);

@@ -1,7 +1,7 @@
 // Learns whether a launch was clean, without ever waiting for it. All under launch_lock.
 //
 // A twin on trial marks its slot in host memory if any inline test fails, and its stream writes the
-// launch's number there once it has ended. A mark by an earlier user of the slot only costs a trial.
+// launch's number there once it has ended. A mark by the slot's earlier user only costs a trial.
 #include "shim.h"
 
 struct TrialOwner {

@@ -149,7 +149,8 @@ static bool fits_cooperatively(CUfunction twin, const Shape *shape, int threads)
 
 // OUTCOME_CHECKED if the twin should launch. It is best to know beforehand: a refusal can end a
 // capture. At a twin's first use, this gives the lock up for a while.
-Outcome twin_prepare(KnownKernel *kernel, VariantFlag variant, const Shape *shape, bool cooperative) {
+Outcome twin_prepare(KnownKernel *kernel, VariantFlag variant, const Shape *shape,
+                     bool cooperative) {
     Twin *twin = &kernel->twins[variant];
     Outcome outcome = twin->function ? OUTCOME_CHECKED : load_twin(kernel, variant);
     if (outcome != OUTCOME_CHECKED) return outcome;
