@@ -59,6 +59,17 @@ def source_of(check: cucatch.AccessOp) -> Operation | Block:
     return unnarrowed(check._operands[1])[0].owner
 
 
+def is_chosen_argument(metadata: SSAValue, depth: int = 3) -> bool:
+    """Whether a few selects pick it from among the bounds that a function was passed."""
+    source = metadata.owner
+    if not depth or not isinstance(source, cucatch.SelectMetadataOp):
+        return False
+    return all(
+        isinstance(option.owner, cucatch.ParamMetadataOp) or is_chosen_argument(option, depth - 1)
+        for option in source.operands[:2]
+    )
+
+
 def info_of(op: Operation) -> cucatch.Check:
     """`op.info.data`, without xDSL's slow accessor."""
     info: cucatch.CheckAttr = op.properties["info"]  # type: ignore[assignment]

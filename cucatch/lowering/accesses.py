@@ -99,7 +99,8 @@ def verdict(
             snippet.emit("setp.lt.u32", passes, *quick)
             snippet.leave_if(passes)
     if is_final and info.whole_word:  # it may stick out by all but one byte, at either end
-        width, margin = access.align, access.align - 1
+        width = access.align
+        margin = 0 if tests.has_whole_words(check.metadata, width) else width - 1
         span = span._replace(start=start + margin)
         metadata = bounds.grown(check.user, metadata, 2 * margin)
     if isinstance(check.op, cucatch.TagCheckOp):

@@ -35,7 +35,7 @@ class FunctionLowering:
         self.function, self.frame, self.cfg = function, frame, cfg
         self.metadata: dict[SSAValue, Metadata] = {}
         own = {variable.name: variable for variable in function.signature.data.variables}
-        self._tests = SpanTests(cfg, ChainMap(own, frame.module.variables))
+        self._tests = SpanTests(cfg, ChainMap(own, frame.module.variables), self.metadata)
         self._notes = Notes(cfg, finals, frame, self.metadata)
         self._tiles = Tiles(cfg, self.metadata, frame, self._tests, self._notes)
         self._memos: dict[SSAValue, lookups.Memo] = {}

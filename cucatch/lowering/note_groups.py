@@ -61,8 +61,8 @@ class _Step(NamedTuple):
 
 
 def slots_for(final: Checked) -> int:
-    """One for where the access went, and one for its width if that is not constant."""
-    return 1 + (constant_width(final) is None)
+    """One for where the access went, and one for its width and argument, if either can vary."""
+    return 1 + (constant_width(final) is None or checks.is_chosen_argument(final.metadata))
 
 
 def note_groups(cfg: Cfg, finals: Finals) -> list[Group]:
@@ -150,7 +150,8 @@ class _Planner:
     ) -> bool:
         if sum(map(slots_for, finals)) > MOST_SLOTS:
             return False
-        if any(editing.block_of(final.metadata) in sides for final in finals):
+        roots = (final.metadata for final in finals if editing.block_of(final.metadata) in sides)
+        if not all(map(checks.is_chosen_argument, roots)):
             return False  # the report needs those bounds
         if finals and self._open is None and isinstance(editing.ops_of(join)[0], ptx.ReturnOp):
             return False  # the threads that have no work can leave at once

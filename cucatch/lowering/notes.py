@@ -20,7 +20,13 @@ from cucatch.lowering.exactness import Finals
 from cucatch.lowering.frame import EXTRA, NOTED, Frame, Metadata
 from cucatch.lowering.note_groups import Group, note_groups, slots_for
 from cucatch.lowering.snippet import Item, Snippet, emit_before
-from cucatch.lowering.support.constants import NOTE_BYTES, ROOT_IN_FRAME, ROW_HAS_OFFSET, NoteRow
+from cucatch.lowering.support.constants import (
+    NOTE_BYTES,
+    NOTED_ROOT,
+    ROOT_IN_FRAME,
+    ROW_HAS_OFFSET,
+    NoteRow,
+)
 
 # In a function's cold code. ptxas's time grows much faster than the number of predicated stores,
 # so further checks fill their slots even if they pass. Only those whose bit is set are read.
@@ -92,7 +98,7 @@ class Notes:
             _store(snippet, batch, slot, failure, "" if always else f"!{passes}")
             snippet.emit("or.b32", batch.mask, batch.mask, 1 << slot, when=f"!{passes}")
         else:
-            batch = _Batch(1 + (not isinstance(failure.width, int)), 1)
+            batch = _Batch(slots_for(failure.check), 1)
             snippet.leave_if(passes)
             _store(snippet, batch, 0, failure, "")
             self._flush(snippet, batch)
@@ -117,7 +123,12 @@ class Notes:
 def _store(snippet: Snippet, batch: _Batch, slot: int, failure: Failure, when: str) -> None:
     check, site, offset, lead, width = failure
     row, where = batch.rows[slot], snippet.at(NOTED, slot * NOTE_BYTES)
-    row.site, row.skipped, row.root = site, check.access.skipped, _root(batch, check.metadata)
+    row.site, row.skipped = site, check.access.skipped
+    if checks.is_chosen_argument(check.metadata):
+        place = snippet.at(NOTED, slot * NOTE_BYTES + NOTED_ROOT)
+        snippet.emit("st.local.b32", place, _chosen_root(snippet, check.metadata), when=when)
+    else:
+        row.root = _root(batch, check.metadata)
     if offset is None:
         address: Item = check.address
         if bits_of(check.address) == 32:
@@ -133,7 +144,21 @@ def _store(snippet: Snippet, batch: _Batch, slot: int, failure: Failure, when: s
         snippet.emit("st.local.b32", snippet.at(NOTED, (slot + 1) * NOTE_BYTES), width, when=when)
 
 
+def _argument_root(source: cucatch.ParamMetadataOp) -> int:
+    return abi.TWIN_HEADER_BYTES + source.info.data.index * abi.BOUNDS_BYTES
+
+
+def _chosen_root(snippet: Snippet, metadata: SSAValue) -> Item:
+    """Noting which it was frees the five registers that its bounds would keep until the call."""
+    if isinstance(source := metadata.owner, cucatch.ParamMetadataOp):
+        return _argument_root(source)
+    assert isinstance(source, cucatch.SelectMetadataOp)
+    first, second, test = source.operands
+    options = _chosen_root(snippet, first), _chosen_root(snippet, second)
+    return snippet.compute(32, "selp.b32", *options, test)
+
+
 def _root(batch: _Batch, metadata: SSAValue) -> int:
     if isinstance(source := metadata.owner, cucatch.ParamMetadataOp):
-        return abi.TWIN_HEADER_BYTES + source.info.data.index * abi.BOUNDS_BYTES
+        return _argument_root(source)
     return ROOT_IN_FRAME | batch.roots.setdefault(metadata, batch.size)

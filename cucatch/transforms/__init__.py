@@ -5,6 +5,7 @@ from cucatch.transforms.base_analysis import BaseAnalysis
 from cucatch.transforms.dominated_checks import RemoveDominatedChecks
 from cucatch.transforms.eliminate_checks import EliminateChecks
 from cucatch.transforms.find_fixed_accesses import FindFixedAccesses
+from cucatch.transforms.flatten_branches import FlattenBranches
 from cucatch.transforms.hoist_checks import HoistChecks
 from cucatch.transforms.insert_checks import InsertChecks
 from cucatch.transforms.lower_checks import LowerChecks
@@ -21,6 +22,7 @@ PASSES: tuple[type[CucatchPass], ...] = (
     HoistChecks,
     RemoveDominatedChecks,
     MergeChecks,
+    FlattenBranches,
     LowerChecks,
 )
 
@@ -30,6 +32,7 @@ __all__ = [
     "CucatchPass",
     "EliminateChecks",
     "FindFixedAccesses",
+    "FlattenBranches",
     "HoistChecks",
     "InsertChecks",
     "LowerChecks",

@@ -26,12 +26,13 @@ class NoteRow(ctypes.Structure):
         ("site", c_uint32),  # with its SITE_* flags
         ("start", c_int32),  # what to add to the noted value
         ("width", c_uint32),  # 0 if it is noted too, in the next slot
-        ("root", c_uint16),  # where its Bounds lie in the twin's last parameter
+        ("root", c_uint16),  # where its Bounds lie in the twin's last parameter; 0 if noted
         ("skipped", c_uint16),  # leading bytes that it does not touch
     )
 
 
 NOTE_BYTES = 8
+NOTED_ROOT = NOTE_BYTES + 4  # from a note's start: beside the width
 ROW_HAS_OFFSET = 1 << 31  # in `site`: 32 bits are noted, which count from the base of its Bounds
 ROOT_IN_FRAME = 1 << 15  # in `root`: they lie among the notes instead
 
@@ -85,6 +86,7 @@ CONSTANTS: dict[str, int] = {
     **_layouts(),
     "NO_TABLE": NO_TABLE,
     "NOTE_BYTES": NOTE_BYTES,
+    "NOTED_ROOT": NOTED_ROOT,
     "ROW_HAS_OFFSET": ROW_HAS_OFFSET,
     "ROW_SKIPPED_SHIFT": 8 * (NoteRow.skipped.offset - NoteRow.root.offset),
     "ROOT_IN_FRAME": ROOT_IN_FRAME,
