@@ -48,6 +48,12 @@ def register_budget(used: int) -> int:
     return budget
 
 
+def most_registers(threads: int) -> int:
+    """With which a block of so many threads still fits on a multiprocessor."""
+    warps_in_a_quarter = -(-threads // 128)
+    return min(_REGISTERS_PER_SM // 4 // (32 * warps_in_a_quarter) // 8 * 8, _MOST)
+
+
 def limit_registers(ptx: str, manifest: Manifest, used: Mapping[str, int]) -> str:
     """Cap each twin, given the registers that each original kernel uses."""
     budgets = {

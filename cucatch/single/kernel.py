@@ -23,6 +23,7 @@ from cucatch.lowering.variants import Care
 from cucatch.manifest import Kernel, Manifest
 from cucatch.settings import Settings
 from cucatch.single.faults import may_fault
+from cucatch.single.footprint import Footprint, count_instructions
 from cucatch.single.obstacles import refuse_obstacles
 from cucatch.single.own_addresses import refuse_visible_addresses
 from cucatch.single.plain_arguments import take_arguments_as_untagged
@@ -41,6 +42,7 @@ class SideTwin(NamedTuple):
     ptx: str
     manifest: Manifest
     links: Links
+    footprint: Footprint
 
 
 class SingleKernel:
@@ -66,6 +68,7 @@ class SingleKernel:
             self._module = _build(self._slice, program.name)
             refuse_visible_addresses(self._module, self._own_variables(), self._slice.slots)
             self.may_fault = may_fault(self._module)
+            self._instructions = count_instructions(self._module)
             stated = signatures.comments_in(program.notes + notes, program.name)
             state_signatures(self._module, {name: stated[name]} if name in stated else {})
             if not self._slice.names_kernels:
@@ -102,6 +105,7 @@ class SingleKernel:
             for function in state.functions(module):
                 if function.signature.data.name == self._name and not self._slice.names_kernels:
                     editing.detach(function)
+            footprint = Footprint.of(module, wanted, self._instructions)
             links = share(module, self._own_variables(), self._slice.targets)
             # It has no DWARF sections, which ptxas would then ask for.
             header = state.header_of(module)
@@ -112,7 +116,7 @@ class SingleKernel:
             text = with_routine_addresses(cut, whole)
             for function in functions:
                 editing.dispose(function)
-        return SideTwin(wanted, text, manifest, still_read(links, text))
+        return SideTwin(wanted, text, manifest, still_read(links, text), footprint)
 
     def _own_variables(self) -> set[str]:
         """Those that the twin's module keeps, as their names do not find the original's."""

@@ -275,7 +275,8 @@ def _compile(job: Job, source: _Source, digest: int, request: CompileRequest) ->
             careful=bool(request.variant & VariantFlag.CAREFUL),
             remembered=bool(request.variant & VariantFlag.REMEMBERED),
         )
-        return Result(twin_images.encode_twin(twin.name, twin.ptx, twin.links, code, request))
+        may_spread = plans.waits_for_nothing(single.kernel, single.manifest)
+        return Result(twin_images.encode_twin(twin, code, request, may_spread=may_spread))
     description = Description.of(single.manifest, code, source.name)
     plan = plans.encode_plan(
         single.kernel, single.manifest, digest, code.no_end_pointers, single.may_fault

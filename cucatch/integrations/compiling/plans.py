@@ -87,12 +87,7 @@ def encode_plan(
     proof = kernel.proof
     steps, conditions = (proof.steps, proof.conditions) if proof else ((), ())
     sums, buffers = (kernel.fixed.sums, kernel.fixed.buffers) if kernel.fixed else ((), ())
-    modifiers = {
-        modifier
-        for site in manifest.sites
-        if site.action in ("read", "atomic") and site.space in ("global", "generic")
-        for modifier in site.opcode.split(".")
-    }
+    modifiers = _ways_of_reading(manifest)
     flags = (
         PlanFlag.HAS_PTX
         | PlanFlag.HAS_TWIN * (kernel.twin is not None)
@@ -104,7 +99,7 @@ def encode_plan(
         | PlanFlag.USES_HEAP * kernel.uses_heap
         | PlanFlag.NO_END_POINTERS * no_end_pointers
         | PlanFlag.LISTENS * bool(modifiers & _SEES_HOST)
-        | PlanFlag.ENDS * (not modifiers & _MAY_POLL and not kernel.unchecked)
+        | PlanFlag.ENDS * waits_for_nothing(kernel, manifest)
         | PlanFlag.CANNOT_FAULT * (not may_fault and not kernel.unchecked)
         | PlanFlag.MAY_WAIT * bool(modifiers & _SEES_OTHERS)
         | PlanFlag.READS_TENSOR_MAPS * any(site.reads_tensor_map for site in manifest.sites)
@@ -132,6 +127,20 @@ def encode_plan(
         parts += [bytes(layout.PlanTerm(t.factor, t.offset, t.size, t == terms[-1])) for t in terms]
     parts.append(struct.pack(f"<{len(conditions)}I", *conditions))
     return b"".join([*parts, c_string(kernel.reason or "\n".join(kernel.unchecked))])
+
+
+def _ways_of_reading(manifest: Manifest) -> set[str]:
+    return {
+        modifier
+        for site in manifest.sites
+        if site.action in ("read", "atomic") and site.space in ("global", "generic")
+        for modifier in site.opcode.split(".")
+    }
+
+
+def waits_for_nothing(kernel: Kernel, manifest: Manifest) -> bool:
+    """Whether it reads nothing in a way that could serve for waiting."""
+    return not _ways_of_reading(manifest) & _MAY_POLL and not kernel.unchecked
 
 
 def _fixed_flags(kernel: Kernel) -> int:

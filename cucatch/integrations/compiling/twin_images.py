@@ -5,20 +5,24 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from cucatch.errors import CucatchError
 from cucatch.integrations import plan_format as layout
 from cucatch.integrations.compiling.plans import c_string
 from cucatch.integrations.plan_format import CompileRequest, LinkKind
 from cucatch.links import Links
-from cucatch.lowering.registers import assemble_or_relax, limit_twin
+from cucatch.lowering.registers import assemble_or_relax, limit_twin, register_budget
 from cucatch.runtime.gpu_stack import with_unbounded_stack
 from cucatch.toolchain.assemblers import assemble
 from cucatch.toolchain.code import Code
-from cucatch.toolchain.cubin import Cubin
+from cucatch.toolchain.cubin import Cubin, is_cubin
 from cucatch.toolchain.function_numbers import function_numbers
 from cucatch.toolchain.fused_sums import without_fusing
 from cucatch.toolchain.ptxas_options import fuses_multiplies
+
+if TYPE_CHECKING:
+    from cucatch.single.kernel import SideTwin
 
 _SPECIFIC_TARGET = re.compile(r"\.target\s[^\n]*\bsm_\d+([af])\b")
 _UNUSED_FUNCTION = 1  # stands for one whose address the machine code never takes
@@ -26,7 +30,9 @@ _UNUSED_FUNCTION = 1  # stands for one whose address the machine code never take
 _Row = tuple[LinkKind, int, str, int]  # with its index, its name and `Link.value`
 
 
-def encode_twin(name: str, ptx: str, links: Links, code: Code, request: CompileRequest) -> bytes:
+def encode_twin(twin: SideTwin, code: Code, request: CompileRequest, *, may_spread: bool) -> bytes:
+    """`may_spread` if no block waits for another, so that fewer may run at once."""
+    name, ptx, links = twin.name, twin.ptx, twin.links
     rows = list(_rows(links, Cubin(code.cubin) if code.cubin else None))
     functions = [row[2] for row in rows if row[0] is LinkKind.FUNCTION]
     probe = _probe(code, functions) if functions and not (code.cubin or code.linked) else b""
@@ -39,6 +45,11 @@ def encode_twin(name: str, ptx: str, links: Links, code: Code, request: CompileR
         return cubin or _for_the_driver(text, code)
 
     image = assemble_or_relax(limit_twin(ptx, name, request.registers), image_of)
+    if may_spread and is_cubin(image):
+        frame_bytes = Cubin(image).frame_sizes().get(name, 0)
+        wanted = twin.footprint.registers_wanted(request.registers, frame_bytes)
+        if register_budget(wanted) > register_budget(request.registers):
+            image = assemble_or_relax(limit_twin(ptx, name, wanted), image_of)
     strings, entries = bytearray(c_string(name)), []
     for kind, index, symbol, value in rows:
         entries.append(bytes(layout.Link(value, len(strings), kind, index)))
