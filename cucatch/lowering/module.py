@@ -62,11 +62,12 @@ def lower_module(
     has_cheap_reports = takes_addresses and care is not Care.BOTH
     target = state.header_of(module).target
     is_debug = "debug" in target
+    architecture = max(map(int, re.findall(r"sm_(\d+)", target)), default=0)
     surroundings = Surroundings(
         variables,
         make_tags=progress.make_tags,
         global_tags=progress.metadata != "shadow",
-        has_redux=any(int(number) >= 80 for number in re.findall(r"sm_(\d+)", target)),
+        has_redux=architecture >= 80,
         maps_shared=maps_shared,
         user_sites=user_sites,
         unchecked_calls=unchecked_calls,
@@ -104,7 +105,13 @@ def lower_module(
     block = module.body.block
     if twins:
         listed = _listed(manifest, variables, _mentioned(ops, variables))
-        support = support_text(sorted(routines), manifest.module, listed, surroundings.rows)
+        support = support_text(
+            sorted(routines),
+            manifest.module,
+            listed,
+            surroundings.rows,
+            has_release=architecture >= 70,
+        )
         support += surroundings.matrix_loads.declaration()
         if routines and takes_addresses:
             support += routine_addresses(routines)

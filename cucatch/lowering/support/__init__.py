@@ -29,6 +29,8 @@ def support_text(
     module_id: int,
     variables: Sequence[tuple[str, int, int]],
     rows: Sequence[NoteRow] = (),
+    *,
+    has_release: bool = True,
 ) -> str:
     """Define the `needed` routines and those that they call, with internal linkage.
 
@@ -41,6 +43,8 @@ def support_text(
     listed = [variable for variable in variables if variable[1] < 1 << 32]
     values = {"MODULE": module_id, "VARIABLES": len(listed)}
     text = _PLACEHOLDER.sub(lambda m: _literal(values[m[1]]), "".join(map(_with_constants, order)))
+    if not has_release:
+        text = text.replace("st.release.sys", "membar.sys;\n    st.volatile")
     if "flush" in order:
         text = _note_table(rows) + text
     return _variable_table(listed) + text if "find" in order else text
