@@ -30,6 +30,42 @@ IDIOMS = {
         H,
     ),
     "a constant divisor in a loop": ("for (int i = t; i < w; i += 7) sum += p[i / 20];", W // 20),
+    "a shift where the row is a power of two": (
+        """unsigned i = t, s = h + 1, row, column;
+        if (s & s - 1) { row = i / s; column = i - row * s; }
+        else { column = i & s - 1; row = i >> __popc(s - 1); }
+        sum = p[row * w + column];""",
+        31 * W + 4,
+    ),
+    "a shift that takes a power of two for granted": ("sum = p[t >> __popc(h)];", 32),
+    "a long division": ("sum = p[(t + 1LL * w * w) % (1LL * h * h)];", H * H),
+    "a reflected border": (
+        """int i = t - 5; i = (i < 0 ? -1 - i : i) % (2 * h);
+        sum = p[min(i, 2 * h - 1 - i)];""",
+        H,
+    ),
+    "a mirrored border": (
+        "int i = 1 + (abs(t - 5) - 1) % (2 * h - 2); sum = p[min(i, 2 * h - 2 - i)];",
+        H,
+    ),
+    "a wrapped border": ("int i = (t - 5) % h; sum = p[i < 0 ? i + h : i];", H),
+    "a border with a sentinel": (
+        """int x = t % 8 - 1, y = t / 8 - 1;
+        x = x < 0 || x >= h ? -1 : x; y = y < 0 || y >= h ? -1 : y;
+        if ((x | y) >= 0) sum = p[y * w + x];""",
+        2 * W + H,
+    ),
+    "a negative stride": ("sum = p[381 + t * (long long)-h];", 382),
+    "the row above, unless it is the first": (
+        "if (t / 8 % 4 > 0) sum = p[t - 8];",
+        THREADS - 8,
+    ),
+    "what is left for the last block": (
+        """unsigned left = w / 3 - blockIdx.x * 64;
+        if (left >= 64) sum = p[t]; else if (threadIdx.x < left) sum = -p[t];""",
+        W // 3,
+    ),
+    "a path for small sizes": ("if (w < 32) sum = p[w + 64]; else sum = -p[t % 4];", 4),
 }
 
 

@@ -21,8 +21,6 @@ Rank = tuple[int, int, int]
 HEADROOM = 1 << 30
 _ALL_ALIGNED = 1 << 62
 _NONE_VARIES = -2
-# A need with a larger coefficient is of a hash, which is meant to wrap.
-_LARGEST_STRIDE = 1 << 24
 
 
 @dataclass(slots=True)  # never changed; twice as quick to make as a NamedTuple
@@ -31,6 +29,7 @@ class Term:
 
     poly: Poly
     needs: Needs = NO_NEEDS
+    is_loose: bool = False  # a fact that searches leave alone, as another says more
 
     def __hash__(self) -> int:
         return self.poly._hash or hash(self.poly)
@@ -69,6 +68,7 @@ class Atom:
     resolve: Callable[[Facts], Term | None] | None = None  # which choice it is, given more facts
     is_open: bool = False  # facts may show it to be something simpler
     is_data: bool = False  # it depends on a value that could not be followed
+    dividend: Poly | None = None  # a remainder's, with the whole multiples that it had
     nesting: int = 0  # how many operations deep its operands go
     loaded: bool = False  # its range is only that of its type
 
@@ -81,17 +81,6 @@ class Atom:
 @cache
 def integer_range(bits: int, *, signed: bool) -> tuple[int, int]:
     return (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
-
-
-def is_plausible(need: Poly, least: int) -> bool:
-    """Whether usual launches meet a need. One that they would fail is better not relied on.
-
-    Its atoms are taken to be `least` or more.
-    """
-    coefficients = [c for monomial, c in need.terms.items() if monomial]
-    if need.constant >= 1 << 14:  # headroom below the end of a type
-        return all(abs(c) <= _LARGEST_STRIDE or abs(c) << 20 < need.constant for c in coefficients)
-    return need.constant + least * sum(coefficients) >= 0 and all(c > 0 for c in coefficients)
 
 
 def divisor_of(multiplier: int, scale: int, most: int) -> int | None:
@@ -122,6 +111,11 @@ class Atoms(list[Atom]):
 
     def leaf(self, key: Hashable, low: int, high: int, align: int = 1) -> Poly:
         return self.shared(key, lambda: Atom("leaf", low, high, False, key=key, align=align))
+
+    def counts_trips(self, poly: Poly) -> bool:
+        """Whether its last atom is a loop's counter, which ranks first in its block."""
+        top = self.top(poly)
+        return top is not None and self[top].rank[0] > 0 and self[top].rank[1:] == (0, 0)
 
     def is_data(self, poly: Poly) -> bool:
         return any(self[index].is_data for index in poly.atoms())
@@ -217,8 +211,9 @@ class Atoms(list[Atom]):
             if kind in ("div", "mod"):
                 self.sizes |= operands[1].atoms()
             inner = [self[index] for operand in operands for index in operand.atoms()]
-            atom.is_open = kind in ("max", "wrap", "pick") or any(a.is_open for a in inner)
             atom.is_data = any(a.is_data for a in inner)
+            is_open = kind in ("max", "wrap", "pick") or any(a.is_open for a in inner)
+            atom.is_open = is_open and not atom.is_data
             self.any_open |= atom.is_open
             return atom
 
@@ -304,28 +299,40 @@ class Atoms(list[Atom]):
         align = gcd(self.alignment(rest), scale)
         if (cancelled := self._without_remainder(rest, scale)) is not None:
             return self.mod(cancelled, divisor)
-        return self._derived("mod", (rest, divisor), 0, scale - align, align=align)
+        remainder = self._derived("mod", (rest, divisor), 0, scale - align, align=align)
+        if (index := remainder.single_atom) is not None and numerator.atoms() - rest.atoms():
+            self[index].dividend = numerator
+        return remainder
+
+    def fixed_part(self, poly: Poly) -> Poly:
+        return Poly({m: c for m, c in poly.terms.items() if not any(self[a].varies for a in m)})
 
     def as_remainder(self, poly: Poly) -> Poly:
         """Compilers write `x % n` as `x - x / n * n` when they have the quotient."""
         for index in poly.atoms() if len(poly.terms) > 1 else ():
             atom = self[index]
             if atom.kind == "div":
-                for numerator, divisor in self.fractions(index):
-                    left = poly - numerator + Poly.atom(index) * divisor
+                for numerator, divisor in self.fractions(index, poly):
+                    times = -(poly.split(index)[0].divide(divisor)[0].number or 0)
+                    left = poly.plus_multiple(numerator - Poly.atom(index) * divisor, -times)
                     counts = [len(p.without_constant().terms) for p in (left, numerator, poly)]
                     if counts[0] + counts[1] < counts[2]:
-                        return left + self.mod(numerator, divisor)
+                        return left + self.mod(numerator, divisor) * times
         return poly
 
-    def fractions(self, index: int) -> Iterator[tuple[Poly, Poly]]:
-        """A quotient's numerator and divisor; and for `(x / s + c) / 4`, those of one division."""
+    def fractions(self, index: int, beside: Poly) -> Iterator[tuple[Poly, Poly]]:
+        """A quotient's numerator and divisor, and other pairs that give it."""
         numerator, divisor = self[index].operands
         yield numerator, divisor
         inner = numerator.without_constant().single_atom
-        if inner is not None and self[inner].kind == "div":
+        if inner is not None and self[inner].kind == "div":  # `(x / s + c) / 4` as one division
             above, below = self[inner].operands
             yield above + below * numerator.constant, below * divisor
+        for other in sorted(beside.atoms() - {index}):  # `x / 64` as `x / 16 / 4`
+            if self[other].kind == "div" and self[other].operands[0] == numerator:
+                times, left = divisor.divide(self[other].operands[1])
+                if (times.number or 0) > 1 and not left.terms:
+                    yield Poly.atom(other), times
 
     def minimum(self, polys: Iterable[Poly]) -> Poly:
         return -self.maximum(-poly for poly in polys)
@@ -358,6 +365,8 @@ class Atoms(list[Atom]):
 
     def pick(self, test: Poly, first: Poly, second: Poly) -> Poly:
         """The first if the test is at least 0, and else the second. None of them may vary."""
+        if test.number is not None:
+            return first if test.number >= 0 else second
         (low_a, high_a), (low_b, high_b) = map(self.interval, (first, second))
         align = min(map(self.alignment, (first, second)))
         ends = min(low_a, low_b), max(high_a, high_b)
@@ -379,6 +388,8 @@ class Atoms(list[Atom]):
 
     def is_zero(self, poly: Poly, bits: int) -> Poly:
         """1 if the low bits of a polynomial that does not vary are all clear, and else 0."""
+        if poly.number is not None:
+            return Poly.of(poly.number % (1 << bits) == 0)
         return self._derived("zero", (poly,), 0, 1, bits)
 
     def wrap(self, poly: Poly, bits: int, *, signed: bool) -> Poly:

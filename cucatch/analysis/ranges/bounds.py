@@ -18,7 +18,7 @@ from cucatch.analysis.ranges.atoms import (
     joined,
 )
 from cucatch.analysis.ranges.budget import Budget
-from cucatch.analysis.ranges.polynomial import ZERO, Poly
+from cucatch.analysis.ranges.polynomial import ONE, ZERO, Poly
 
 # A bound this large comes from a type, and says nothing of an index.
 _HUGE = 1 << 30
@@ -26,8 +26,9 @@ _HUGE = 1 << 30
 # so each halves what the next may take.
 _MOST_STEPS, _FEWEST_STEPS = 300, 30
 _MOST_DEPTH = 40
-_MOST_FACTS = 32
+_MOST_FACTS = 40
 _MOST_TERMS = 24
+_WIDEST_VECTOR = 16
 _UNKNOWN = Term(Poly.of(0))
 _needs_of = attrgetter("needs")
 
@@ -39,7 +40,8 @@ class Facts:
         self._atoms, self.terms = atoms, terms
         self.by_atom: dict[int | None, list[Term]] = {}
         for term in terms:
-            self.by_atom.setdefault(atoms.top(term.poly), []).append(term)
+            if not term.is_loose:
+                self.by_atom.setdefault(atoms.top(term.poly), []).append(term)
         self._held = frozenset(terms)
         self._extensions: dict[tuple[Term, ...], Facts] = {}
 
@@ -75,7 +77,7 @@ class Facts:
 
     def plus(self, terms: Sequence[Term]) -> Facts:
         """The same object for the same facts, so that results can be remembered by it."""
-        new = tuple(self.lacking(terms))
+        new = tuple(dict.fromkeys(self.lacking(terms)))
         if not new:
             return self
         if new not in self._extensions:
@@ -128,10 +130,15 @@ class Bounds:
         low, high = interval(least)
         if high < 0:
             return None
+        if low >= 0:
+            return bound.needs
         for fact in facts.by_atom.get(None, ()):
             if self._follows(least, fact.poly):
                 return bound.needs | fact.needs
-        return bound.needs | {least} if low < 0 else bound.needs
+        low, _, needs = facts.narrowed(least, (low, high, bound.needs))
+        if low >= 0:
+            return needs
+        return bound.needs | {least}
 
     def _by_stride(self, poly: Poly, facts: Facts) -> Term | None:
         """A reversed view has a negative stride, so take whichever end of its index is lower."""
@@ -240,9 +247,24 @@ class Bounds:
                 if decisive:
                     return self._greatest(found)
         atom = self.atoms[index]
-        if atom.choices is not None and (choices := atom.choices()):
+        if (
+            atom.choices is not None
+            and self._may_have_end(poly, index, sign, facts)
+            and (choices := atom.choices())
+        ):
             found += filter(None, [self._each(poly, index, choices, facts)])
         return self._greatest(found)
+
+    def _may_have_end(self, poly: Poly, index: int, sign: int, facts: Facts) -> bool:
+        """A choice among data that has no bound alone will hardly have one in a sum."""
+        atom, alone = self.atoms[index], Poly.atom(index) * sign
+        if (
+            not atom.is_data
+            or atom.high - atom.low < _HUGE
+            or (facts is self.nothing and poly == alone)
+        ):
+            return True
+        return self.lower(alone, self.nothing) is not None
 
     def _replacements(
         self, poly: Poly, index: int, sign: int, facts: Facts, found: Sequence[Term]
@@ -271,8 +293,9 @@ class Bounds:
             if not self.atoms.varies(total := atom.operands[0] + atom.operands[1]):
                 # An index and its mirror image, of which the larger is at least their mean.
                 yield _replaced(poly, index, self.atoms.div(total + 1, Poly.of(2))), True
+            is_clamp = not self._shares_an_index(total, poly.split(index)[1])
             for operand in sorted(atom.operands, key=self.atoms.varies):
-                yield _replaced(poly, index, operand), not self.atoms.varies(operand)
+                yield _replaced(poly, index, operand), is_clamp and not self.atoms.varies(operand)
         elif atom.kind == "max":
             pairs = (atom.operands, atom.operands[::-1])
             choices = [Choice(Term(a), (Term(a - b),)) for a, b in pairs]
@@ -326,17 +349,22 @@ class Bounds:
                 yield Term(whole), not related & facts.by_atom.keys()
         if sign < 0 and not related and self._shares_an_index(numerator, poly.split(index)[1]):
             # The trips that unrolling left over are at most all of them.
+            whole = self.atoms[index].dividend or numerator
+            numerator = whole if whole.atoms() - numerator.atoms() <= poly.atoms() else numerator
             needs = self.prove(numerator, facts, trust_types=True)
             if needs is not None:
                 yield _replaced(poly, index, numerator, needs), False
         if sign < 0 and divisor.number is None:
-            yield Term(poly.substitute(index, divisor - 1)), False
+            gap, step = ONE, min(self.atoms.alignment(numerator), _WIDEST_VECTOR)
+            if step > 1 and self.at_launch and not self.atoms.varies(divisor):
+                # A vector starts at a multiple of its width, if the row's length is one too.
+                gap = self.atoms.pick(-self.atoms.mod(divisor, Poly.of(step)), Poly.of(step), ONE)
+            yield Term(poly.substitute(index, divisor - gap)), False
 
     def _shares_an_index(self, first: Poly, second: Poly) -> bool:
         """Whether what varies in one, or in the operands of its atoms, is also in the other."""
-        atoms = self.atoms
-        inner = (operand.atoms() for index in first.atoms() for operand in atoms[index].operands)
-        return any(atoms[index].varies for index in first.atoms().union(*inner) & second.atoms())
+        inner = self.atoms.within(first)
+        return any(self.atoms[i].varies and self.atoms[i] in inner for i in second.atoms())
 
     def _quotient(
         self, poly: Poly, index: int, sign: int, facts: Facts
@@ -345,11 +373,19 @@ class Bounds:
         if self.atoms.varies(divisor):
             return
         factor, rest = poly.split(index)
-        for above, below in self.atoms.fractions(index):
+        lead, step = numerator.ordered()[-1]
+        times = rest.terms.get(lead, 0) // step if index in facts.by_atom else 0
+        if times and numerator.atoms().isdisjoint(rest.plus_multiple(numerator, -times).atoms()):
+            # `x % 64 + x / 64 * n`, multiplied out. A test may be of the row that is now hidden.
+            parts = Poly.atom(index) * divisor + self.atoms.mod(numerator, divisor)
+            yield Term(poly.plus_multiple(parts - numerator, times)), False
+        for above, below in self.atoms.fractions(index, ZERO):
             multiple, left = factor.divide(below)
-            if not left.terms and any(self.atoms[a].varies for a in above.atoms() & rest.atoms()):
-                # divisor * quotient is in (numerator - divisor, numerator].
-                yield Term(rest + multiple * (above - below + 1 if sign > 0 else above)), False
+            if not left.terms and self._shares_an_index(above, rest):
+                # divisor * quotient is the numerator less its remainder.
+                least, _, needs = facts.narrowed(self.atoms.mod(above, below), (0, 1, NO_NEEDS))
+                product = above - below + 1 if sign > 0 else above - least
+                yield Term(rest + multiple * product, NO_NEEDS if sign > 0 else needs), False
         end = self.lower(numerator * sign, facts)
         if end is not None:
             yield (

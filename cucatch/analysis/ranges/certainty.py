@@ -81,7 +81,25 @@ class Certainty:
                 corners = (least * a, least * b, most * a, most * b)
                 least, most, needs = min(corners), max(corners), needs | more if more else needs
             low, high = low + least, high + most
-        return facts.narrowed(poly, (low, high, needs)) if low < high else (low, high, needs)
+        if low < high:
+            return self._rounded(poly, facts, facts.narrowed(poly, (low, high, needs)))
+        return low, high, needs
+
+    def _rounded(self, poly: Poly, facts: Facts, ends: Ends) -> Ends:
+        """`x / 4 - 8 * i` is `(x - 32 * i) / 4`, and a fact may be of that numerator."""
+        shape = poly.without_constant()
+        for index in sorted(shape.atoms()) if len(shape.terms) > 1 else ():
+            if self._atoms[index].kind != "div":
+                continue
+            (numerator, divisor), (slope, rest) = self._atoms[index].operands, shape.split(index)
+            if slope.number and divisor.number and not (whole := rest.divide(slope))[1].terms:
+                numerator += whole[0] * divisor
+                a, b, needs = facts.narrowed(numerator, (*self._atoms.interval(numerator), ends[2]))
+                low, high = sorted(
+                    x // divisor.number * slope.number + poly.constant for x in (a, b)
+                )
+                return max(low, ends[0]), min(high, ends[1]), needs
+        return ends
 
     def _atom_ends(self, index: int, facts: Facts) -> Ends:
         atom = self._atoms[index]

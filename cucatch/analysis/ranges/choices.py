@@ -37,7 +37,6 @@ class _Open(NamedTuple):
     arms: list[Arm]
     taken: list[tuple[Term, Facts]]
     here: Facts
-    by_data: bool
 
 
 class Choices:
@@ -69,7 +68,7 @@ class Choices:
         taken = [self._taken(one, here) for one in live]
         term = (
             self._unified(taken, block, here)
-            or (None if is_join else self._rounded_up(live, [term for term, _ in taken]))
+            or (None if is_join else self._selected(live, [term for term, _ in taken]))
             or self._either(value, live, taken, here)
         )
         return joined(term.poly, term, Term(ZERO, needs))
@@ -88,7 +87,7 @@ class Choices:
             opposite = -test.poly - 1
             if any(opposite in other.term.needs for other in arms):  # as a divisor of 0 is
                 return test.needs | {opposite}
-            search = not self._atoms.is_data(opposite)
+            search = self._atoms.counts_trips(opposite)
             if (proof := self._certain.holds(opposite, facts, search=search)) is not None:
                 return test.needs | proof
         return None
@@ -130,11 +129,19 @@ class Choices:
                 lines.append(points[first] + step * (Poly.atom(index) - first))
         return lines
 
-    def _rounded_up(self, arms: list[Arm], terms: list[Term]) -> Term | None:
-        """`x % d > 0 ? 1 : 0` is `(x + d - 1) / d - x / d`."""
+    def _selected(self, arms: list[Arm], terms: list[Term]) -> Term | None:
+        """A select that is a maximum or minimum, or that rounds a quotient up."""
         atoms, test = self._atoms, _deciding(arms)
-        if test is None or (gain := (terms[0].poly - terms[1].poly).number) is None:
+        if test is None:
             return None
+        a, b = (term.poly for term in terms)
+        if not atoms.counts_trips(test.poly):  # a test of a counter may yet be found to pass
+            for gap, extreme in ((a - b, atoms.maximum), (b - a, atoms.minimum)):
+                if any((gap - test.poly * n).number in range(n + 1) for n in (1, 2)):
+                    return joined(extreme((a, b)), test, *terms)
+        if (gain := (a - b).number) is None:
+            return None
+        # `x % d > 0 ? 1 : 0` is `(x + d - 1) / d - x / d`.
         for remainder, sign, exact in ((test.poly + 1, 1, terms[1]), (-test.poly, -1, terms[0])):
             index = atoms.as_remainder(remainder).single_atom
             if index is not None and atoms[index].kind == "mod":
@@ -180,12 +187,11 @@ class Choices:
             poly = values.variable(value)
         if (index := poly.single_atom) is not None:
             tests = [test.poly for one in arms for test in one.tests]
-            by_data = all(map(atoms.is_data, tests))
-            choice = _Open(value, index, common, arms, taken, here, by_data)
+            choice = _Open(value, index, common, arms, taken, here)
             atom = atoms[index]
             atom.choices = cache(partial(self._choices, choice))
             atom.resolve = partial(self._resolved, choice)
-            atom.is_data = by_data or any(map(atoms.is_data, rests))
+            atom.is_data = all(map(atoms.is_data, tests)) or any(map(atoms.is_data, rests))
             atom.is_open = atoms.any_open = True
         return joined(common + poly, *terms) if common.terms else Term(poly)
 
@@ -204,7 +210,7 @@ class Choices:
         if choice.atom in facts.by_atom:  # a test of the value itself, as for a sentinel
             options, needs = self._certain.options(choice.atom, facts)
             live = [one for one, option in zip(live, options, strict=True) if option] or live
-        elif choice.by_data or not choice.here.lacking(facts.terms):
+        elif self._atoms[choice.atom].is_data or not choice.here.lacking(facts.terms):
             return None
         live, more = self._possible(live, facts)
         taken = [self._taken(one, facts) for one in live]

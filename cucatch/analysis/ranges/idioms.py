@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -16,6 +17,8 @@ from cucatch.dialects.traits import (
     constant_of,
     without_copies,
 )
+
+_NARROWING = re.compile(r"cvt\.([su])(8|16)\.[su](?:16|32|64)")
 
 
 class Division(NamedTuple):
@@ -96,6 +99,15 @@ def operand_of(value: Input, *opcodes: str) -> SSAValue | None:
     if not isinstance(op, ptx.InstructionOp) or len(op.operands) != 1:
         return None
     return op.operands[0] if ptx.template_of(op).opcode in opcodes else None
+
+
+def narrowed(value: SSAValue) -> tuple[SSAValue, int, bool] | None:
+    """For a `cvt` to a type that is narrower than its register: its source, bits and sign."""
+    op = value.owner
+    if not isinstance(op, ptx.InstructionOp) or len(op.operands) != 1:
+        return None
+    found = _NARROWING.fullmatch(ptx.template_of(op).opcode)
+    return found and (op.operands[0], int(found[2]), found[1] == "s")
 
 
 def folded(op: Arithmetic, bits: int) -> Input | None:

@@ -11,7 +11,7 @@ from xdsl.ir import BlockArgument, SSAValue
 from cucatch.analysis.cfg import Incoming, Loop
 from cucatch.analysis.ranges.atoms import NO_NEEDS, Atom, Term, integer_range, joined
 from cucatch.analysis.ranges.bounds import Facts
-from cucatch.analysis.ranges.facts import Comparison, comparisons, nonzero_when, taken_when
+from cucatch.analysis.ranges.comparisons import Comparison, comparisons, taken_when
 from cucatch.analysis.ranges.idioms import unwidened
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 from cucatch.analysis.ranges.recurrences import Recurrences
@@ -122,9 +122,11 @@ class Induction:
             if condition is not None and all(cfg.dominates(block, latch) for latch in loop.latches):
                 op = arithmetic_of(without_copies(condition.value))
                 # A test of a flag may stand for several comparisons.
-                is_one = op is not None and op.kind == "compare" and not nonzero_when(op.inputs[0])
+                found = list(comparisons(condition))
+                sides = [{test.left, test.right} for test in found]
+                is_one = op is not None and op.kind == "compare" and sides == [set(op.inputs)]
                 decides = len(exits) == 1 and is_one
-                yield from ((comparison, decides) for comparison in comparisons(condition))
+                yield from ((comparison, decides) for comparison in found)
 
     def _entry_facts(self, loop: Loop) -> Facts:
         return self._values.conditions.at(loop.header)
@@ -228,7 +230,7 @@ class Induction:
         positive = values.bounds.prove(bound, facts, trust_types=True)
         # If a guard right before the loop fails on that, its copy runs once at most.
         is_cheap = loop is values.scope.loop
-        if positive is None or not (is_cheap or values.are_plausible(positive)):
+        if positive is None or not (is_cheap or values.usual.meets(positive)):
             bound, positive = self._atoms.maximum((bound, ZERO)), NO_NEEDS
         return joined(bound - scale * counter, low, high, step, Term(ZERO, needs | positive))
 

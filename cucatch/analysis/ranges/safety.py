@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from cucatch.analysis.ranges.atoms import HEADROOM, NO_NEEDS, Atoms, Needs, Term
 from cucatch.analysis.ranges.bounds import Facts
-from cucatch.analysis.ranges.facts import nonzero_when
+from cucatch.analysis.ranges.comparisons import nonzero_when
 from cucatch.analysis.ranges.polynomial import ZERO, Monomial, Poly
 from cucatch.analysis.ranges.targets import Target, targets
 from cucatch.analysis.ranges.values import Address, Argument, Scope, Values
@@ -160,23 +160,26 @@ def _counts(atoms: Atoms, need: Poly, named: set[int]) -> bool:
 
 
 def _excused(values: Values, needs: Needs, facts: Facts) -> Needs:
-    """What an unrolled loop leaves over is accessed only for some remainders."""
-    atoms = values.atoms
-    if not (fixed := facts.by_atom.get(None)):
+    """A launch needs no room for code that its sizes keep it out of."""
+    atoms, remainders, limits = values.atoms, [], []
+    for fact in facts.by_atom.get(None, ()):
+        kinds = {atoms[atom].kind for atom in fact.poly.atoms()}
+        if "mod" in kinds:  # what an unrolled loop leaves over
+            remainders.append(fact)
+        elif values.bounds.at_launch and "zero" not in kinds:
+            limits += [] if values.usual.meets(frozenset([fact.poly])) else [fact]
+    if not remainders and not limits:
         return needs
-    remainders = [f for f in fixed if any(atoms[a].kind == "mod" for a in f.poly.atoms())]
-    if not remainders:
-        return needs
-    excuses = [-fact.poly - 1 for fact in remainders]
     named = {atom for fact in remainders for atom in fact.poly.atoms()}
-    # A need that counts the remainder's trips, or only asks for headroom, is met without help.
-    plain = {
-        need
-        for need in needs
-        if _counts(atoms, need, named) or need.constant >= HEADROOM or need.single_atom is not None
-    }
-    weakened = atoms.needing(*(atoms.maximum((n, *excuses)) for n in needs - plain)) | plain
-    return weakened.union(*(fact.needs for fact in remainders))
+    found = set[Poly]()
+    for need in needs:
+        # One that counts the remainder's trips, or only asks for headroom, is met without help.
+        tests = limits if _counts(atoms, need, named) else limits + remainders
+        if need.constant >= HEADROOM or need.single_atom is not None:
+            tests = []
+        found |= atoms.needing(atoms.maximum((need, *(-test.poly - 1 for test in tests))))
+        found.update(*(test.needs for test in tests))
+    return frozenset(found)
 
 
 def _unless_switched_off(values: Values, needs: Needs, facts: Facts, extent: Extent) -> Needs:
@@ -239,6 +242,12 @@ def _inside(
         needs = values.bounds.prove(poly, facts, trust_types=trust, apart=apart, any_strides=True)
         if needs is None:
             return DEPENDS_ON_DATA
+        if poly is start and values.bounds.at_launch and before.terms:
+            below = frozenset(need - before for need in needs if before.atoms() & need.atoms())
+            if not values.usual.meets(below):
+                if values.atoms.is_data(offset):  # such a condition would fail the whole proof
+                    return DEPENDS_ON_DATA
+                needs = _excused(values, needs, facts)
         if poly is room:
             needs = _unless_switched_off(values, _excused(values, needs, facts), facts, extent)
         found |= needs
@@ -255,6 +264,13 @@ def _aligned(values: Values, address: Poly, align: int) -> Needs | None:
     atoms = values.atoms
     if atoms.alignment(address) >= align:
         return NO_NEEDS
+    for index in sorted(address.atoms()):
+        step = atoms.alignment(address.split(index)[0])
+        if atoms[index].kind == "mod" and atoms[index].varies and step < align:
+            numerator, divisor = atoms[index].operands
+            if divisor.number is None and not atoms.varies(divisor):  # a multiple, if both are
+                whole = atoms.div(numerator, divisor) * divisor
+                address = address.substitute(index, numerator - whole)
     factors: dict[Monomial, Poly] = {}
     for monomial, coefficient in address.terms.items():
         if atoms.alignment(Poly({monomial: coefficient})) < align:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from xdsl.ir import BlockArgument, SSAValue
 
 from cucatch.analysis.ranges.atoms import NO_NEEDS, Needs, Term, joined
-from cucatch.analysis.ranges.facts import Comparison
+from cucatch.analysis.ranges.comparisons import Comparison
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 from cucatch.analysis.ranges.recurrences import Chain, Recurrences
 from cucatch.dialects.traits import Input, bits_of

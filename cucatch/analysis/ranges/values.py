@@ -16,7 +16,6 @@ from cucatch.analysis.ranges.atoms import (
     Needs,
     Term,
     integer_range,
-    is_plausible,
     joined,
 )
 from cucatch.analysis.ranges.bounds import Bounds, Facts
@@ -30,11 +29,13 @@ from cucatch.analysis.ranges.idioms import (
     by_sign,
     constant_division,
     folded,
+    narrowed,
     operand_of,
     unwidened,
 )
 from cucatch.analysis.ranges.induction import Induction
-from cucatch.analysis.ranges.polynomial import ONE, ZERO, Poly
+from cucatch.analysis.ranges.polynomial import ZERO, Poly
+from cucatch.analysis.ranges.usual import Usual
 from cucatch.analysis.roots import field_of, loaded_bits
 from cucatch.dialects import editing, ptx
 from cucatch.dialects.traits import (
@@ -97,13 +98,13 @@ class Values:
         self._variables = variables
         self.atoms = Atoms()
         self.bounds = Bounds(self.atoms, constants.budget, at_launch=scope == Scope())
+        self.usual = Usual(self.atoms, are_sizes=scope.loop is None)
         self.certain = Certainty(self.bounds)
         self.conditions = Conditions(self)
         self.choices = Choices(self)
         self.induction = Induction(self)
         self._terms: dict[SSAValue, Term] = {}
         self._numbers: dict[tuple[Poly, int, bool, Facts], Term] = {}
-        self._plausible: dict[Poly, bool] = {}
         self._depth = 0
         # What `safety` has worked out of each address.
         self.distances: dict[Hashable, tuple[Poly, Poly, Poly, Poly]] = {}
@@ -151,29 +152,12 @@ class Values:
         key = (term.poly, bits, signed, facts)
         if (read := self._numbers.get(key)) is None:
             needs = self.bounds.fits(term.poly, bits, facts, signed=signed)
-            if needs is None or not self.are_plausible(needs):
+            if needs is None or not self.usual.meets(needs):
                 read = Term(self.atoms.wrap(term.poly, bits, signed=signed))
             else:
                 read = Term(term.poly, needs)
             self._numbers[key] = read
         return joined(read.poly, term, read)
-
-    def are_plausible(self, needs: Needs) -> bool:
-        for need in needs:
-            if need not in self._plausible:
-                self._plausible[need] = self._is_plausible(need)
-        return all(map(self._plausible.__getitem__, needs))
-
-    def _is_plausible(self, need: Poly) -> bool:
-        least = int(self.scope.loop is None)  # the atoms are then sizes, and not indices
-        if is_plausible(need, least) or self.certain.holds(need, self.bounds.nothing) is not None:
-            return True
-        # A grid seldom has blocks that start past the end, so what suits one block suits all.
-        for index in need.atoms():
-            if self.atoms[index].key == "%nctaid.x":
-                need = need.substitute(index, ONE)
-                return need.number is None and is_plausible(need, least)
-        return False
 
     def natural(self, value: Input, bits: int, facts: Facts) -> Term | None:
         """The signed number, if it is not negative in any usual launch."""
@@ -185,7 +169,7 @@ class Values:
         if (needs := self.certain.holds(number.poly, facts, search=False)) is not None:
             return needs
         needs = self.bounds.prove(number.poly, facts, trust_types=True)
-        return needs if needs is not None and self.are_plausible(needs - number.needs) else None
+        return needs if needs is not None and self.usual.meets(needs - number.needs) else None
 
     def as_power(self, number: Term) -> Term | None:
         """The fact that a fixed number is a power of two: it divides a large one."""
@@ -276,6 +260,9 @@ class Values:
             return self._argument(value)
         if (number := operand_of(value, "abs.s32", "abs.s64")) is not None:
             return self._mirrored(value, number, 0)
+        if (narrow := narrowed(value)) is not None:
+            facts = self.conditions.at(editing.block_of(value))
+            return self.number(*narrow[:2], facts, signed=narrow[2])
         field = field_of(value, self.signature) if self.signature.kernel else None
         if field is None or not isinstance(value.owner, ptx.ParamOp):
             return None
@@ -383,16 +370,7 @@ class Values:
     def _numeric(self, op: Arithmetic, bits: int, block: Block) -> Term | None:
         facts, atoms = self.conditions.at(block), self.atoms
         if op.kind == "extract":
-            start, count = op.inputs[1:]
-            if (
-                op.signed
-                or not isinstance(start, int)
-                or not isinstance(count, int)
-                or not 0 <= start <= start + count <= bits
-            ):
-                return None
-            whole = self.of(op.inputs[0], bits)
-            return joined(self._field(whole.poly, start, count), whole)
+            return self._extracted(op, bits, facts)
         division = constant_division(op, bits)
         if division is not None and (quotient := self._quotient(division, facts)) is not None:
             return quotient
@@ -408,7 +386,7 @@ class Values:
                 return None
             divisor, fact = power
             needs = self.certain.holds(fact.poly, facts, search=False)
-            self._plausible[fact.poly] = True
+            self.usual.grant(fact.poly)
             needs = frozenset([fact.poly]) if needs is None else needs
             return joined(atoms.div(first.poly, divisor.poly), first, fact, Term(ZERO, needs))
         second = self.number(op.inputs[1], bits, facts, signed=op.signed)
@@ -431,6 +409,22 @@ class Values:
         above, below = (divide(atoms.maximum((side, ZERO)), b) for side in (a, -a))
         return Term(above - below, needs)
 
+    def _extracted(self, op: Arithmetic, bits: int, facts: Facts) -> Term | None:
+        start, count = op.inputs[1:]
+        if not (isinstance(start, int) and isinstance(count, int)):
+            return None
+        if not 0 <= start < start + count <= bits:
+            return None
+        whole = self.of(op.inputs[0], bits)
+        if not op.signed:
+            return joined(self._field(whole.poly, start, count), whole)
+        # It stands for a shift left and then right, as for the sign of `ctaid << 10`.
+        raised = Term(whole.poly * (1 << bits - start - count), whole.needs)
+        number = self.read(raised, bits, facts, signed=True)
+        if count == 1 and (needs := self._natural(number, facts)) is not None:
+            return Term(ZERO, number.needs | needs)
+        return joined(self.atoms.div(number.poly, Poly.of(1 << bits - count)), number)
+
     def _shifted_back(self, op: Arithmetic, bits: int, facts: Facts) -> Term | None:
         """`x << 32 >> 32` extends the low half."""
         if bits != 64 or constant_of(op.inputs[1]) != 32:
@@ -442,7 +436,7 @@ class Values:
     def _quotient(self, division: Division, facts: Facts) -> Term | None:
         number = self.number(division.number, division.bits, facts, signed=division.signed)
         needs = self.bounds.prove(number.poly, facts) if division.signed else NO_NEEDS
-        if needs is None or not self.are_plausible(needs):
+        if needs is None or not self.usual.meets(needs):
             return None
         poly = self.atoms.div(number.poly, Poly.of(division.divisor)) if division.divisor else ZERO
         return Term(poly, number.needs | needs)
