@@ -30,7 +30,7 @@ _KERNEL = """\
 extern "C" __global__ void {name}(const int *a, const int *b, const int *optional, const int *data,
     int *out, int *marks, const int *end, int n, int m, long long step, float scale, float rate) {{
   extern __shared__ int tile[];
-  unsigned t = blockIdx.x * blockDim.x + threadIdx.x;
+  int t = blockIdx.x * blockDim.x + threadIdx.x;
   int sum = 1;
   {body}
 }}
@@ -62,6 +62,8 @@ _RARE_TESTS = (
     *("BITS(a) & 15", "(BITS(a) | BITS(b)) & 15", "(int)BITS(b) % 16 == 4", "a == b", "!optional"),
     *("(BITS(a) & 0x1e00) == 0x600", "b - a == 384", "a + n < end", "end - a != n", "m > 6"),
     *("step > 4", "(step & 0xff00) != 0", "scale > 1", "gridDim.x > 2", "blockDim.x > 8"),
+    *("(BITS(a) ^ BITS(b)) >> 9 == 3", "(unsigned)BITS(end) - (unsigned)BITS(a) > 4 * n"),
+    *("(BITS(a) | 255) + 257 == BITS(b)", "a + step > end - n + 4", "(t & 1 ? a : b) + 384 == a"),
 )
 _RARE_DATA_TESTS = (f"data[{{}}] == {RARE}",)
 
