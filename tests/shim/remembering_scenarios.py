@@ -153,12 +153,13 @@ def memory_without_bounds_vouches_for_nothing(cu, bug):
 def verdict_outlasts_a_checkpoint(cu, bug):
     """out-of-bounds"""
     launch = spread(cu, *new_buffer(cu, short_by=bug))
-    launch()
     cu.launch("poke", 1, cu.malloc(4), 1)  # so that there is a log to empty
+    launch()
     # Another thread's launch may be under way as the log is emptied: it has failed, but not ended.
     ends = [work for work in cu.stand_in.queue if isinstance(work, Crumb)]
     cu.stand_in.queue = [work for work in cu.stand_in.queue if work not in ends]
-    assert len(client.checkpoint()) == 1 + bug
+    reports = client.checkpoint()
+    assert ends and len(reports) == 1 + bug, reports
     cu.stand_in.queue += ends
     cu.CtxSynchronize()
     assert outcomes(cu, launch) == [CHECKED if bug else REMEMBERED]
