@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial, reduce
 from typing import NamedTuple
 
 from cucatch.analysis.launch_shape import Sizes
@@ -100,6 +101,9 @@ class StepWriter:
         operands, key = [self._poly(operand) for operand in atom.operands], atom.key
         if atom.kind in _OPERATIONS:
             return self._step(_OPERATIONS[atom.kind], *operands)
+        if atom.kind == "promise":
+            least = reduce(partial(self._step, Step.MINIMUM), operands, self._constant(0))
+            return self._step(Step.MAXIMUM, least, self._constant(-1))
         if atom.kind == "pick":
             test, first, second = atom.operands
             at_most_one = self._step(Step.MINIMUM, self._poly(test + 1), self._constant(1))

@@ -125,6 +125,14 @@ class Program:
             result = self.compute(
                 1, self.random.choice(["and.pred", "or.pred"]), result, self.test()
             )
+        if self.chance(0.06):  # two predicates, packed into bits
+            parts = [
+                self.compute(16, "selp.b16", n, 0, p) for n, p in ((-1, result), (1, self.test()))
+            ]
+            packed = self.compute(16, "or.b16", self.compute(16, "shl.b16", parts[0], 1), parts[1])
+            masked = self.compute(16, "and.b16", packed, self.random.randint(1, 3))
+            relation = self.random.choice(["eq", "ne"])
+            result = self.compute(1, f"setp.{relation}.b16", masked, self.random.randint(0, 3))
         if self.chance(0.06):
             sign = self.compute(1, f"setp.gt.{self.type(self.bits)}", self.argument(), 0)
             result = self.compute(1, "xor.pred", *self.random.sample([result, sign], 2))
@@ -140,7 +148,7 @@ class Program:
         match choice(kinds + ["idiom"] * 5):
             case "idiom":
                 idioms = [self.by_sign, self.mirrored, self.rounded_up, self.sentinel]
-                return choice(idioms + [self.by_power, self.bypassed] * (bits > 16))(a)
+                return choice(idioms + [self.by_power, self.bypassed, self.scaled] * (bits > 16))(a)
             case "ring":
                 opcode, inputs = choice(["add", "add", "sub", "mul.lo"]) + f".{typed}", ()
             case "number":
@@ -167,6 +175,7 @@ class Program:
             (f"add.{typed}", a, choice([1, -1]) * ((1 << bits - 1) - choice([1, 3]))),
             (f"cvt.{typed}.{typed[0]}8", a),
             (f"cvt.{typed[0]}8.{typed}", a),
+            *[(f"bfe.s{bits}", a, choice([3, bits - 11, bits - 1]), 1)] * (bits > 16),
             *[(f"bfe.{typed}", a, choice([0, 1, 2]), choice([0, 2, 3, bits]))] * (bits > 16),
         ]
         if self.chance(0.15):
@@ -215,6 +224,41 @@ class Program:
     def sentinel(self, a):
         outside = self.compute(1, "or.pred", self.test(a, ["lt"]), self.test(a, ["ge"]))
         return self.compute(self.bits, f"selp.b{self.bits}", self.near(-1), a, outside)
+
+    def scaled(self, a):
+        choice = self.random.choice
+        numbers = [f"0f{np.float32(n).view(np.uint32):08X}" for n in (0, 0.5, -0.5, 1 / 3, 2, -1.5)]
+        real = self.compute(32, f"cvt.rn.f32.s{self.bits}", a)
+        for _ in range(self.random.randint(1, 3)):
+            name = choice(["add", "mul", "max", "fma.rn"])
+            others = [choice(numbers) for _ in range(1 + (name == "fma.rn"))]
+            real = self.compute(32, f"{name}.f32", real, *others)
+        return self.compute(self.bits, f"cvt.{choice(['rzi', 'rmi'])}.s{self.bits}.f32", real)
+
+    def search(self, depth, accesses):
+        bits, choice, before = self.bits, self.random.choice, list(self.live[self.bits])
+        low, high = (self.compute(bits, f"mov.b{bits}", self.operand()) for _ in range(2))
+        top, end, tested_first = self.new("label"), self.new("label"), self.chance(0.3)
+        relation = f"setp.{choice(['lt', 'lt', 'le'])}.{self.type(bits)}"
+        if self.chance(0.9):
+            self.emit(f"@!{self.compute(1, relation, low, high)} bra {end};")
+        self.emit(f"{top}:", f"{top}: add.u32 %fuel, %fuel, 1; {_GIVE_UP}")
+        if tested_first:
+            self.emit(f"@!{self.compute(1, relation, low, high)} bra {end};")
+        name, base = choice([("add", 0), ("sub", low)])
+        both = self.compute(bits, f"{name}.s{bits}", high, low)
+        half = self.compute(bits, *choice([(f"shr.s{bits}", both, 1), (f"div.s{bits}", both, 2)]))
+        middle = self.compute(bits, f"add.s{bits}", half, base)
+        self.live[bits] = [*before, high, middle, middle]
+        self.body(depth, accesses=accesses)
+        is_above = self.test(middle)
+        for register, step, mask in ((low, 1, ""), (high, choice([0, -1]), "!")):
+            moved = self.compute(bits, f"add.s{bits}", middle, self.near(step))
+            arms = (register, moved) if mask else (moved, register)
+            self.emit(f"selp.b{bits} {register}, {arms[0]}, {arms[1]}, {is_above};")
+        again = "" if tested_first else f"@{self.compute(1, relation, low, high)} "
+        self.emit(f"{again}bra {top};\n{end}:")
+        self.live[bits] = [*before, low, high]
 
     def either(self, test, first, second):
         """The value of one of two functions, each of which emits an arm of a branch."""
@@ -290,7 +334,8 @@ class Program:
             self.live[self.bits].append(self.arithmetic())
         if depth:
             inside = accesses and self.chance(0.7)
-            self.random.choice([self.loop, self.loop, self.counted, self.branch])(depth - 1, inside)
+            parts = [self.loop, self.branch] * 2 + [self.loop, self.counted, self.search]
+            self.random.choice(parts)(depth - 1, inside)
             if accesses and not inside:
                 self.body(depth - 1, accesses=True)
         elif accesses:

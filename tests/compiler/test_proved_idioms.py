@@ -65,6 +65,19 @@ IDIOMS = {
         if (left >= 64) sum = p[t]; else if (threadIdx.x < left) sum = -p[t];""",
         W // 3,
     ),
+    "a resized image": (
+        "sum = p[(int)fmaxf((t + 0.5f) * 0.25f - 0.5f, 0.0f)] + p[(int)(t * 0.25f)];",
+        THREADS // 4,
+    ),
+    "a binary search": (
+        """int low = 0, high = w;
+        while (low < high) {
+          int middle = low + (high - low) / 2;
+          if (p[middle] < t + 1) low = middle + 1; else high = middle;
+        }
+        sum = low;""",
+        W,
+    ),
     "a path for small sizes": ("if (w < 32) sum = p[w + 64]; else sum = -p[t % 4];", 4),
 }
 

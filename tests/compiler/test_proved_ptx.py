@@ -49,6 +49,13 @@ SEVENTH = """mov.u32 %r3, %tid.x; add.s32 %r3, %r3, %r0; mul.hi.s32 %r4, %r3, -1
 SIGN = """mov.u32 %r3, %tid.x; add.s32 %r3, %r3, %r0; bfe.s32 %r4, %r3, 21, 1;
     mov.u32 %r5, %tid.x; add.s32 %r4, %r4, %r5;"""
 POWER = "add.s32 %r3, %r0, -1; popc.b32 %r3, %r3; mov.u32 %r4, 64; shr.u32 %r4, %r4, %r3;"
+SEARCH = """mov.u32 %r3, 0; mov.u32 %r4, %r0; setp.ge.s32 %p0, %r3, %r4; @%p0 ret;
+    TOP: add.s32 %r5, %r3, %r4; shr.s32 %r5, %r5, 1; STORE
+    setp.lt.s32 %p1, %r5, %r1; add.s32 %r6, %r5, 1; selp.b32 %r3, %r6, %r3, %p1;
+    add.s32 %r7, %r4, GROWTH; selp.b32 %r4, %r7, %r5, %p1;
+    setp.lt.s32 %p2, %r3, %r4; @%p2 bra TOP;""".replace("STORE", store("%r5"))
+SCALED = """cvt.rn.f32.s32 %r3, %r0; mul.f32 %r3, %r3, 0f3F800000; cvt.rzi.s32.f32 %r3, %r3;
+    mov.u32 %r4, %tid.x; sub.s32 %r3, %r3, %r1; max.s32 %r3, %r3, 0; add.s32 %r3, %r3, %r4;"""
 
 # The kernel, its scalars, and the bytes that it needs.
 PROVED = {
@@ -61,6 +68,7 @@ PROVED = {
     "the sign of a shifted number": (SIGN + store("%r4"), [5], THREADS),
     "a byte in a wider register": ("cvt.s8.s32 %r3, %r0;" + store("%r3"), [5], 6),
     "a shift by a count of bits": (POWER + store("%r4"), [16], 5),
+    "a search": (SEARCH.replace("GROWTH", "0"), [20, 99], 20),
     "a mask that is never set": (
         "mov.pred %p0, 0; @%p0 st.global.u8 [%data+99], 1;" + store("%r0"),
         [2],
@@ -84,6 +92,8 @@ MISSED = {
     "a sign that is set": (SIGN + store("%r4"), [1 << 21], THREADS),
     "a byte that is negative": ("cvt.s8.s32 %r3, %r0;" + store("%r3"), [128], 129),
     "a count of bits that is no logarithm": (POWER + store("%r4"), [17], 4),
+    "a search whose end moves outward": (SEARCH.replace("GROWTH", "1"), [20, 22], 20),
+    "a float that rounds up": (SCALED + store("%r3"), [2**24 + 3, 2**24], 3 + THREADS),
     "a mask that is always set": ("mov.pred %p0, 0; @!%p0 st.global.u8 [%data+99], 1;", [], 99),
 }
 

@@ -54,7 +54,7 @@ class Choice(NamedTuple):
 @dataclass(eq=False, slots=True)
 class Atom:
     # "leaf" (fixed within the scope), "variable", or an operation on `operands`:
-    # "div", "mod", "max", "wrap", "zero", "pick".
+    # "div", "mod", "max", "wrap", "zero", "pick", "promise".
     kind: str
     low: int
     high: int
@@ -93,7 +93,7 @@ class Atoms(list[Atom]):
     def __init__(self) -> None:
         self.deepest = 0  # of their nestings
         self.any_open = False
-        self.sizes: set[int] = set()  # those that the kernel compares or divides by
+        self.sizes: set[int] = set()  # those that are more than strides: compared, say, or divisors
         self._known: dict[Hashable, Poly] = {}
         self._products: dict[Monomial, tuple[int, int]] = {}
 
@@ -385,6 +385,20 @@ class Atoms(list[Atom]):
                 return self.wrap(operands[0], atom.width[0], signed=atom.width[1])
         assert isinstance(atom.key, int)
         return self.is_zero(operands[0], atom.key)
+
+    def promise(self) -> Poly:
+        """A need that stands for others, which are not known yet. Until they are, it fails."""
+        return self.add(Atom("promise", -1, 0, False, operands=(Poly.of(-1),)))
+
+    def settle_promise(self, promise: Poly, needs: Needs | None) -> None:
+        """It is 0 if none of them is negative. They may rest on it in turn, as induction does."""
+        atom, others = self[min(promise.atoms())], sorted((needs or NO_NEEDS) - {promise}, key=repr)
+        if needs is not None and not any(atom in self.within(need) for need in others):
+            atom.operands = tuple(others)
+
+    def is_broken(self, need: Poly) -> bool:
+        index = need.single_atom
+        return index is not None and self[index].kind == "promise" and -ONE in self[index].operands
 
     def is_zero(self, poly: Poly, bits: int) -> Poly:
         """1 if the low bits of a polynomial that does not vary are all clear, and else 0."""

@@ -386,12 +386,22 @@ class Bounds:
                 least, _, needs = facts.narrowed(self.atoms.mod(above, below), (0, 1, NO_NEEDS))
                 product = above - below + 1 if sign > 0 else above - least
                 yield Term(rest + multiple * product, NO_NEEDS if sign > 0 else needs), False
+        if divisor.number == 2 and factor.number and self._is_midpoint(numerator):
+            # Doubling all of it lets the ends cancel. The bound is a multiple of `step` too.
+            step = gcd(*poly.terms.values())
+            doubled = rest * 2 + (numerator - (sign > 0)) * factor
+            if end := self.lower(doubled, facts):
+                yield Term(self.atoms.div(-end.poly, divisor * step) * -step, end.needs), True
         end = self.lower(numerator * sign, facts)
         if end is not None:
             yield (
                 Term(poly.substitute(index, self.atoms.div(end.poly * sign, divisor)), end.needs),
                 False,
             )
+
+    def _is_midpoint(self, total: Poly) -> bool:
+        atoms = [self.atoms[index] for index in total.atoms()]
+        return len(atoms) == 2 and all(atom.facts and min(atom.rank[:2]) for atom in atoms)
 
     def _each(self, poly: Poly, index: int, choices: Sequence[Choice], facts: Facts) -> Term | None:
         bounds = []

@@ -18,7 +18,7 @@ from cucatch.dialects.traits import bits_of
 if TYPE_CHECKING:
     from cucatch.analysis.ranges.values import Values
 
-_MOST_ARMS = 4
+_MOST_ARMS = 8
 
 
 class Arm(NamedTuple):
@@ -178,6 +178,7 @@ class Choices:
         if test is not None and not any(map(atoms.varies, (test.poly, *rests))):
             return joined(common + atoms.pick(test.poly, *rests), test, *terms)
         if common.terms:
+            atoms.sizes.update(*(rest.atoms() for rest in rests))
             ranges = list(map(atoms.interval, rests))
             rank = (values.cfg.number[block] + 1, len(atoms) + 1, 0)
             atom = Atom("variable", min(ranges)[0], max(high for _, high in ranges), True, rank)

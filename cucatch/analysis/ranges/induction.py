@@ -10,6 +10,7 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from cucatch.analysis.cfg import Incoming, Loop
 from cucatch.analysis.ranges.atoms import NO_NEEDS, Atom, Term, integer_range, joined
+from cucatch.analysis.ranges.bisection import bound_search
 from cucatch.analysis.ranges.bounds import Facts
 from cucatch.analysis.ranges.comparisons import Comparison, comparisons, taken_when
 from cucatch.analysis.ranges.idioms import unwidened
@@ -57,6 +58,8 @@ class Induction:
         if loop not in self._recurrences:
             self._recurrences[loop] = Recurrences(values, loop)
             self._settle_steady(loop)
+            for test, _ in list(self._continuing(loop)):
+                bound_search(values, loop, self._recurrences[loop], test)
         if (term := values.assumed(value)) is not None:
             return term
         recurrences = self._recurrences[loop]

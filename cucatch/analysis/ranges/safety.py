@@ -133,6 +133,8 @@ def conditions(
             return DEPENDS_ON_DATA
         found |= in_shape
     budget.spend(len(found) // 4)
+    if any(map(values.atoms.is_broken, found)):
+        return DEPENDS_ON_DATA
     if values.atoms.deepest > _MOST_NESTING and values.atoms.nesting(found) > _MOST_NESTING:
         return TOO_INTRICATE
     return found
@@ -259,11 +261,19 @@ def _inside(
     return UNALIGNED if aligned is None else found | aligned
 
 
-def _aligned(values: Values, address: Poly, align: int) -> Needs | None:
+def _aligned(values: Values, address: Poly, align: int, depth: int = 2) -> Needs | None:
     """Each varying part must be a multiple by its fixed factor alone."""
     atoms = values.atoms
     if atoms.alignment(address) >= align:
         return NO_NEEDS
+    top = atoms.top(address)
+    if top is not None and atoms[top].align < align and (choices := atoms[top].choices) and depth:
+        options = [option.term for option in choices() or ()]
+        each = [
+            _aligned(values, address.substitute(top, t.poly), align, depth - 1) for t in options
+        ]
+        if options and None not in each:
+            return NO_NEEDS.union(*filter(None, each), *(term.needs for term in options))
     for index in sorted(address.atoms()):
         step = atoms.alignment(address.split(index)[0])
         if atoms[index].kind == "mod" and atoms[index].varies and step < align:

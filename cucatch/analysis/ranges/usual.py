@@ -33,6 +33,8 @@ class Usual:
 
     def _is_met(self, need: Poly) -> bool:
         atoms, slopes = self._atoms, [c for monomial, c in need.terms.items() if monomial]
+        if (index := need.single_atom) is not None and atoms[index].kind == "promise":
+            return True
         is_headroom = need.constant >= 1 << 14  # below the end of a type
         if is_headroom and all(
             abs(c) <= _LARGEST_STRIDE or abs(c) << 20 < need.constant for c in slopes
@@ -60,7 +62,9 @@ class Usual:
         if (index, sample) not in self._samples:
             atom = self._atoms[index]
             value = _SIZES[(index + sample) % len(_SIZES)]
-            if atom.operands:
+            if atom.kind == "promise":
+                value = 0
+            elif atom.operands:
                 parts = [Poly.of(self._sampled(operand, sample)) for operand in atom.operands]
                 is_undefined = atom.kind in ("div", "mod") and parts[1].constant <= 0
                 value = 0 if is_undefined else self._atoms.remade(atom, parts).number or 0

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from xdsl.ir import Block, BlockArgument, SSAValue
 
 from cucatch.analysis.cfg import Cfg, Loop
+from cucatch.analysis.ranges import floats
 from cucatch.analysis.ranges.atoms import (
     NO_NEEDS,
     Atom,
@@ -263,6 +264,8 @@ class Values:
         if (narrow := narrowed(value)) is not None:
             facts = self.conditions.at(editing.block_of(value))
             return self.number(*narrow[:2], facts, signed=narrow[2])
+        if (line := floats.scaled(value)) is not None:
+            return self._scaled(value, line)
         field = field_of(value, self.signature) if self.signature.kernel else None
         if field is None or not isinstance(value.owner, ptx.ParamOp):
             return None
@@ -323,6 +326,17 @@ class Values:
         negative = (Term(-number.poly - 1, number.needs),)
         first = Arm(self.of(sign.if_negative, bits), negative, negative)
         return self.choices.among(value, [first, Arm(Term(ZERO), (number,), (number,))])
+
+    def _scaled(self, value: SSAValue, line: floats.Scaled) -> Term | None:
+        facts, poly = self.conditions.at(editing.block_of(value)), self.variable(value)
+        source = self.natural(line.source, line.bits, facts)
+        if source is None or poly.single_atom is None:
+            return None
+        most = self.atoms.div(source.poly * line.slope + line.offset, Poly.of(floats.SCALE))
+        atom = self.atoms[poly.single_atom]
+        atom.facts += [Term(poly - line.least, source.needs), Term(most - poly, source.needs)]
+        atom.is_data = self.atoms.is_data(source.poly)
+        return Term(poly)
 
     def _mirrored(self, value: SSAValue, number: Input, total: int) -> Term:
         """The larger of x and `total - x`."""
