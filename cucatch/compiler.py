@@ -19,7 +19,6 @@ from cucatch.transforms.base_analysis import BaseAnalysis
 from cucatch.transforms.dominated_checks import RemoveDominatedChecks
 from cucatch.transforms.eliminate_checks import EliminateChecks
 from cucatch.transforms.find_fixed_accesses import FindFixedAccesses
-from cucatch.transforms.flatten_branches import FlattenBranches
 from cucatch.transforms.hoist_checks import HoistChecks
 from cucatch.transforms.insert_checks import InsertChecks
 from cucatch.transforms.lower_checks import LowerChecks
@@ -41,7 +40,7 @@ def pipeline(settings: Settings) -> list[CucatchPass]:
     passes = [BaseAnalysis(settings.metadata, settings.relocatable), InsertChecks()]
     if settings.optimize:
         passes += [EliminateChecks(), *[ProveLaunches(), FindFixedAccesses()] * settings.proves]
-        passes += [HoistChecks(), RemoveDominatedChecks(), MergeChecks(), FlattenBranches()]
+        passes += [HoistChecks(), RemoveDominatedChecks(), MergeChecks()]
     return passes
 
 

@@ -54,7 +54,6 @@ _PASSES = {
     "cucatch-hoist-checks": "transforms.hoist_checks:HoistChecks",
     "cucatch-remove-dominated-checks": "transforms.dominated_checks:RemoveDominatedChecks",
     "cucatch-merge-checks": "transforms.merge_checks:MergeChecks",
-    "cucatch-flatten-branches": "transforms.flatten_branches:FlattenBranches",
     "cucatch-lower-checks": "transforms.lower_checks:LowerChecks",
 }
 

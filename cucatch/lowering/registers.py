@@ -20,6 +20,8 @@ _REGISTERS_PER_SM = 65536
 _MOST = 255
 # Below this, no architecture fits more threads.
 _FREE = 32
+ROOMY = 64  # the most with which a block of any size fits
+_SPILLED_BYTES_AN_INSTRUCTION, _FEW_SPILLED_BYTES = 0.42, 48  # where the benchmark's calls part
 _ENTRY = re.compile(r"\.entry (\S+?)\([^)]*\)([^{]*)\{")
 _MAXNREG = re.compile(r"\n\.maxnreg\s+\d+")
 _OURS = " // cucatch's cap"
@@ -48,10 +50,13 @@ def register_budget(used: int) -> int:
     return budget
 
 
-def most_registers(threads: int) -> int:
-    """With which a block of so many threads still fits on a multiprocessor."""
-    warps_in_a_quarter = -(-threads // 128)
-    return min(_REGISTERS_PER_SM // 4 // (32 * warps_in_a_quarter) // 8 * 8, _MOST)
+def needs_room(used: int, spilled_bytes: int, instructions: int) -> bool:
+    """Whether a twin that spills so much under its cap is better off with `ROOMY` registers.
+
+    Losing occupancy costs more than a few spills do. `used` and `instructions` are the original's.
+    """
+    most_spilled = max(instructions * _SPILLED_BYTES_AN_INSTRUCTION, _FEW_SPILLED_BYTES)
+    return register_budget(used) < ROOMY and spilled_bytes > most_spilled
 
 
 def limit_registers(ptx: str, manifest: Manifest, used: Mapping[str, int]) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from cucatch import compiler, signatures
-from cucatch.analysis.calls import has_function_pointers
+from cucatch.analysis.calls import has_function_pointers, ops_in
 from cucatch.dialects import editing, ptx, state
 from cucatch.errors import CucatchError
 from cucatch.frontends.ptx import linking, syntax
@@ -23,7 +23,6 @@ from cucatch.lowering.variants import Care
 from cucatch.manifest import Kernel, Manifest
 from cucatch.settings import Settings
 from cucatch.single.faults import may_fault
-from cucatch.single.footprint import Footprint, count_instructions
 from cucatch.single.obstacles import refuse_obstacles
 from cucatch.single.own_addresses import refuse_visible_addresses
 from cucatch.single.plain_arguments import take_arguments_as_untagged
@@ -42,7 +41,7 @@ class SideTwin(NamedTuple):
     ptx: str
     manifest: Manifest
     links: Links
-    footprint: Footprint
+    instructions: int  # of its original, with what that calls
 
 
 class SingleKernel:
@@ -68,7 +67,7 @@ class SingleKernel:
             self._module = _build(self._slice, program.name)
             refuse_visible_addresses(self._module, self._own_variables(), self._slice.slots)
             self.may_fault = may_fault(self._module)
-            self._instructions = count_instructions(self._module)
+            self._instructions = sum(len(ops_in(f)) for f in state.functions(self._module))
             stated = signatures.comments_in(program.notes + notes, program.name)
             state_signatures(self._module, {name: stated[name]} if name in stated else {})
             if not self._slice.names_kernels:
@@ -105,7 +104,6 @@ class SingleKernel:
             for function in state.functions(module):
                 if function.signature.data.name == self._name and not self._slice.names_kernels:
                     editing.detach(function)
-            footprint = Footprint.of(module, wanted, self._instructions)
             links = share(module, self._own_variables(), self._slice.targets)
             # It has no DWARF sections, which ptxas would then ask for.
             header = state.header_of(module)
@@ -116,7 +114,7 @@ class SingleKernel:
             text = with_routine_addresses(cut, whole)
             for function in functions:
                 editing.dispose(function)
-        return SideTwin(wanted, text, manifest, still_read(links, text), footprint)
+        return SideTwin(wanted, text, manifest, still_read(links, text), self._instructions)
 
     def _own_variables(self) -> set[str]:
         """Those that the twin's module keeps, as their names do not find the original's."""

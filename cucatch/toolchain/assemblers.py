@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from cucatch.errors import CucatchError
 from cucatch.frontends.cuda_toolkit import tool_folders
@@ -18,22 +19,31 @@ from cucatch.textio import describe_error, verbatim_bytes
 from cucatch.toolchain import fatbin, nvjitlink
 from cucatch.toolchain.code import Code
 
+_INPUT = "module.ptx"
 _RELEASE = re.compile(r"Cuda compilation tools, release (\d+\.\d+)")
 _TOO_OLD = re.compile(r"Unsupported \.version|is not defined for option 'gpu-name'")
 _DEVICE_RUNTIME = re.compile(r"_*cuda|cnp")
 _UNRESOLVED = re.compile(r"Unresolved extern function '([^']*)'")
+_KERNELS_SPILLS = re.compile(r"Compiling entry function.*?(\d+) bytes spill loads", re.DOTALL)
 
 
-def assemble(ptx: str, code: Code, target: str, driver_major: int) -> bytes | None:
+class Assembled(NamedTuple):
+    cubin: bytes
+    spilled_bytes: int = 0  # that its first kernel reloads, where ptxas alone made it
+
+
+def assemble(ptx: str, code: Code, target: str, driver_major: int) -> Assembled | None:
     """A cubin that a driver of this major version loads, or None if no tool here can make one."""
     options = [f"-arch={target}", *(option for option in code.options if option != "-lineinfo")]
     for ptxas in assemblers(code, driver_major):
         try:
-            return run_ptxas(ptxas, options, ptx)
+            cubin, log = _run_tool(ptxas, ["-v", *options], {_INPUT: verbatim_bytes(ptx)})
+            spills = _KERNELS_SPILLS.search(log)
+            return Assembled(cubin, int(spills[1]) if spills else 0)
         except CucatchError as error:
             if _is_for_device_runtime(error):
                 if ptxas.with_name("nvlink").is_file():
-                    return _linked(ptxas, options, ptx, code.libraries)
+                    return Assembled(_linked(ptxas, options, ptx, code.libraries))
                 break
             if not _TOO_OLD.search(str(error)):
                 raise
@@ -44,7 +54,7 @@ def assemble(ptx: str, code: Code, target: str, driver_major: int) -> bytes | No
         return None
     try:
         libraries = code.libraries if _calls_only_device_runtime(ptx) else ()
-        return nvjitlink.link(*limit_linked_registers(ptx, {}, options), libraries)
+        return Assembled(nvjitlink.link(*limit_linked_registers(ptx, {}, options), libraries))
     except CucatchError as error:
         if _TOO_OLD.search(str(error)):
             return None
@@ -53,7 +63,7 @@ def assemble(ptx: str, code: Code, target: str, driver_major: int) -> bytes | No
 
 def run_ptxas(ptxas: str | Path, options: Sequence[str], ptx: str) -> bytes:
     """Assembles `ptx` to a cubin. `options` name the target, but no input or output."""
-    return _run_tool(ptxas, options, {"module.ptx": verbatim_bytes(ptx)})
+    return _run_tool(ptxas, options, {_INPUT: verbatim_bytes(ptx)})[0]
 
 
 def _linked(ptxas: Path, options: list[str], ptx: str, libraries: Sequence[bytes]) -> bytes:
@@ -66,7 +76,7 @@ def _linked(ptxas: Path, options: list[str], ptx: str, libraries: Sequence[bytes
     # The record of a link does not hold what nvlink found by `-l`.
     archive = None if libraries else next(ptxas.parent.parent.glob("lib*/libcudadevrt.a"), None)
     runtime = [f"-L{archive.parent}", "-lcudadevrt"] if archive else []
-    return _run_tool(ptxas.with_name("nvlink"), [options[0], *runtime], inputs)
+    return _run_tool(ptxas.with_name("nvlink"), [options[0], *runtime], inputs)[0]
 
 
 def _is_for_device_runtime(error: CucatchError) -> bool:
@@ -94,7 +104,10 @@ def _folder_with(files: dict[str, bytes]) -> Iterator[str]:
         raise CucatchError(f"cannot use a temporary file: {describe_error(error)}") from None
 
 
-def _run_tool(tool: str | Path, options: Sequence[str], inputs: dict[str, bytes]) -> bytes:
+def _run_tool(
+    tool: str | Path, options: Sequence[str], inputs: dict[str, bytes]
+) -> tuple[bytes, str]:
+    """Its output, and what it said."""
     with _folder_with(inputs) as folder:
         cubin = Path(folder, "output.cubin")
         command = [str(tool), *options, *(os.path.join(folder, name) for name in inputs)]
@@ -106,10 +119,11 @@ def _run_tool(tool: str | Path, options: Sequence[str], inputs: dict[str, bytes]
             raise CucatchError(f"cannot run {tool}: {error.strerror}") from None
         if done.returncode != 0:
             lines = done.stderr.replace(folder + os.sep, "").strip().splitlines()
+            lines = [line for line in lines if not line.startswith(("ptxas info", " "))]
             causes = [line for line in lines if "error" in line or "fatal" in line] or lines
             ending = f"{Path(tool).name} ended with {done.returncode}"
             raise CucatchError(causes[0] if causes else ending)
-        return cubin.read_bytes()
+        return cubin.read_bytes(), done.stderr
 
 
 def assemblers(code: Code, driver_major: int) -> Iterator[Path]:

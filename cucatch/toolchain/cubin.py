@@ -25,7 +25,7 @@ _KINDS: dict[str, Kind] = {
 _OTHER_BYTE, _SYMBOL_BYTES = 5, 24
 _IS_KERNEL = 0x10  # in a symbol's `other`
 _SIZED_ATTRIBUTE = 4  # the one format of .nv.info record that has a payload
-_FRAME_SIZE, _REGISTER_COUNT = 0x11, 0x2F
+_REGISTER_COUNT = 0x2F
 _FIRST_ABI_WITH_NOTES = 8  # CUDA 13, and Blackwell in CUDA 12. Before it, the flags say more.
 _OLD_ARCH_SPECIFIC = 0x800
 _TOOL_NOTE = struct.Struct("<8xII4xI")  # where its strings start: the tool, version and options
@@ -88,16 +88,9 @@ class Cubin:
 
     def registers(self, *, functions_too: bool = False) -> dict[str, int]:
         """The register count of each kernel, by its mangled name."""
-        return self._counts(_REGISTER_COUNT, functions_too)
-
-    def frame_sizes(self) -> dict[str, int]:
-        """The bytes in each kernel's own stack frame."""
-        return self._counts(_FRAME_SIZE, False)
-
-    def _counts(self, attribute: int, functions_too: bool) -> dict[str, int]:
         info = self.elf.content(self.elf.named(".nv.info"))
         try:
-            counts = [struct.unpack("<II", found) for found in _attributes(info, attribute)]
+            counts = [struct.unpack("<II", found) for found in _attributes(info, _REGISTER_COUNT)]
             named = [(self.symbols[index], count) for index, count in counts]
         except (struct.error, IndexError):
             raise DamagedError from None

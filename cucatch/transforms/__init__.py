@@ -5,7 +5,6 @@ from cucatch.transforms.base_analysis import BaseAnalysis
 from cucatch.transforms.dominated_checks import RemoveDominatedChecks
 from cucatch.transforms.eliminate_checks import EliminateChecks
 from cucatch.transforms.find_fixed_accesses import FindFixedAccesses
-from cucatch.transforms.flatten_branches import FlattenBranches
 from cucatch.transforms.hoist_checks import HoistChecks
 from cucatch.transforms.insert_checks import InsertChecks
 from cucatch.transforms.lower_checks import LowerChecks
@@ -22,7 +21,6 @@ PASSES: tuple[type[CucatchPass], ...] = (
     HoistChecks,
     RemoveDominatedChecks,
     MergeChecks,
-    FlattenBranches,
     LowerChecks,
 )
 
@@ -32,7 +30,6 @@ __all__ = [
     "CucatchPass",
     "EliminateChecks",
     "FindFixedAccesses",
-    "FlattenBranches",
     "HoistChecks",
     "InsertChecks",
     "LowerChecks",

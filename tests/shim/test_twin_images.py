@@ -161,7 +161,7 @@ def test_ptx_for_the_default_target_of_cuda_12(tmp_path):
 def test_the_toolkits_device_runtime_stands_in_for_one_that_was_not_recorded(tmp_path):
     source, ptx = PROGRAMS / "dynamic_parallelism_child.cu", tmp_path / "parent.ptx"
     run_tool("nvcc", "-arch=sm_90", "-rdc=true", "-ptx", source, "-o", ptx)
-    cubin = Cubin(assemble(ptx.read_text(), Code(("",), linked=True), "sm_90", 13))
+    cubin = Cubin(assemble(ptx.read_text(), Code(("",), linked=True), "sm_90", 13).cubin)
     assert any(symbol.section for symbol in cubin.symbols if "LaunchDevice" in symbol.name)
 
 

@@ -12,11 +12,11 @@ from cucatch.integrations import plan_format as layout
 from cucatch.integrations.compiling.plans import c_string
 from cucatch.integrations.plan_format import CompileRequest, LinkKind
 from cucatch.links import Links
-from cucatch.lowering.registers import assemble_or_relax, limit_twin, register_budget
+from cucatch.lowering.registers import ROOMY, assemble_or_relax, limit_twin, needs_room
 from cucatch.runtime.gpu_stack import with_unbounded_stack
-from cucatch.toolchain.assemblers import assemble
+from cucatch.toolchain.assemblers import Assembled, assemble
 from cucatch.toolchain.code import Code
-from cucatch.toolchain.cubin import Cubin, is_cubin
+from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.function_numbers import function_numbers
 from cucatch.toolchain.fused_sums import without_fusing
 from cucatch.toolchain.ptxas_options import fuses_multiplies
@@ -40,16 +40,13 @@ def encode_twin(twin: SideTwin, code: Code, request: CompileRequest, *, may_spre
     target = code.target or f"sm_{request.binary_version}"
     target += "".join(_SPECIFIC_TARGET.findall(ptx)[:1]) * target[-1].isdigit()
 
-    def image_of(text: str) -> bytes:
-        cubin = assemble(text, code, target, request.driver_version // 1000)
-        return cubin or _for_the_driver(text, code)
+    def image_of(text: str) -> Assembled:
+        made = assemble(text, code, target, request.driver_version // 1000)
+        return made or Assembled(_for_the_driver(text, code))
 
-    image = assemble_or_relax(limit_twin(ptx, name, request.registers), image_of)
-    if may_spread and is_cubin(image):
-        frame_bytes = Cubin(image).frame_sizes().get(name, 0)
-        wanted = twin.footprint.registers_wanted(request.registers, frame_bytes)
-        if register_budget(wanted) > register_budget(request.registers):
-            image = assemble_or_relax(limit_twin(ptx, name, wanted), image_of)
+    image, spilled = assemble_or_relax(limit_twin(ptx, name, request.registers), image_of)
+    if may_spread and needs_room(request.registers, spilled, twin.instructions):
+        image, _ = assemble_or_relax(limit_twin(ptx, name, ROOMY), image_of)
     strings, entries = bytearray(c_string(name)), []
     for kind, index, symbol, value in rows:
         entries.append(bytes(layout.Link(value, len(strings), kind, index)))
