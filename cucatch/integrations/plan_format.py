@@ -13,13 +13,21 @@ from ctypes import c_int64, c_uint8, c_uint32, c_uint64
 from enum import IntEnum, IntFlag
 
 PROBE_TABLE = "__cucatch_probe"  # in a probe, a word for each `LinkKind.FUNCTION`
-VARIANTS = 8
+VARIANTS = 16
+DOUBT_BITS = 256
 
 
 class VariantFlag(IntFlag):
     PARTIAL = 1  # without the checks that the proof covers
     CAREFUL = 2  # for bounds that are in doubt, suppressions and watched launches
     REMEMBERED = 4  # without the checks of fixed accesses
+    DOUBTING = 8  # without those that the proof covers even if the request's `doubts` are negative
+
+
+class Doubts(ctypes.Structure):
+    """A set of a proof's conditions. The nth has bit `n % DOUBT_BITS`."""
+
+    _fields_ = (("words", c_uint64 * (DOUBT_BITS // 64)),)
 
 
 class CompileRequest(ctypes.Structure):
@@ -35,6 +43,7 @@ class CompileRequest(ctypes.Structure):
         ("jit_level", c_uint32),  # one more than the optimisation level that it was loaded with
         ("jit_debug", c_uint32),
         ("variant", c_uint32),
+        ("doubts", Doubts),
     )
 
 

@@ -32,7 +32,7 @@ from cucatch.single.slicing import COMPILER_CONSTANT, Program, Slice
 from cucatch.transforms.find_fixed_accesses import drop_fixed_checks
 from cucatch.transforms.fusion import keep_products_from_calls
 from cucatch.transforms.hoist_checks import HoistChecks
-from cucatch.transforms.prove_launches import make_partial
+from cucatch.transforms.prove_launches import drop_proved_checks, make_partial
 from cucatch.transforms.twins import SUFFIX
 
 
@@ -75,28 +75,25 @@ class SingleKernel:
             self.manifest = plan(self._module, steps[:early])
         self.kernel: Kernel = next(k for k in self.manifest.kernels if k.name == name)
 
-    def twin(self, *, partial: bool, careful: bool = False, remembered: bool = False) -> SideTwin:
-        """This uses the object up."""
+    def twin(
+        self,
+        *,
+        partial: bool,
+        careful: bool = False,
+        remembered: bool = False,
+        doubted: frozenset[int] = frozenset(),
+    ) -> SideTwin:
+        """This uses the object up. With `doubted` conditions, it is for when only those fail."""
         module, wanted = self._module, self.kernel.partial if partial else self.kernel.twin
         if wanted is None:
             raise CucatchError(self.kernel.reason or "it has no such twin")
         with editing.collector_paused():
             functions = state.functions(module)
             for function, twin in state.twins(module):
-                signature = function.signature.data
-                if signature.name != self.kernel.twin and signature.kernel:
+                if function.signature.data.name == self.kernel.twin:
+                    _leave_out_checks(function, twin, partial, remembered, doubted)
+                elif function.signature.data.kernel:
                     editing.detach(function)
-                    continue
-                if signature.kernel:
-                    take_arguments_as_untagged(function)
-                if remembered and signature.kernel:
-                    drop_fixed_checks(function)
-                if partial and signature.kernel:
-                    make_partial(function)
-                if (partial or remembered) and signature.kernel:
-                    state.record(function, twin._replace(proof=None))
-                elif twin.proof is not None:
-                    function.attributes[state.AFTER_A_PROOF] = UnitAttr()
             for step in self._later_steps:
                 step.run_unsealed(module)
             care = Care.CAREFUL if careful else Care.EXACT
@@ -120,6 +117,22 @@ class SingleKernel:
         """Those that the twin's module keeps, as their names do not find the original's."""
         names = state.variables(self._module) if self._keeps_constants else ()
         return set(filter(COMPILER_CONSTANT.match, names))
+
+
+def _leave_out_checks(
+    function: ptx.FuncOp, twin: state.Twin, partial: bool, remembered: bool, doubted: frozenset[int]
+) -> None:
+    take_arguments_as_untagged(function)
+    if remembered:
+        drop_fixed_checks(function)
+    if partial:
+        make_partial(function)
+    elif doubted:
+        drop_proved_checks(function, doubted)
+    if partial or remembered:
+        state.record(function, twin._replace(proof=None))
+    elif twin.proof is not None:
+        function.attributes[state.AFTER_A_PROOF] = UnitAttr()
 
 
 def _give_up_original(module: ModuleOp) -> None:

@@ -102,11 +102,20 @@ def make_partial(function: ptx.FuncOp) -> None:
     """Turn a full twin into its partial twin."""
     twin, name = state.twin_of(function), partial_name(function)
     assert twin is not None and twin.proof is not None and name is not None
-    proved = {entry[0] for entry in twin.proof.by_site}
+    drop_proved_checks(function)
     function.properties["signature"] = ptx.SignatureAttr(
         function.signature.data._replace(name=name)
     )
     state.record(function, twin._replace(partial=True, proof=None, fixed=None))
+
+
+def drop_proved_checks(function: ptx.FuncOp, doubted: frozenset[int] = frozenset()) -> None:
+    """For launches in which all of the proof's conditions hold, but perhaps for those `doubted`."""
+    twin = state.twin_of(function)
+    assert twin is not None and twin.proof is not None
+    if doubted.difference(*(needs for _, *needs in twin.proof.by_site)):
+        return  # a condition that no site has is one that all of them have
+    proved = {site for site, *needs in twin.proof.by_site if doubted.isdisjoint(needs)}
     for op in open_accesses(function):
         if checks.info_of(op).site in proved:
             checks.discharge(op, Status.LAUNCH, _PROVED)

@@ -72,5 +72,5 @@ EXPORT Plan *probe_plan(const uint8_t *data, size_t size) {
 
 EXPORT bool probe_proof(Plan *plan, const uint8_t *parameters, const Shape *shape,
                         const Bounds *bounds) {
-    return proof_holds(plan, parameters, shape, bounds);
+    return doubts_are_none(proof_doubts(plan, parameters, shape, bounds));
 }

@@ -17,7 +17,13 @@ from cucatch.errors import CucatchError
 from cucatch.integrations import cache
 from cucatch.integrations.compiling import plans, twin_images
 from cucatch.integrations.compiling.plans import Description
-from cucatch.integrations.plan_format import CompileRequest, PlanFlag, PlanHeader, VariantFlag
+from cucatch.integrations.plan_format import (
+    CompileRequest,
+    Doubts,
+    PlanFlag,
+    PlanHeader,
+    VariantFlag,
+)
 from cucatch.settings import Settings
 from cucatch.textio import verbatim_bytes, write_atomically
 from cucatch.toolchain import builds, patching, records
@@ -184,6 +190,7 @@ def _run_ahead(job: Job, request: CompileRequest) -> Result:
     flags = PlanFlag(PlanHeader.from_buffer_copy(run(job._replace(step=Step.PLAN)).answer).flags)
     if PlanFlag.HAS_TWIN in flags and PlanFlag.PROOF_COMPLETE not in flags:
         request.variant = VariantFlag.PARTIAL * (PlanFlag.HAS_PARTIAL in flags)
+        request.doubts = Doubts()
         run(job._replace(step=Step.TWIN, request=bytes(request)))
     return Result(b"")
 
@@ -274,6 +281,7 @@ def _compile(job: Job, source: _Source, digest: int, request: CompileRequest) ->
             partial=bool(request.variant & VariantFlag.PARTIAL),
             careful=bool(request.variant & VariantFlag.CAREFUL),
             remembered=bool(request.variant & VariantFlag.REMEMBERED),
+            doubted=plans.doubted_conditions(single.kernel, request.doubts),
         )
         may_spread = plans.waits_for_nothing(single.kernel, single.manifest)
         return Result(twin_images.encode_twin(twin, code, request, may_spread=may_spread))

@@ -143,6 +143,12 @@ def waits_for_nothing(kernel: Kernel, manifest: Manifest) -> bool:
     return not _ways_of_reading(manifest) & _MAY_POLL and not kernel.unchecked
 
 
+def doubted_conditions(kernel: Kernel, doubts: layout.Doubts) -> frozenset[int]:
+    bits = int.from_bytes(doubts, "little")
+    conditions = enumerate(kernel.proof.conditions if kernel.proof else ())
+    return frozenset(step for n, step in conditions if bits >> n % layout.DOUBT_BITS & 1)
+
+
 def _fixed_flags(kernel: Kernel) -> int:
     if (fixed := kernel.fixed) is None:
         return 0

@@ -81,6 +81,7 @@ void *kernel_compile(KnownKernel *kernel, Message kind, VariantFlag variant, siz
     CompileRequest *request = zeroed(sizeof *request + length);
     *request = kernel->request;
     request->variant = variant;
+    if (variant & VARIANT_DOUBTING) request->doubts = kernel->doubts;
     memcpy(request + 1, kernel->name, length);
     UNLOCKED(launch_lock);
     void *answer = session_compile(kind, request, sizeof *request + length, size);

@@ -8,6 +8,7 @@ typedef struct {
     bool in_graph;
     DeviceContext *context;  // set if it runs a twin
     bool trusts_pointers;    // bounds may not be enough to keep one from faulting
+    bool has_usual_doubts;   // its proof fails, but only where its kernel's first failed
     PatchedLaunch patched;
     Trail *trail;
     LaunchKey *key;  // set if it runs checks that a remembered launch would not
@@ -122,9 +123,16 @@ static bool pass_bounds(Decision *decision) {
 static Outcome try_proof(Decision *decision, const Shape *shape) {
     Plan *plan = &decision->kernel->plan;
     Verdict *verdict = &decision->verdict;
-    verdict->proof_holds = !(verdict->steering & STEERS_ARGUMENTS) &&
-                           proof_holds(plan, decision->packed, shape, verdict->bounds);
-    if (!verdict->proof_holds) return OUTCOME_CHECKED;
+    if (verdict->steering & STEERS_ARGUMENTS) return OUTCOME_CHECKED;
+    Doubts doubts = proof_doubts(plan, decision->packed, shape, verdict->bounds);
+    verdict->proof_holds = doubts_are_none(doubts);
+    if (!verdict->proof_holds) {
+        // A condition that asks for too much mostly does so at every launch.
+        Doubts *usual = &decision->kernel->doubts;
+        if (doubts_are_none(*usual) && !doubts_are_total(doubts)) *usual = doubts;
+        decision->has_usual_doubts = doubts_are_among(doubts, *usual);
+        return OUTCOME_CHECKED;
+    }
     // Only a twin can say whether it ran.
     if (plan->header.flags & PLAN_PROOF_COMPLETE && !verdict->steering) return OUTCOME_PROVED;
     return plan->header.flags & PLAN_HAS_PARTIAL ? OUTCOME_PARTIAL : OUTCOME_CHECKED;
@@ -166,6 +174,7 @@ static Outcome switch_to_twin(Decision *decision, const Request *request, Varian
     const Plan *plan = &kernel->plan;
     Verdict *verdict = &decision->verdict;
     variant |= verdict->outcome == OUTCOME_PARTIAL ? VARIANT_PARTIAL : 0;
+    variant |= decision->has_usual_doubts ? VARIANT_DOUBTING : 0;
     variant |= needs_care(decision) ? VARIANT_CAREFUL : 0;
     Outcome readiness = twin_prepare(kernel, variant, &request->shape, request->cooperative);
     if (readiness != OUTCOME_CHECKED) return readiness;

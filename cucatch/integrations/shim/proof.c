@@ -10,7 +10,7 @@ struct ProofCache {
     uint32_t *input_steps;
     Exact *values;  // one for each step
     Exact *seen;    // REMEMBERED_PROOFS rows of inputs
-    bool held[REMEMBERED_PROOFS];
+    Doubts failed[REMEMBERED_PROOFS];
     uint64_t stored;
 };
 
@@ -82,13 +82,16 @@ static bool compute(PlanStep step, const Exact *values, Exact *result) {
     }
 }
 
-static bool evaluate(const Plan *plan, Exact *values) {
+static const Doubts ALL_IN_DOUBT = {{[0 ... DOUBT_BITS / 64 - 1] = -1}};
+
+static Doubts evaluate(const Plan *plan, Exact *values) {
     for (uint32_t i = 0; i < plan->header.steps; i++)
         if (!is_input(plan->steps[i].step) && !compute(plan->steps[i], values, &values[i]))
-            return false;
+            return ALL_IN_DOUBT;
+    Doubts failed = {0};
     for (uint32_t i = 0; i < plan->header.conditions; i++)
-        if (values[plan->conditions[i]] < 0) return false;
-    return true;
+        failed.words[i % DOUBT_BITS / 64] |= (uint64_t)(values[plan->conditions[i]] < 0) << i % 64;
+    return failed;
 }
 
 static bool has_same_inputs(const ProofCache *cache, size_t row) {
@@ -98,19 +101,28 @@ static bool has_same_inputs(const ProofCache *cache, size_t row) {
     return true;
 }
 
-// `bounds` has one entry for each of the plan's pointers.
-bool proof_holds(Plan *plan, const uint8_t *parameters, const Shape *shape, const Bounds *bounds) {
-    if (!(plan->header.flags & PLAN_HAS_PROOF)) return false;
+bool doubts_are_among(Doubts some, Doubts others) {
+    for (size_t i = 0; i < LENGTH(some.words); i++)
+        if (some.words[i] & ~others.words[i]) return false;
+    return true;
+}
+
+bool doubts_are_total(Doubts doubts) { return doubts_are_among(ALL_IN_DOUBT, doubts); }
+
+// The conditions that do not hold. `bounds` has one entry for each of the plan's pointers.
+Doubts proof_doubts(Plan *plan, const uint8_t *parameters, const Shape *shape,
+                    const Bounds *bounds) {
+    if (!(plan->header.flags & PLAN_HAS_PROOF)) return ALL_IN_DOUBT;
     ProofCache *cache = plan->cache = plan->cache ?: new_proof_cache(plan);
     for (uint32_t i = 0; i < cache->inputs; i++) {
         uint32_t at = cache->input_steps[i];
         if (!read_input(plan, plan->steps[at], parameters, shape, bounds, &cache->values[at]))
-            return false;
+            return ALL_IN_DOUBT;
     }
     for (size_t row = 0; row < smaller(cache->stored, REMEMBERED_PROOFS); row++)
-        if (has_same_inputs(cache, row)) return cache->held[row];
+        if (has_same_inputs(cache, row)) return cache->failed[row];
     size_t row = cache->stored++ % REMEMBERED_PROOFS;
     for (uint32_t i = 0; i < cache->inputs; i++)
         cache->seen[row * cache->inputs + i] = cache->values[cache->input_steps[i]];
-    return cache->held[row] = evaluate(plan, cache->values);
+    return cache->failed[row] = evaluate(plan, cache->values);
 }

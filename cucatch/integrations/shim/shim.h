@@ -187,7 +187,11 @@ typedef struct {
 bool plan_parse(const uint8_t *data, size_t size, Plan *plan);
 
 // proof.c
-bool proof_holds(Plan *plan, const uint8_t *parameters, const Shape *shape, const Bounds *bounds);
+Doubts proof_doubts(Plan *plan, const uint8_t *parameters, const Shape *shape,
+                    const Bounds *bounds);
+bool doubts_are_among(Doubts some, Doubts others);
+bool doubts_are_total(Doubts doubts);
+static inline bool doubts_are_none(Doubts doubts) { return doubts_are_among(doubts, (Doubts){0}); }
 
 // contexts.c
 typedef struct Shadow Shadow;
@@ -314,6 +318,7 @@ struct KnownKernel {
     CompileRequest request;
     Plan plan;
     Twin twins[VARIANTS];
+    Doubts doubts;  // of its VARIANT_DOUBTING twins: those of the first launch that had some
     uint32_t fruitless_trials;  // since one of its keys last came again
     PlanParameter *parameters;  // as the driver has them, once it has been asked
     uint32_t parameter_count;
