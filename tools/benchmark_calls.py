@@ -25,7 +25,7 @@ from typing import Any
 
 from benchmark_run import CUCATCH, PLAIN, SANITIZER, Program, WentWrongError
 from benchmarks.calls import FAMILIES, names_in, tables, thrust_build
-from benchmarks.calls.tables import PEER
+from benchmarks.calls.tables import PEER, PTX_ONLY
 
 # Where compiling is slow, a family is spread over several processes.
 CALLS_IN_A_PROCESS = {"cupy": 7, "scipy": 6, "inductor": 3, "models": 2}
@@ -66,8 +66,9 @@ class Side(Program):
         self.name, self.group, self._report = name, group, folder / f"{group}-{name}.json"
         self._report.unlink(missing_ok=True)
         prefix = SANITIZER if name == PEER else PLAIN
-        if name == "cucatch":
-            prefix = (*CUCATCH[:-1], *options.options, "--json", str(self._report), "--")
+        if name in ("cucatch", PTX_ONLY):
+            flags = [*options.options, *[PTX_ONLY] * (name == PTX_ONLY)]
+            prefix = (*CUCATCH[:-1], *flags, "--json", str(self._report), "--")
         arguments = [group.family, "--only", ",".join(group.names), "--wait"]
         arguments += [f"--patience={options.patience}", *["--brief"] * (name == PEER)]
         variables = {thrust_build.FOLDER_VARIABLE: str(folder / "builds"), "OMP_NUM_THREADS": "1"}
@@ -106,8 +107,9 @@ def warm_up(group: Group, folder: Path, options: argparse.Namespace) -> list[Sid
         build_thrust(group.names, folder)
     sides = [Side(name, group, folder, options) for name in ("plain", "cucatch")]
     sides[0].wait_until_ready()
-    if options.sanitizer:
-        sides.append(Side(PEER, group, folder, options))  # on the caches that the plain run filled
+    # These start on the caches that the plain run filled.
+    later = [PEER] * options.sanitizer + [PTX_ONLY] * options.ptx_only
+    sides += [Side(name, group, folder, options) for name in later]
     with ThreadPoolExecutor() as pool:
         list(pool.map(Side.wait_until_ready, sides[1:]))
     print(f"{group} is warm after {time.perf_counter() - start:.0f} s", file=sys.stderr, flush=True)
@@ -137,7 +139,9 @@ def measure(groups: list[Group], folder: Path, options: argparse.Namespace) -> d
 
 
 def launches(processes: list[dict[str, Any]]) -> str:
-    summaries = [process["report"]["summary"] for process in processes if "report" in process]
+    summaries = [
+        p["report"]["summary"] for p in processes if p["side"] == "cucatch" and "report" in p
+    ]
     keys = dict.fromkeys(key for found in summaries for key in found if key.startswith("launches_"))
     counts = (
         f"{sum(found[key] for found in summaries):,} {key.removeprefix('launches_')}"
@@ -154,6 +158,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", default="*", metavar="GLOB,...", help="families, calls or FAMILY/CALL")
     add("--list", action="store_true", help="print the chosen calls and run nothing")
     add("--sanitizer", action="store_true", help="time them under compute-sanitizer too")
+    add("--ptx-only", action="store_true", help=f"time new shapes with {PTX_ONLY} too")
     add("--dir", type=Path, help="keep builds and caches there, for the next run")
     add("--json", type=Path, metavar="FILE", help="write all times, logs and cucatch's reports")
     add("--options", type=shlex.split, default=[], help="for cucatch run: --options=--no-prove")

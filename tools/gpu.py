@@ -81,7 +81,7 @@ JOBS = [
         timed=True,
         shown=72,
     ),
-    Job("benchmark-run", "tools/benchmark_run.py", timed=True, shown=24),
+    Job("benchmark-run", "tools/benchmark_run.py", timed=True, shown=30),
     Job("benchmark-eager", "tools/benchmark_eager.py", timed=True, shown=36),
     Job("benchmark-nvcc/time", "tools/benchmark_nvcc.py --only run --dir {scratch}", True, 5),
 ]

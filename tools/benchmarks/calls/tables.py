@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from statistics import geometric_mean, median
 from typing import Any
 
-PEER = "compute-sanitizer"
+PEER, PTX_ONLY = "compute-sanitizer", "--machine-code=none"
 COLUMNS = {
     "repeated": ("cucatch", "repeated"),
     "new shapes": ("cucatch", "new"),
+    "new shapes, PTX only": (PTX_ONLY, "new"),
     PEER: (PEER, "repeated"),
 }
 EXACT_TOLERANCE, INEXACT_TOLERANCE = 1e-10, 1e-3
