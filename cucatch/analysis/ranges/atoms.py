@@ -227,14 +227,26 @@ class Atoms(list[Atom]):
         scale = divisor.number
         if scale is not None:
             return whole + self._div_by_number(rest, scale)
-        if not rest.terms:
-            return whole
+        if rest.number in (0, -1):
+            return whole + rest
+        if (clamped := self._div_of_clamp(rest, divisor)) is not None:
+            return whole + clamped
         content = gcd(*divisor.terms.values())
         if content > 1:  # x / (4 * s) is x / s / 4, in the form that unrolled loops have
             inner = self.div(rest, divisor.divide(Poly.of(content))[0])
             return whole + self.div(inner, Poly.of(content))
         low, high = self.interval(rest)
         return whole + self._derived("div", (rest, divisor), min(low, 0), max(high, 0))
+
+    def _div_of_clamp(self, numerator: Poly, divisor: Poly) -> Poly | None:
+        """A strided loop's trips are counted as `(max(i + s, n) - i - 1) / s`."""
+        index = self.top(numerator)
+        if index is None or self[index].kind != "max" or numerator.split(index)[0] != ONE:
+            return None
+        parts = [numerator.substitute(index, operand) for operand in self[index].operands]
+        if divisor - 1 not in parts:
+            return None
+        return self.maximum(self.div(part, divisor) for part in parts)
 
     def _div_by_number(self, rest: Poly, scale: int) -> Poly:
         carried, small = divmod(rest.constant, scale)

@@ -289,11 +289,11 @@ class Bounds:
             before = len(found)
         elif atom.kind == "div":
             yield from self._quotient(poly, index, sign, facts)
-        elif atom.kind == "max" and sign > 0:
+        elif atom.kind == "max" and sign > 0 and not self._has_opposite(poly, index):
             if not self.atoms.varies(total := atom.operands[0] + atom.operands[1]):
                 # An index and its mirror image, of which the larger is at least their mean.
                 yield _replaced(poly, index, self.atoms.div(total + 1, Poly.of(2))), True
-            is_clamp = not self._shares_an_index(total, poly.split(index)[1])
+            is_clamp = not self._shares_an_index(poly.split(index)[1], total)
             for operand in sorted(atom.operands, key=self.atoms.varies):
                 yield _replaced(poly, index, operand), is_clamp and not self.atoms.varies(operand)
         elif atom.kind == "max":
@@ -398,6 +398,14 @@ class Bounds:
                 Term(poly.substitute(index, self.atoms.div(end.poly * sign, divisor)), end.needs),
                 False,
             )
+
+    def _has_opposite(self, poly: Poly, index: int) -> bool:
+        """Whether `max(0, x)` has `max(0, -x)` beside it. They then go case by case."""
+        first, second = self.atoms[index].operands
+        others = (self.atoms[other] for other in poly.atoms() - {index})
+        return any(
+            a.kind == "max" and a.operands[0] - a.operands[1] == second - first for a in others
+        )
 
     def _is_midpoint(self, total: Poly) -> bool:
         atoms = [self.atoms[index] for index in total.atoms()]
