@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from cucatch.analysis.ranges.polynomial import ONE, UNRANKED, ZERO, Monomial, Poly
 
 if TYPE_CHECKING:
-    from cucatch.analysis.ranges.bounds import Facts
+    from cucatch.analysis.ranges.known import Facts
 
 # Conditions that a result rests on: each polynomial must be at least 0.
 Needs = frozenset[Poly]

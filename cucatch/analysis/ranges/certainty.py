@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cucatch.analysis.ranges.atoms import NO_NEEDS, Atom, Choice, Needs, Term, joined
-from cucatch.analysis.ranges.bounds import Bounds, Facts
+from cucatch.analysis.ranges.bounds import Bounds
+from cucatch.analysis.ranges.known import Facts
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 
 Ends = tuple[int, int, Needs]

@@ -10,7 +10,7 @@ from xdsl.ir import Block, BlockArgument, SSAValue
 
 from cucatch.analysis.cfg import Incoming
 from cucatch.analysis.ranges.atoms import NO_NEEDS, Atom, Choice, Needs, Term, joined
-from cucatch.analysis.ranges.bounds import Facts
+from cucatch.analysis.ranges.known import Facts
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 from cucatch.dialects import editing
 from cucatch.dialects.traits import bits_of

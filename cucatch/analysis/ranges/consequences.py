@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from math import gcd
 
 from cucatch.analysis.ranges.atoms import HEADROOM, Term, joined
-from cucatch.analysis.ranges.bounds import Bounds, Facts
+from cucatch.analysis.ranges.bounds import Bounds
 from cucatch.analysis.ranges.certainty import Certainty
+from cucatch.analysis.ranges.known import Facts
 from cucatch.analysis.ranges.polynomial import Poly
 
 _MOST_ROUNDS = 3

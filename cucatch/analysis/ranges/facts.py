@@ -11,10 +11,10 @@ from xdsl.ir import Block, SSAValue
 
 from cucatch.analysis.cfg import Incoming
 from cucatch.analysis.ranges.atoms import Atom, Term, joined
-from cucatch.analysis.ranges.bounds import Facts
 from cucatch.analysis.ranges.comparisons import Comparison, comparisons, taken_when
 from cucatch.analysis.ranges.consequences import Consequences
 from cucatch.analysis.ranges.idioms import power_tested
+from cucatch.analysis.ranges.known import Facts
 from cucatch.analysis.ranges.polynomial import ONE, ZERO
 from cucatch.dialects.traits import (
     Condition,
@@ -26,6 +26,8 @@ from cucatch.dialects.traits import (
 
 if TYPE_CHECKING:
     from cucatch.analysis.ranges.values import Values
+
+_DEPTH_OF_A_TEST = 2  # it takes as many frames as two values do
 
 
 class Outcome(NamedTuple):
@@ -90,20 +92,25 @@ class Conditions:
     def outcome(self, condition: Condition, facts: Facts) -> Outcome:
         key = (condition, facts)
         if key not in self._given:
-            known, tests, assumed = facts, list[Term](), list[Term]()
-            for comparison in comparisons(condition, partial(self._truth, facts, assumed)):
-                stated, switch = (
-                    [joined(fact.poly, fact, *assumed) for fact in part]
-                    for part in (self._facts_of(comparison, known), self._switch(comparison))
-                )
-                known = self._consequences.added(stated, known).plus(switch)
-                tests += stated + switch
-                self._values.atoms.sizes.update(*(fact.poly.atoms() for fact in stated))
-            if len(tests) > 1:  # the later ones may bound what the earlier ones speak of
-                known = self._consequences.unfolded(facts.lacking(known.terms), known)
-            known = known.plus(list(self._unless_fixed(condition, facts)))
-            self._given[key] = Outcome(tuple(tests), known)
+            self._values.depth += _DEPTH_OF_A_TEST
+            self._given[key] = self._outcome(condition, facts)
+            self._values.depth -= _DEPTH_OF_A_TEST
         return self._given[key]
+
+    def _outcome(self, condition: Condition, facts: Facts) -> Outcome:
+        known, tests, assumed = facts, list[Term](), list[Term]()
+        for comparison in comparisons(condition, partial(self._truth, facts, assumed)):
+            stated, switch = self._facts_of(comparison, known), self._switch(comparison)
+            if assumed:
+                stated, switch = (
+                    [joined(f.poly, f, *assumed) for f in p] for p in (stated, switch)
+                )
+            known = self._consequences.added(stated, known).plus(switch)
+            tests += stated + switch
+            self._values.atoms.sizes.update(*(fact.poly.atoms() for fact in stated))
+        if len(tests) > 1:  # the later ones may bound what the earlier ones speak of
+            known = self._consequences.unfolded(facts.lacking(known.terms), known)
+        return Outcome(tuple(tests), known.plus(list(self._unless_fixed(condition, facts))))
 
     def _truth(self, facts: Facts, assumed: list[Term], value: Input) -> bool | None:
         """A test that usual launches pass, such as that a step is positive, is taken to hold."""

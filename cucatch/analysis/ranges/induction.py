@@ -11,9 +11,9 @@ from xdsl.ir import BlockArgument, SSAValue
 from cucatch.analysis.cfg import Incoming, Loop
 from cucatch.analysis.ranges.atoms import NO_NEEDS, Atom, Term, integer_range, joined
 from cucatch.analysis.ranges.bisection import bound_search
-from cucatch.analysis.ranges.bounds import Facts
 from cucatch.analysis.ranges.comparisons import Comparison, comparisons, taken_when
 from cucatch.analysis.ranges.idioms import unwidened
+from cucatch.analysis.ranges.known import Facts
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 from cucatch.analysis.ranges.recurrences import Recurrences
 from cucatch.analysis.ranges.steady import Steady

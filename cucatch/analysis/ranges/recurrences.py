@@ -8,10 +8,10 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from cucatch.analysis.cfg import Loop
 from cucatch.analysis.ranges.atoms import Term, joined
-from cucatch.analysis.ranges.bounds import Facts
 from cucatch.analysis.ranges.comparisons import Comparison
 from cucatch.analysis.ranges.constants import NEGATED
 from cucatch.analysis.ranges.idioms import unwidened
+from cucatch.analysis.ranges.known import Facts
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 from cucatch.dialects import editing
 from cucatch.dialects.traits import (

@@ -9,8 +9,8 @@ from math import gcd
 from xdsl.ir import SSAValue
 
 from cucatch.analysis.ranges.atoms import HEADROOM, NO_NEEDS, Atoms, Needs, Term
-from cucatch.analysis.ranges.bounds import Facts
 from cucatch.analysis.ranges.comparisons import nonzero_when
+from cucatch.analysis.ranges.known import Facts
 from cucatch.analysis.ranges.polynomial import ZERO, Monomial, Poly
 from cucatch.analysis.ranges.targets import Target, targets
 from cucatch.analysis.ranges.values import Address, Argument, Scope, Values
