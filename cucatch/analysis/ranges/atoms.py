@@ -210,7 +210,7 @@ class Atoms(list[Atom]):
             atom = Atom(kind, low, high, bool(ranks), rank, operands, key, align, nesting=nesting)
             if kind in ("div", "mod"):
                 self.sizes |= operands[1].atoms()
-            inner = [self[index] for operand in operands for index in operand.atoms()]
+            inner = [self[a] for operand in operands for m in operand.terms for a in m]
             atom.is_data = any(a.is_data for a in inner)
             is_open = kind in ("max", "wrap", "pick") or any(a.is_open for a in inner)
             atom.is_open = is_open and not atom.is_data

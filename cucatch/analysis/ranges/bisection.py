@@ -31,6 +31,9 @@ def bound_search(values: Values, loop: Loop, recurrences: Recurrences, test: Com
     if pair[0] is pair[1] or any(map(values.assumed, pair)) or not values.bounds.at_launch:
         return
     first, last = (values.number(e[0], test.bits, recurrences.facts, signed=True) for e in ends)
+    for atom in atoms.within(last.poly - first.poly):
+        if atom.kind == "wrap" or (atom.is_data and not (atom.choices or atom.operands)):
+            return  # its ends have no bounds themselves
     low, high = map(values.variable, pair)
     if low.single_atom is None or high.single_atom is None:
         return
@@ -49,7 +52,7 @@ def bound_search(values: Values, loop: Loop, recurrences: Recurrences, test: Com
             Term(fact, frozenset([promise]))
         )
     for value, poly in zip(pair, (low, high), strict=True):
-        atoms[min(poly.atoms())].is_data = atoms.is_data(last.poly - first.poly)
+        atoms[min(poly.atoms())].is_data = False
         values.assume(value, Term(poly))
     needs: Needs | None = first.needs | last.needs | (apart or NO_NEEDS)
     for edge in values.cfg.incoming[loop.header]:

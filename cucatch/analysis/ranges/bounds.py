@@ -110,8 +110,9 @@ class Bounds:
         """The remainders that the facts leave only one value."""
         ends: dict[int, tuple[int, int]] = {}
         for poly in (fact.poly for fact in facts.terms):
-            shape = poly.without_constant()
-            rising, falling = shape.single_atom, (-shape).single_atom
+            if len(poly.terms) > 2:
+                continue
+            rising, falling = (shape.single_atom for shape in poly.both_shapes())
             index = falling if rising is None else rising
             if index is not None and self.atoms[index].kind == "mod":
                 low, high = ends.get(index, (self.atoms[index].low, self.atoms[index].high))
@@ -171,7 +172,7 @@ class Bounds:
 
     def _eliminate(self, poly: Poly, index: int, facts: Facts) -> Term | None:
         factor, _ = poly.split(index)
-        if factor.has(index):
+        if factor.has(index) or (self.atoms[index].is_data and self._is_hopeless(poly, facts)):
             return None
         low, high = self.atoms.interval(factor)
         if low >= 0 or high <= 0:
@@ -184,6 +185,16 @@ class Bounds:
             return None if needs is None else _with(self._toward(poly, index, sign, facts), needs)
         # One of the two is right, so the smaller is a bound.
         return self._least([self._toward(poly, index, sign, facts) for sign in (1, -1)])
+
+    def _is_hopeless(self, poly: Poly, facts: Facts) -> bool:
+        """Whether it has a term of which nothing is known, and no quotient that may cancel that."""
+        atoms = [(index, self.atoms[index]) for index in poly.atoms()]
+        return not any(atom.is_data and atom.operands for _, atom in atoms) and any(
+            atom.is_data
+            and atom.low <= -_HUGE
+            and not (atom.facts or atom.choices or index in facts.mentioned)
+            for index, atom in atoms
+        )
 
     def _toward(self, poly: Poly, index: int, sign: int, facts: Facts) -> Term | None:
         """A bound from the atom's lower end if `sign` is 1, and from its upper end if -1."""

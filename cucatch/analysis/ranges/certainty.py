@@ -44,7 +44,7 @@ class Certainty:
         for form in self._forms(poly):
             needs = NO_NEEDS
             for index in form.atoms():
-                low, high, more = self.ends(Poly.atom(index), facts)
+                low, high, more = self._ends.get((index, facts)) or self._atom_ends(index, facts)
                 if low == high:
                     form, needs = form.substitute(index, Poly.of(low)), needs | more
             low, high, more = self.ends(form, facts)
@@ -114,7 +114,9 @@ class Certainty:
                 low, high = min(quotients), max(quotients)
             if low > atom.low or high < atom.high:
                 ends = (max(low, atom.low), min(high, atom.high), first | second)
-        ends = self._ends[index, facts] = facts.narrowed(Poly.atom(index), ends)
+        if index in facts.mentioned:
+            ends = facts.narrowed(Poly.atom(index), ends)
+        self._ends[index, facts] = ends
         return ends
 
     def options(self, index: int, facts: Facts) -> tuple[list[Choice | None], Needs]:
@@ -136,7 +138,8 @@ class Certainty:
         atoms = self._atoms
         if not atoms.any_open or not facts.terms:
             return term
-        for index in sorted([a for a in term.poly.atoms() if atoms[a].is_open], reverse=True):
+        opened = {a for monomial in term.poly.terms for a in monomial if atoms[a].is_open}
+        for index in sorted(opened, reverse=True) if opened else ():
             if (index, facts) not in self._settled:
                 self._settled[index, facts] = None
                 if self._depth < _MOST_DEPTH and self._bounds.budget.spend():

@@ -24,7 +24,7 @@ _MOST_ARMS = 8
 class Arm(NamedTuple):
     term: Term
     tests: tuple[Term, ...]  # of the branch or select that takes it
-    facts: tuple[Term, ...]  # all that is known then
+    facts: Facts  # all that is known then
     edge: Incoming | None = None
 
 
@@ -55,7 +55,7 @@ class Choices:
         if len(edges) > _MOST_ARMS:
             return None
         arms = [
-            Arm(term, values.conditions.deciding(edge), values.conditions.along(edge).terms, edge)
+            Arm(term, values.conditions.deciding(edge), values.conditions.along(edge), edge)
             for term, edge in zip(terms, edges, strict=True)
         ]
         return self.among(value, arms)
@@ -65,7 +65,7 @@ class Choices:
         is_join = arms[0].edge is not None
         here = values.conditions.at(values.cfg.idom[block] if is_join else block)
         live, needs = self._possible(arms, here)
-        taken = [self._taken(one, here) for one in live]
+        taken = [self._taken(one, one.facts) for one in live]
         term = (
             self._unified(taken, block, here)
             or (None if is_join else self._selected(live, [term for term, _ in taken]))
@@ -94,7 +94,9 @@ class Choices:
 
     def _taken(self, one: Arm, facts: Facts) -> tuple[Term, Facts]:
         """An arm's value, and all that is known if it is taken."""
-        facts = facts.plus([self._certain.settled(new, facts) for new in facts.lacking(one.facts)])
+        if facts is not one.facts:
+            new = facts.lacking(one.facts.terms)
+            facts = facts.plus([self._certain.settled(fact, facts) for fact in new])
         term = self._certain.settled(one.term, facts)
         return self._values.induction.leaving(term, one.edge) if one.edge else term, facts
 
@@ -103,7 +105,7 @@ class Choices:
         terms = [term for term, _ in taken]
         if all(term.poly == terms[0].poly for term in terms):
             return joined(terms[0].poly, *terms)
-        guesses = [term.poly for term in terms if term.poly.number is None]
+        guesses = [term.poly for term in terms if self._may_stand_for_all(term.poly)]
         for guess in (*self._by_remainder(taken), *guesses):
             needs = NO_NEEDS
             for term, facts in taken:
@@ -117,9 +119,16 @@ class Choices:
                     return Term(guess, term.needs | defined)
         return None
 
+    def _may_stand_for_all(self, poly: Poly) -> bool:
+        atoms = [self._atoms[index] for index in poly.atoms()]
+        is_plain = bool(atoms) and not any(atom.is_data for atom in atoms)
+        return is_plain or any(atom.kind in ("div", "mod") for atom in atoms)
+
     def _by_remainder(self, taken: list[tuple[Term, Facts]]) -> list[Poly]:
         """`start + step * r`, after the r trips that unrolling left over and peeled off."""
-        pinned = [self._values.bounds.pinned(facts) for _, facts in taken]
+        if not (first_pinned := self._values.bounds.pinned(taken[0][1])):
+            return []
+        pinned = [first_pinned, *(self._values.bounds.pinned(facts) for _, facts in taken[1:])]
         lines = []
         for index in sorted(set(pinned[0]).intersection(*pinned)):
             points = {at[index]: term.poly for at, (term, _) in zip(pinned, taken, strict=True)}

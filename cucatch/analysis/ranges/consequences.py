@@ -25,9 +25,10 @@ class Consequences:
         found = list(map(self._tightened, stated))
         more = [c for fact in found for c in self._of_carried(fact)]
         more += [Term(fact.poly, fact.needs, is_loose=True) for fact in stated if fact not in found]
-        if self._bounds.at_launch:  # a guard fails only for a few threads, and must stay short
-            more += [c for fact in found for c in self._without_lanes(fact)]
-            more += [c for fact in stated for c in self._of_sizes(fact)]
+        if not self._bounds.at_launch:  # a guard fails only for a few threads, and must stay short
+            return facts.plus([*found, *more])
+        more += [c for fact in found for c in self._without_lanes(fact)]
+        more += [c for fact in stated for c in self._of_sizes(fact)]
         return self.unfolded(found, facts.plus([*found, *more]))
 
     def unfolded(self, found: list[Term], facts: Facts) -> Facts:
@@ -118,7 +119,7 @@ class Consequences:
             if rest.number is not None and atoms.interval(fact.poly)[0] < 0:
                 edge = numerator if is_lower else -numerator + divisor - 1
                 yield Term(edge + divisor * rest, fact.needs)
-        elif not self._bounds.at_launch or not rest.terms or atoms.interval(fact.poly)[0] >= 0:
+        elif not rest.terms or atoms.interval(fact.poly)[0] >= 0:
             return
         elif is_lower and (needs := self._certain.holds(numerator, facts)) is not None:
             yield Term(numerator + rest, fact.needs | needs)

@@ -37,10 +37,6 @@ class Outcome(NamedTuple):
     facts: Facts  # those from before it, and all that follows
 
 
-def _is_comparison(value: Input) -> bool:
-    return (op := arithmetic_of(value)) is not None and op.kind == "compare"
-
-
 def _only_narrows(atom: Atom) -> bool:
     return atom.kind == "wrap" or (atom.kind == "mod" and atom.operands[1].number == 1 << 8)
 
@@ -108,7 +104,8 @@ class Conditions:
             known = self._consequences.added(stated, known).plus(switch)
             tests += stated + switch
             self._values.atoms.sizes.update(*(fact.poly.atoms() for fact in stated))
-        if len(tests) > 1:  # the later ones may bound what the earlier ones speak of
+        if len(tests) > 1 and self._values.bounds.at_launch:
+            # The later ones may bound what the earlier ones speak of.
             known = self._consequences.unfolded(facts.lacking(known.terms), known)
         return Outcome(tuple(tests), known.plus(list(self._unless_fixed(condition, facts))))
 
@@ -130,7 +127,7 @@ class Conditions:
         if op is None or op.kind != ("and" if condition.negated else "or"):
             return
         sides = [item for item in op.inputs if isinstance(item, SSAValue)]
-        if not self._values.bounds.at_launch or not all(map(_is_comparison, sides)):
+        if not self._values.bounds.at_launch or not any(map(self._compares_sizes, sides)):
             return
         tests = [self.outcome(Condition(side, condition.negated), facts).tests for side in sides]
         for excuses, others in permutations(tests, 2):
@@ -139,6 +136,16 @@ class Conditions:
                 for test in (test for test in others if atoms.varies(test.poly)):
                     slack = excused * max(-atoms.interval(test.poly)[0], 0)
                     yield joined(test.poly + slack, test, excuses[0])
+
+    def _compares_sizes(self, value: SSAValue) -> bool:
+        values, op = self._values, arithmetic_of(value)
+        return (
+            op is not None
+            and op.kind == "compare"
+            and not any(
+                values.atoms.varies(values.of(item, op.source_bits).poly) for item in op.inputs
+            )
+        )
 
     def _switch(self, comparison: Comparison) -> list[Term]:
         """For `if (pointer)` or `if (mode == 2)` on an argument: 0 if that holds, and else -1."""

@@ -20,30 +20,42 @@ class Facts:
 
     def __init__(self, atoms: Atoms, terms: tuple[Term, ...] = ()) -> None:
         self._atoms, self.terms = atoms, terms
-        self.by_atom: dict[int | None, list[Term]] = {}
-        for term in terms:
-            if not term.is_loose:
-                self.by_atom.setdefault(atoms.top(term.poly), []).append(term)
-        self._held = frozenset(terms)
         self._extensions: dict[tuple[Term, ...], Facts] = {}
 
     @cached_property
-    def _by_shape(self) -> dict[Poly, list[tuple[int, Term]]]:
-        """Each fact under its shape, with 1, and under the opposite of that, with -1."""
-        found: dict[Poly, list[tuple[int, Term]]] = {}
+    def by_atom(self) -> dict[int | None, list[Term]]:
+        found: dict[int | None, list[Term]] = {}
         for term in self.terms:
-            for sign, shape in zip((1, -1), term.poly.both_shapes(), strict=True):
-                found.setdefault(shape, []).append((sign, term))
+            if not term.is_loose:
+                found.setdefault(self._atoms.top(term.poly), []).append(term)
         return found
+
+    @cached_property
+    def _held(self) -> frozenset[Term]:
+        return frozenset(self.terms)
+
+    @cached_property
+    def _by_shape(self) -> dict[Poly, list[Term]]:
+        found: dict[Poly, list[Term]] = {}
+        for term in self.terms:
+            found.setdefault(term.poly.without_constant(), []).append(term)
+        return found
+
+    @cached_property
+    def mentioned(self) -> set[int]:
+        return set().union(*(term.poly.atoms() for term in self.terms))
 
     def narrowed(self, poly: Poly, ends: tuple[int, int, Needs]) -> tuple[int, int, Needs]:
         """A polynomial's range, given the facts that differ from it by a constant."""
+        if not self.terms:
+            return ends
         low, high, needs = ends
-        for sign, fact in self._by_shape.get(poly.without_constant(), ()):
-            end = poly.constant - sign * fact.poly.constant
-            if sign > 0 and end > low:
+        shape, opposite = poly.both_shapes()
+        for fact in self._by_shape.get(shape, ()):
+            if (end := poly.constant - fact.poly.constant) > low:
                 low, needs = end, needs | fact.needs
-            elif sign < 0 and end < high:
+        for fact in self._by_shape.get(opposite, ()):
+            if (end := poly.constant + fact.poly.constant) < high:
                 high, needs = end, needs | fact.needs
         return low, high, needs
 

@@ -57,7 +57,7 @@ class Operations:
                     tests, facts = self._values.conditions.outcome(
                         Condition(op.inputs[2], negated), here
                     )
-                    arms.append(Arm(self._values.of(item, bits), tests, facts.terms))
+                    arms.append(Arm(self._values.of(item, bits), tests, facts))
                 return self._values.choices.among(value, arms)
             case "and" | "shr" if (sign := by_sign(op, bits)) is not None:
                 return self._by_sign(value, sign, bits)
@@ -85,14 +85,23 @@ class Operations:
     def _facts_at(self, value: SSAValue) -> Facts:
         return self._values.conditions.at(editing.block_of(value))
 
+    def _settled(self, item: Input, user: SSAValue) -> Term:
+        term = self._values.of(item, bits_of(user))
+        if not any(self._atoms[index].is_open for index in term.poly.atoms()):
+            return term
+        return self._values.certain.settled(term, self._facts_at(user))
+
     def _by_sign(self, value: SSAValue, sign: BySign, bits: int) -> Term:
         facts = self._facts_at(value)
         if (number := self._values.natural(sign.number, bits, facts)) is not None:
             return Term(ZERO, number.needs)
         number = self._values.number(sign.number, bits, facts, signed=True)
         negative = (Term(-number.poly - 1, number.needs),)
-        first = Arm(self._values.of(sign.if_negative, bits), negative, negative)
-        return self._values.choices.among(value, [first, Arm(Term(ZERO), (number,), (number,))])
+        arms = [
+            Arm(self._values.of(sign.if_negative, bits), negative, facts.plus(negative)),
+            Arm(Term(ZERO), (number,), facts.plus([number])),
+        ]
+        return self._values.choices.among(value, arms)
 
     def _scaled(self, value: SSAValue, line: floats.Scaled) -> Term | None:
         facts, poly = self._facts_at(value), self._values.variable(value)
@@ -219,10 +228,7 @@ class Operations:
         if bits == 1:
             return None
         known = [self._values.constants.of(item, bits) for item in op.inputs]
-        facts = self._facts_at(value)
-        first, second = (
-            self._values.certain.settled(self._values.of(item, bits), facts) for item in op.inputs
-        )
+        first, second = (self._settled(item, value) for item in op.inputs)
         if op.kind != "and":
             mask = second.poly.number
             is_low = mask is not None and 0 <= mask < self._atoms.alignment(first.poly)
@@ -231,7 +237,9 @@ class Operations:
         if first.poly.number is not None:
             first, second, known = second, first, known[::-1]
         if second.poly.number is None:
-            return self._low_part(op, bits, facts) or self._below_mask(value, (first, second), bits)
+            return self._low_part(op, bits, self._facts_at(value)) or self._below_mask(
+                value, (first, second), bits
+            )
         mask, first = second.poly.number % (1 << bits), joined(first.poly, first, second)
         if not known[0].ones & ~mask:
             return first

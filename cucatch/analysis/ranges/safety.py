@@ -124,9 +124,11 @@ def conditions(
         extent = extent_of(target) or UNKNOWN_ROOT
         if isinstance(extent, str):
             return extent
-        needs = _inside(values, check, target.address, extent, size)
+        key = (check.op, target.address.poly, extent, size)
+        needs = values.verdicts.get(key) or _inside(values, check, target.address, extent, size)
         if isinstance(needs, str):
             return needs
+        values.verdicts[key] = needs
         found |= needs
     for index, extent_value in unnarrowed(check.metadata)[1]:
         if (in_shape := _inside_dimension(values, check, index, extent_value)) is None:
@@ -164,7 +166,7 @@ def _counts(atoms: Atoms, need: Poly, named: set[int]) -> bool:
 def _excused(values: Values, needs: Needs, facts: Facts) -> Needs:
     """A launch needs no room for code that its sizes keep it out of."""
     atoms, remainders, limits = values.atoms, [], []
-    for fact in facts.by_atom.get(None, ()):
+    for fact in facts.by_atom.get(None, ()) if needs else ():
         kinds = {atoms[atom].kind for atom in fact.poly.atoms()}
         if "mod" in kinds:  # what an unrolled loop leaves over
             remainders.append(fact)
@@ -179,7 +181,7 @@ def _excused(values: Values, needs: Needs, facts: Facts) -> Needs:
         tests = limits if _counts(atoms, need, named) else limits + remainders
         if need.constant >= HEADROOM or need.single_atom is not None:
             tests = []
-        found |= atoms.needing(atoms.maximum((need, *(-test.poly - 1 for test in tests))))
+        found |= atoms.needing(atoms.maximum((*(-test.poly - 1 for test in tests), need)))
         found.update(*(test.needs for test in tests))
     return frozenset(found)
 
