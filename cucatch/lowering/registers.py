@@ -21,7 +21,7 @@ _MOST = 255
 # Below this, no architecture fits more threads.
 _FREE = 32
 ROOMY = 64  # the most with which a block of any size fits
-_SPILLED_BYTES_AN_INSTRUCTION, _FEW_SPILLED_BYTES = 0.42, 48  # where the benchmark's calls part
+_SPILLED_BYTES_AN_INSTRUCTION, _FEW_SPILLED_BYTES = 0.4, 48  # where the benchmark's calls part
 _ENTRY = re.compile(r"\.entry (\S+?)\([^)]*\)([^{]*)\{")
 _MAXNREG = re.compile(r"\n\.maxnreg\s+\d+")
 _OURS = " // cucatch's cap"
