@@ -6,12 +6,13 @@ before the exact test.
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from cucatch.analysis.cfg import Cfg, Loop
-from cucatch.analysis.closure import closure
+from cucatch.analysis.grid_loops import grid_loops
 from cucatch.dialects import cucatch, editing
 from cucatch.dialects.traits import Input, arithmetic_of, bits_of, constant_of
 from cucatch.lowering import bounds
@@ -38,7 +39,11 @@ class IndexTests:
     def __init__(self, cfg: Cfg) -> None:
         self._cfg = cfg
         self._limits: dict[tuple[object, ...], SSAValue] = {}
-        self._grid_loops: dict[Loop, bool] = {}
+
+    @cached_property
+    def _too_short(self) -> set[Loop]:
+        """They would not pay for a limit."""
+        return grid_loops(self._cfg)
 
     def find(self, op: Operation, span: cucatch.Span, metadata: Metadata) -> IndexTest | None:
         """For an op whose operands are an address and its metadata."""
@@ -49,27 +54,13 @@ class IndexTests:
         if loop is None or indexed is None or span.align > 1 << indexed.shift:
             return None
         homes = [editing.block_of(value) for value in (indexed.pointer, op.operands[1])]
-        if any(home in loop.blocks for home in homes) or self._strides_over_grid(loop):
+        if any(home in loop.blocks for home in homes) or loop in self._too_short:
             return None
         key = (indexed.pointer, indexed.shift, op.operands[1], span)
         if key not in self._limits:  # as early as can be, so that all loops share it
             anchor = editing.terminator(max(homes, key=self._cfg.number.__getitem__))
             self._limits[key] = _limit(anchor, indexed, span, metadata)
         return IndexTest(indexed.index_value, self._limits[key])
-
-    def _strides_over_grid(self, loop: Loop) -> bool:
-        """Such a loop mostly runs once, which does not pay for a limit."""
-        if loop not in self._grid_loops:
-            edges = (e for e in self._cfg.incoming[loop.header] if e.source in loop.blocks)
-            carried: list[Input] = [value for edge in edges for value in edge.values]
-            steps = map(arithmetic_of, closure(carried, _inputs_of))
-            self._grid_loops[loop] = any(op and op.detail == "%nctaid.x" for op in steps)
-        return self._grid_loops[loop]
-
-
-def _inputs_of(value: Input) -> tuple[Input, ...]:
-    op = arithmetic_of(value)
-    return op.inputs if op else ()
 
 
 def _limit(

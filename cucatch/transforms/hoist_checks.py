@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -33,6 +34,7 @@ _MOST_LEVELS = 3
 _CHECK_COST = 11
 _TRIPS = 12
 _SHORT_TRIPS = 1
+_GRID_TRIPS = 2
 # Where each loop could have a guard of its own, one for the whole kernel may cost this much.
 _DEAREST_OPTIONAL = 320
 # Of the checks outside loops, in a twin that runs only when its proof fails.
@@ -259,7 +261,7 @@ def _plan(ranges: Ranges, scope: Scope, blocks: list[Block], depth: int) -> _Pla
         return None
     hopeful = _without_hopeless(ranges, found) if scope.loop is None else found
     values, inside = ranges.within(scope), set(blocks)
-    needs, covered, depths = set[Poly](), [], []
+    needs, covered = set[Poly](), []
     for check in hopeful:
         result = safety.conditions(values, check, partial(_extent, values, check, inside))
         if isinstance(result, str):
@@ -267,18 +269,25 @@ def _plan(ranges: Ranges, scope: Scope, blocks: list[Block], depth: int) -> _Pla
             continue
         needs |= result
         covered.append(check.op)
-        loop = ranges.cfg.loop_of.get(editing.block_of(check.op))
-        depths.append(min((loop.depth if loop else 0) - depth, 3))
     if not covered:
         return None
     writer = GuardWriter(values)
     guard = writer.require(simplified(values, needs))
     # A loop that must still test what it loads is typically a short one, over a row or a list.
     trips = _TRIPS if len(covered) == len(found) or scope.loop is None else _SHORT_TRIPS
-    if writer.cost >= sum(_CHECK_COST * trips**level for level in depths):
+    if writer.cost >= sum(_CHECK_COST * _repeats(ranges, op, depth, trips) for op in covered):
         writer.discard()
         return None
     return _Plan(writer, guard, covered)
+
+
+def _repeats(ranges: Ranges, check: Operation, depth: int, trips: int) -> int:
+    """How often a check is taken to run, for each time that a guard at this depth does."""
+    loop, factors = ranges.cfg.loop_of.get(editing.block_of(check)), []
+    while loop is not None and loop.depth > depth:
+        factors.append(min(trips, _GRID_TRIPS) if loop in ranges.grid_loops else trips)
+        loop = loop.parent
+    return math.prod(factors[:_MOST_LEVELS])
 
 
 def _placed(plan: _Plan, before: Block, blocks: list[Block], reason: str) -> versioning.Region:

@@ -10,8 +10,9 @@ from typing import Self
 from xdsl.ir import Block, SSAValue
 
 from cucatch.analysis.calls import ops_in
-from cucatch.analysis.cfg import Cfg
+from cucatch.analysis.cfg import Cfg, Loop
 from cucatch.analysis.data_dependence import made_from_data
+from cucatch.analysis.grid_loops import grid_loops
 from cucatch.analysis.ranges.budget import Budget
 from cucatch.analysis.ranges.constants import Constants
 from cucatch.analysis.ranges.values import Scope, Values
@@ -36,6 +37,10 @@ class Ranges:
     @cached_property
     def from_data(self) -> set[SSAValue]:
         return made_from_data(self.cfg)
+
+    @cached_property
+    def grid_loops(self) -> set[Loop]:
+        return grid_loops(self.cfg)
 
     @cached_property
     def _constants(self) -> Constants:

@@ -422,8 +422,6 @@ typedef struct {
 typedef CUresult (*Submit)(const Call *call, void *state);
 CUresult launch_submit(const Request *request, Submit submit, void *state);
 void launch_if_remembered(const Request *request, Submit submit, void *state);
-Bytes launch_argument(const Call *call, uint32_t index, PlanParameter parameter);
-bool launch_pack(KnownKernel *kernel, const Call *call, uint8_t *packed);
 void launch_count(uint32_t kernel, Outcome outcome, bool unbounded);
 
 // trails.c
@@ -520,6 +518,27 @@ Outcome machine_code_decide(KnownKernel *kernel, const Request *request, Verdict
 bool machine_code_leave_out(KnownKernel *kernel);
 void machine_code_note(const KnownKernel *kernel, const Shape *shape, PatchedLaunch *launch);
 bool machine_code_give_up(KnownKernel *kernel);
+
+// planning.c
+typedef struct {
+    KnownKernel *kernel;
+    Verdict verdict;
+    Call original, call;
+    bool in_graph;
+    DeviceContext *context;  // set if it runs a twin
+    bool trusts_pointers;    // bounds may not be enough to keep one from faulting
+    bool has_usual_doubts;   // its proof fails, but only where its kernel's first failed
+    PatchedLaunch patched;
+    Trail *trail;
+    LaunchKey *key;  // set if it runs checks that a remembered launch would not
+    // All in one block, which `parameters` starts, with the verdict's bounds.
+    void **parameters;
+    TwinHeader *header;
+    uint8_t *packed;
+} Decision;
+Bytes launch_argument(const Call *call, uint32_t index, PlanParameter parameter);
+bool launch_pack(KnownKernel *kernel, const Call *call, uint8_t *packed);
+void plan_launch(Decision *decision, const Request *request);
 
 // node_facts.c. Under launch_lock.
 typedef struct {
