@@ -130,6 +130,8 @@ class Program:
                 self.compute(16, "selp.b16", n, 0, p) for n, p in ((-1, result), (1, self.test()))
             ]
             packed = self.compute(16, "or.b16", self.compute(16, "shl.b16", parts[0], 1), parts[1])
+            if self.chance(0.5):
+                packed = self.compute(16, "shr.u16", packed, self.random.choice([1, 15]))
             masked = self.compute(16, "and.b16", packed, self.random.randint(1, 3))
             relation = self.random.choice(["eq", "ne"])
             result = self.compute(1, f"setp.{relation}.b16", masked, self.random.randint(0, 3))
@@ -147,7 +149,12 @@ class Program:
         kinds = ["ring"] * 4 + ["number"] * 3 + ["bits", "shift", "select", "other"] * 2
         match choice(kinds + ["idiom"] * 5):
             case "idiom":
-                idioms = [self.by_sign, self.mirrored, self.rounded_up, self.sentinel]
+                idioms = [self.paired] * (bits == 16) + [
+                    self.by_sign,
+                    self.mirrored,
+                    self.rounded_up,
+                    self.sentinel,
+                ]
                 return choice(idioms + [self.by_power, self.bypassed, self.scaled] * (bits > 16))(a)
             case "ring":
                 opcode, inputs = choice(["add", "add", "sub", "mul.lo"]) + f".{typed}", ()
@@ -224,6 +231,15 @@ class Program:
     def sentinel(self, a):
         outside = self.compute(1, "or.pred", self.test(a, ["lt"]), self.test(a, ["ge"]))
         return self.compute(self.bits, f"selp.b{self.bits}", self.near(-1), a, outside)
+
+    def paired(self, a):
+        first, second = (
+            self.compute(32, "mov.b32", f"{{{x}, {self.value()}}}") for x in (a, self.value())
+        )
+        total = self.compute(32, "add.s16x2", first, second)
+        low, high = self.new(16), self.new(16)
+        self.emit(f"mov.b32 {{{low}, {high}}}, {total};")
+        return self.random.choice([low, high])
 
     def scaled(self, a):
         choice = self.random.choice

@@ -56,6 +56,11 @@ SEARCH = """mov.u32 %r3, 0; mov.u32 %r4, %r0; setp.ge.s32 %p0, %r3, %r4; @%p0 re
     setp.lt.s32 %p2, %r3, %r4; @%p2 bra TOP;""".replace("STORE", store("%r5"))
 SCALED = """cvt.rn.f32.s32 %r3, %r0; mul.f32 %r3, %r3, 0f3F800000; cvt.rzi.s32.f32 %r3, %r3;
     mov.u32 %r4, %tid.x; sub.s32 %r3, %r3, %r1; max.s32 %r3, %r3, 0; add.s32 %r3, %r3, %r4;"""
+PAIRED = """cvt.u16.u32 %h0, %r0; mov.u32 %r3, %tid.x; cvt.u16.u32 %h1, %r3;
+    mov.b32 %r4, {%h0, %h1}; mov.b32 %r5, 0x20001; add.s16x2 %r6, %r4, %r5;
+    mov.b32 {_, %h2}, %r6; cvt.s32.s16 %r7, %h2; cvt.s32.s16 %r8, %r6; add.s32 %r7, %r7, %r8;"""
+REREAD = f"""mov.u32 %r3, 0; TOP: {store("%r3")}
+    add.s32 %r3, %r3, 1; LOAD setp.lt.s32 %p0, %r3, %r4; @%p0 bra TOP;"""
 
 # The kernel, its scalars, and the bytes that it needs.
 PROVED = {
@@ -68,6 +73,8 @@ PROVED = {
     "the sign of a shifted number": (SIGN + store("%r4"), [5], THREADS),
     "a byte in a wider register": ("cvt.s8.s32 %r3, %r0;" + store("%r3"), [5], 6),
     "a shift by a count of bits": (POWER + store("%r4"), [16], 5),
+    "two sums in one register": (PAIRED + store("%r7"), [10], 13 + THREADS),
+    "a size that is read again": (REREAD.replace("LOAD", "ld.param.u32 %r4, [a];"), [9], 9),
     "a search": (SEARCH.replace("GROWTH", "0"), [20, 99], 20),
     "a mask that is never set": (
         "mov.pred %p0, 0; @%p0 st.global.u8 [%data+99], 1;" + store("%r0"),
@@ -93,6 +100,12 @@ MISSED = {
     "a byte that is negative": ("cvt.s8.s32 %r3, %r0;" + store("%r3"), [128], 129),
     "a count of bits that is no logarithm": (POWER + store("%r4"), [17], 4),
     "a search whose end moves outward": (SEARCH.replace("GROWTH", "1"), [20, 22], 20),
+    "a half that overflows": (PAIRED + store("%r7"), [2**15 - 1], 2**15 + 16),
+    "a limit that is loaded": (
+        REREAD.replace("LOAD", "ld.global.u8 %r4, [%at]; add.s32 %r4, %r4, %r0;"),
+        [9],
+        9,
+    ),
     "a float that rounds up": (SCALED + store("%r3"), [2**24 + 3, 2**24], 3 + THREADS),
     "a mask that is always set": ("mov.pred %p0, 0; @!%p0 st.global.u8 [%data+99], 1;", [], 99),
 }

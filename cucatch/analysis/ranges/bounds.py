@@ -240,8 +240,10 @@ class Bounds:
                 [(use, _lost(poly, use.poly)) for use in uses if use], key=itemgetter(1)
             )
             for place, (use, cancelled) in enumerate(tested, start=1):
-                # One test may stand for several lanes, whose own range then matters too.
-                yield use, cancelled > 1 and place == len(tested) and not atom.operands
+                # One test may stand for several lanes, whose own range then matters too. So it
+                # may for a whole tile, if the size is a constant.
+                is_lane = atom.operands or (self.at_launch and use.poly.number is not None)
+                yield use, cancelled > 1 and place == len(tested) and not is_lane
         before = len(found)
         if atom.kind == "mod":
             yield from self._remainder(poly, index, sign, facts)
@@ -272,7 +274,8 @@ class Bounds:
             yield _replaced(poly, index, Poly.of(end)), False
 
     def _has_useful_end(self, atom: Atom, sign: int) -> bool:
-        return (sign > 0 and atom.low >= 0) or self._trust_types or not (atom.loaded or atom.facts)
+        is_of_type = atom.loaded or (atom.is_data and atom.high - atom.low > _HUGE)
+        return (sign > 0 and atom.low >= 0) or self._trust_types or not (is_of_type or atom.facts)
 
     def _using(self, poly: Poly, index: int, sign: int, fact: Term) -> Term | None:
         """Cancel the atom with a fact `d * atom + g >= 0`."""

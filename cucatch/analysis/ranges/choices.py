@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cucatch.analysis.ranges.values import Values
 
 _MOST_ARMS = 8
+_SMALL_RANGE = 1 << 10
 
 
 class Arm(NamedTuple):
@@ -199,11 +200,22 @@ class Choices:
             tests = [test.poly for one in arms for test in one.tests]
             choice = _Open(value, index, common, arms, taken, here)
             atom = atoms[index]
+            self._narrow(atom, rests, taken)
             atom.choices = cache(partial(self._choices, choice))
             atom.resolve = partial(self._resolved, choice)
             atom.is_data = all(map(atoms.is_data, tests)) or any(map(atoms.is_data, rests))
             atom.is_open = atoms.any_open = True
         return joined(common + poly, *terms) if common.terms else Term(poly)
+
+    def _narrow(self, atom: Atom, rests: list[Poly], taken: list[tuple[Term, Facts]]) -> None:
+        """A count that stops at a limit has that as its range, however long the chain of steps."""
+        if atom.high - atom.low < _SMALL_RANGE and not any(term.needs for term, _ in taken):
+            pairs = zip(rests, taken, strict=True)
+            lows, highs, needs = zip(
+                *(self._certain.ends(r, f) for r, (_, f) in pairs), strict=True
+            )
+            if not any(needs) and atom.low <= min(lows) < max(highs) <= atom.high:
+                atom.low, atom.high = min(lows), max(highs)
 
     def _rest(self, choice: _Open, term: Term, facts: Facts) -> Term:
         if choice.common.terms:

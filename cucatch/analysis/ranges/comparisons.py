@@ -20,7 +20,7 @@ from cucatch.dialects.traits import (
 )
 
 _MOST_COMPARISONS = 12
-_MOST_FLAGS = 8
+_MOST_FLAGS = 16
 _SIGN_TESTS = (("ge", 0), ("gt", -1))
 
 
@@ -57,7 +57,9 @@ def comparisons(
                     break
         elif op.kind == "compare" and op.detail in NEGATED:
             relation, (left, right) = NEGATED[op.detail] if negated else op.detail, op.inputs
-            if flags := _flags(left, relation, right):
+            if flags := _flags(
+                left, relation, right, signed=op.signed and op.source_bits == _MOST_FLAGS
+            ):
                 for (source, inverted), is_set in flags:
                     if bits_of(source) == 1:
                         pending.append((source, is_set == inverted))
@@ -77,8 +79,13 @@ def comparisons(
                 yield Comparison(relation, left, right, op.source_bits, op.signed)
 
 
-def _flags(value: Input, relation: str, number: Input) -> list[tuple[Condition, bool]]:
+def _flags(
+    value: Input, relation: str, number: Input, *, signed: bool
+) -> list[tuple[Condition, bool]]:
     """LLVM packs a vector of predicates into bits, and tests those: each source, and its bit."""
+    if isinstance(value, SSAValue) and bits_of(value) == _MOST_FLAGS and relation in ("lt", "ge"):
+        sign = signed and number == 0 and _source(value, _MOST_FLAGS - 1)
+        return [(sign, relation == "lt")] if sign else []
     op = arithmetic_of(without_copies(value)) if relation in ("eq", "ne") else None
     mask = constant_of(op.inputs[1]) if op and op.kind == "and" else None
     if mask is None or not 0 < mask < 1 << _MOST_FLAGS or not isinstance(number, int):
@@ -100,21 +107,24 @@ def _source(value: Input, bit: int, depth: int = 0) -> Condition | Literal[False
     first, *others = op.inputs or (0,)
     amount = constant_of(others[0]) if others else None
     match op.kind:
-        case "convert" if bit < min(op.source_bits, 8):
+        case "convert" if bit < op.source_bits:
             return _source(first, bit, depth + 1)
         case "and" if amount is not None:
             return _source(first, bit, depth + 1) if amount >> bit & 1 else False
         case "shl" if amount is not None and amount >= 0:
             return bit >= amount and _source(first, bit - amount, depth + 1)
-        case "shr" if not op.signed and isinstance(first, SSAValue):
-            return (bit == 0 and Condition(first)) if amount == bits_of(first) - 1 else None
+        case "shr" if not op.signed and isinstance(first, SSAValue) and (amount or 0) > 0:
+            place, top = bit + (amount or 0), bits_of(first) - 1
+            found = place <= top and _source(first, place, depth + 1)
+            return Condition(first) if found is None and place == top else found
         case "or":
             a, b = (_source(item, bit, depth + 1) for item in op.inputs)
             return a if b is False else b if a is False else None
         case "select" if isinstance(test := others[1], SSAValue):
             one, other = constant_of(first), amount
-            if one is not None and other is not None and (one ^ other) >> bit & 1:
-                return Condition(test, negated=bool(other >> bit & 1))
+            if one is None or other is None or (one & other) >> bit & 1:
+                return None
+            return bool((one | other) >> bit & 1) and Condition(test, bool(other >> bit & 1))
     return None
 
 

@@ -13,6 +13,7 @@ from cucatch.analysis.ranges.polynomial import Poly
 
 _MOST_ROUNDS = 3
 _LANES = 16
+_SMALL_RANGE = 1 << 10
 _LATEST = 4  # of an arm's facts, which come from its own test
 
 
@@ -101,7 +102,10 @@ class Consequences:
             elif atom.choices is not None:
                 varies = atoms.varies(rest)
                 yield from self._of_choices(fact, index) if varies else self._of_arm(index, facts)
-            elif abs(slope.number) == 1 and not any(map(atoms.varies, (rest, atom.operands[1]))):
+            elif atoms.varies(rest):
+                if slope.number > 0 and atom.high < _SMALL_RANGE:  # as a window's end is
+                    yield Term(rest + slope * atom.high, fact.needs)
+            elif abs(slope.number) == 1 and not atoms.varies(atom.operands[1]):
                 yield from self._of_numerator(fact, index, facts) if not atom.is_data else ()
 
     def _of_extreme(self, fact: Term, index: int, slope: int) -> list[Term]:
@@ -123,7 +127,9 @@ class Consequences:
             return
         elif is_lower and (needs := self._certain.holds(numerator, facts)) is not None:
             yield Term(numerator + rest, fact.needs | needs)
-        elif not is_lower and (end := self._bounds.lower(-numerator, facts)) is not None:
+        elif is_lower or ((divisor - rest).number or 0) < 2:
+            return
+        elif (end := self._bounds.lower(-numerator, facts)) is not None:
             yield joined(atoms.div(-end.poly, divisor) * divisor + rest - numerator, fact, end)
 
     def _of_arm(self, index: int, facts: Facts) -> list[Term]:

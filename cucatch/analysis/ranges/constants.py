@@ -141,7 +141,7 @@ class Constants:
             return _anything(bits)
         kinds = (arithmetic_of(without_copies(item)) for item in carried)
         cyclic = all(op is None or op.kind in _CYCLIC for op in kinds)
-        guess = first if cyclic else _anything(bits, min(first.align, 1 << 12))
+        guess = first if cyclic else _anything(bits, min(first.align, 1 << 24))
         for attempt in range(_MOST_ROUNDS):
             result = self._try(value, guess, carried)
             if result == guess:

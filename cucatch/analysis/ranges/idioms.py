@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import OpResult, SSAValue
 
 from cucatch.analysis.ranges.atoms import divisor_of, integer_range
 from cucatch.dialects import ptx
@@ -108,6 +109,32 @@ def narrowed(value: SSAValue) -> tuple[SSAValue, int, bool] | None:
         return None
     found = _NARROWING.fullmatch(ptx.template_of(op).opcode)
     return found and (op.operands[0], int(found[2]), found[1] == "s")
+
+
+def unpacked(value: SSAValue) -> tuple[SSAValue, int] | None:
+    """The pair of 16-bit numbers that this is one of, and which."""
+    for text, first in (("{#0,#1}", 0), ("{#0,_}", 0), ("{_,#0}", 1)):
+        if isinstance(value, OpResult) and (operands := _operands_if(value, f"mov.b32{text},%0")):
+            return operands[0], first + value.index
+    return None
+
+
+def packed(value: Input) -> Sequence[SSAValue] | None:
+    return _operands_if(value, "mov.b32#0,{%0,%1}")
+
+
+def added_in_pairs(value: Input) -> Sequence[SSAValue] | None:
+    return _operands_if(value, "add.s16x2#0,%0,%1") or _operands_if(value, "add.u16x2#0,%0,%1")
+
+
+def _operands_if(value: Input, text: str) -> Sequence[SSAValue] | None:
+    value = without_copies(value)
+    return value.op.operands if isinstance(value, OpResult) and _text_of(value) == text else None
+
+
+def _text_of(value: OpResult) -> str:
+    is_instruction = isinstance(value.op, ptx.InstructionOp)
+    return "".join(ptx.template_of(value.op).text.split()) if is_instruction else ""
 
 
 def folded(op: Arithmetic, bits: int) -> Input | None:

@@ -17,11 +17,14 @@ from cucatch.analysis.ranges.choices import Arm
 from cucatch.analysis.ranges.idioms import (
     BySign,
     Division,
+    added_in_pairs,
     by_sign,
     constant_division,
     folded,
     narrowed,
     operand_of,
+    packed,
+    unpacked,
     unwidened,
 )
 from cucatch.analysis.ranges.known import Facts
@@ -39,6 +42,7 @@ if TYPE_CHECKING:
     from cucatch.analysis.ranges.values import Values
 
 _RING = frozenset(("copy", "convert", "add", "sub", "neg", "not", "mul", "mad", "shl"))
+_MOST_PAIRED_SUMS = 4
 _MOST_DEGREE = 12
 _LARGEST_PRODUCT = 1 << 512
 
@@ -79,8 +83,21 @@ class Operations:
             return self._mirrored(value, number, 0)
         if (narrow := narrowed(value)) is not None:
             return self._values.number(*narrow[:2], self._facts_at(value), signed=narrow[2])
+        if bits_of(value) == 16 and (half := unpacked(value)) is not None:
+            return self._half(*half)
         line = floats.scaled(value)
         return line and self._scaled(value, line)
+
+    def _half(self, pair: Input, index: int, depth: int = 0) -> Term | None:
+        """LLVM adds small indices two at a time."""
+        if (number := constant_of(pair)) is not None:
+            return self._values.of(number >> 16 * index, 16)
+        if (parts := packed(pair)) is not None:
+            return self._values.of(parts[index], 16)
+        if depth < _MOST_PAIRED_SUMS and (parts := added_in_pairs(pair)) is not None:
+            first, second = (self._half(part, index, depth + 1) for part in parts)
+            return first and second and joined(first.poly + second.poly, first, second)
+        return None
 
     def _facts_at(self, value: SSAValue) -> Facts:
         return self._values.conditions.at(editing.block_of(value))
@@ -125,6 +142,9 @@ class Operations:
         if op.source_bits > bits and (source := unwidened(value)) is not value:
             return self._values.of(source, bits)
         terms: list[Term] = []
+        is_of_half = op.kind == "convert" and op.source_bits == 16 < bits
+        if is_of_half and (half := self._half(op.inputs[0], 0)) is not None:
+            return self._values.read(half, 16, self._facts_at(value), signed=op.signed)
         if 0 < op.source_bits < bits:
             facts = self._facts_at(value)
             for item in op.inputs[:2]:

@@ -13,7 +13,8 @@ from cucatch.analysis.ranges.constants import NEGATED
 from cucatch.analysis.ranges.idioms import unwidened
 from cucatch.analysis.ranges.known import Facts
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
-from cucatch.dialects import editing
+from cucatch.analysis.roots import field_of
+from cucatch.dialects import editing, ptx
 from cucatch.dialects.traits import (
     Arithmetic,
     Input,
@@ -76,9 +77,12 @@ class Recurrences:
             return True
         if value not in self._fixed:
             op = arithmetic_of(value) if depth < _MOST_STEPS else None
-            self._fixed[value] = op is not None and all(
-                self.is_fixed(item, depth + 1) for item in op.inputs
-            )
+            if op is None:  # to save a register, a parameter may be read again
+                signature = self._values.signature
+                is_read = signature.kernel and isinstance(value.owner, ptx.ParamOp)
+                self._fixed[value] = is_read and field_of(value, signature) is not None
+            else:
+                self._fixed[value] = all(self.is_fixed(item, depth + 1) for item in op.inputs)
         return self._fixed[value]
 
     def chain(self, value: Input, depth: int = 0) -> Chain | None:

@@ -280,7 +280,9 @@ def _aligned(values: Values, address: Poly, align: int, depth: int = 2) -> Needs
         step = atoms.alignment(address.split(index)[0])
         if atoms[index].kind == "mod" and atoms[index].varies and step < align:
             numerator, divisor = atoms[index].operands
-            if divisor.number is None and not atoms.varies(divisor):  # a multiple, if both are
+            is_rounding = not numerator.atoms().isdisjoint(address.atoms())
+            # It is a multiple if both are, and `x - x % n` is one of n.
+            if not atoms.varies(divisor) and (divisor.number is None or is_rounding):
                 whole = atoms.div(numerator, divisor) * divisor
                 address = address.substitute(index, numerator - whole)
     factors: dict[Monomial, Poly] = {}
