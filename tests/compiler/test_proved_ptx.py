@@ -13,15 +13,15 @@ def store(index):
     return f"cvt.s64.s32 %at, {index}; add.s64 %at, %data, %at; st.global.u8 [%at], 1;"
 
 
-def trip(limit=0):
+def trip():
     """Of Numba's `range`: the index is %r3, the next %r4, and %r5 counts those that are left."""
     return f"""shr.s32 %r6, %r3, 31; and.b32 %r6, %r6, %r1; add.s32 %r6, %r6, %r3; {store("%r6")}
-    setp.gt.s32 %p1, %r5, {limit}; selp.b32 %r3, %r4, 0, %p1;
+    setp.gt.s32 %p1, %r5, 0; selp.b32 %r3, %r4, 0, %p1;
     selp.b32 %r6, %r11, 0, %p1; add.s32 %r4, %r4, %r6;
     selp.b32 %r6, -1, 0, %p1; add.s32 %r5, %r5, %r6;"""
 
 
-def counted(first, step, count, limit=0):
+def counted(first, step, count):
     """Unrolled twice, with the trip that is left over last."""
     return f"""mov.u32 %r3, {first}; mov.u32 %r11, {step}; setp.gt.s32 %p0, {count}, 0;
     selp.b32 %r6, %r11, 0, %p0; add.s32 %r4, %r3, %r6;
@@ -29,9 +29,9 @@ def counted(first, step, count, limit=0):
     setp.lt.s32 %p2, {count}, 1; @%p2 ret;
     and.b32 %r7, {count}, 1; sub.s32 %r8, {count}, %r7;
     setp.lt.s32 %p3, {count}, 2; @%p3 bra REST;
-    TOP: {trip(limit) * 2}
+    TOP: {trip() * 2}
     add.s32 %r8, %r8, -2; setp.ne.s32 %p4, %r8, 0; @%p4 bra TOP;
-    REST: setp.eq.s32 %p5, %r7, 0; @%p5 ret; {trip(limit)}"""
+    REST: setp.eq.s32 %p5, %r7, 0; @%p5 ret; {trip()}"""
 
 
 # How many of `tid, tid + ntid, ...` are below %r0.
@@ -61,6 +61,11 @@ PAIRED = """cvt.u16.u32 %h0, %r0; mov.u32 %r3, %tid.x; cvt.u16.u32 %h1, %r3;
     mov.b32 {_, %h2}, %r6; cvt.s32.s16 %r7, %h2; cvt.s32.s16 %r8, %r6; add.s32 %r7, %r7, %r8;"""
 REREAD = f"""mov.u32 %r3, 0; TOP: {store("%r3")}
     add.s32 %r3, %r3, 1; LOAD setp.lt.s32 %p0, %r3, %r4; @%p0 bra TOP;"""
+# %r0 trips, but only %r2 steps. The index then falls back to 0, which is before the buffer.
+EARLY = f"""add.s64 %data, %data, -4; mov.u32 %r3, 4; mov.u32 %r4, 5; mov.u32 %r11, 1;
+    add.s32 %r5, %r2, -1; mov.u32 %r8, %r0; setp.lt.s32 %p2, %r0, 1; @%p2 ret;
+    TOP: {trip()} add.s32 %r8, %r8, -1; setp.ne.s32 %p4, %r8, 0; @%p4 bra TOP;"""
+STRIDED = "mov.u32 %r3, %tid.x; mul.lo.s32 %r3, %r3, %r0;" + store("%r3")
 
 # The kernel, its scalars, and the bytes that it needs.
 PROVED = {
@@ -84,16 +89,8 @@ PROVED = {
 }
 # The kernel, its scalars, and a size that the rule would wrongly accept.
 MISSED = {
-    "a range whose count runs out early": (
-        counted(4, 1, "%r0", limit=2).replace("selp.b32 %r3, %r4, 0", "selp.b32 %r3, %r4, 99"),
-        [7],
-        11,
-    ),
-    "a range that falls back to 0": (
-        counted(4, 1, "%r0", limit=2).replace("%data, %at;", "%data, %at; add.s64 %at, %at, -4;"),
-        [7],
-        7,
-    ),
+    "a range whose count runs out early": (EARLY, [7, 0, 3], 7),
+    "a stride that is negative": (STRIDED, [-1], THREADS),
     "a predicate that is masked out": (PACKED.replace("MASK", "1") + store("%r4"), [3], 3),
     "a signed division of a negative number": (SEVENTH + store("%r4"), [-20], 7),
     "a sign that is set": (SIGN + store("%r4"), [1 << 21], THREADS),
