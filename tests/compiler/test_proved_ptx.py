@@ -65,7 +65,10 @@ REREAD = f"""mov.u32 %r3, 0; TOP: {store("%r3")}
 EARLY = f"""add.s64 %data, %data, -4; mov.u32 %r3, 4; mov.u32 %r4, 5; mov.u32 %r11, 1;
     add.s32 %r5, %r2, -1; mov.u32 %r8, %r0; setp.lt.s32 %p2, %r0, 1; @%p2 ret;
     TOP: {trip()} add.s32 %r8, %r8, -1; setp.ne.s32 %p4, %r8, 0; @%p4 bra TOP;"""
-STRIDED = "mov.u32 %r3, %tid.x; mul.lo.s32 %r3, %r3, %r0;" + store("%r3")
+STRIDED = "add.s64 %data, %data, 1; mov.u32 %r3, %tid.x; mad.lo.s32 %r3, %r3, %r0, %r0;" + store(
+    "%r3"
+)
+WORD = ".shared .align 1 .b8 tile[8]; st.shared.u32 [tile], 1;" + store("%r0")
 
 # The kernel, its scalars, and the bytes that it needs.
 PROVED = {
@@ -80,6 +83,7 @@ PROVED = {
     "a shift by a count of bits": (POWER + store("%r4"), [16], 5),
     "two sums in one register": (PAIRED + store("%r7"), [10], 13 + THREADS),
     "a size that is read again": (REREAD.replace("LOAD", "ld.param.u32 %r4, [a];"), [9], 9),
+    "words in the only shared array": (WORD, [2], 3),
     "a search": (SEARCH.replace("GROWTH", "0"), [20, 99], 20),
     "a mask that is never set": (
         "mov.pred %p0, 0; @%p0 st.global.u8 [%data+99], 1;" + store("%r0"),
@@ -102,6 +106,11 @@ MISSED = {
         REREAD.replace("LOAD", "ld.global.u8 %r4, [%at]; add.s32 %r4, %r4, %r0;"),
         [9],
         9,
+    ),
+    "words in a second shared array": (
+        ".shared .align 1 .b8 flag[1]; st.shared.u8 [flag], 1;" + WORD,
+        [2],
+        3,
     ),
     "a float that rounds up": (SCALED + store("%r3"), [2**24 + 3, 2**24], 3 + THREADS),
     "a mask that is always set": ("mov.pred %p0, 0; @!%p0 st.global.u8 [%data+99], 1;", [], 99),
