@@ -8,7 +8,7 @@ from math import gcd
 
 from xdsl.ir import SSAValue
 
-from cucatch.analysis.ranges.atoms import HEADROOM, NO_NEEDS, Atoms, Needs, Term
+from cucatch.analysis.ranges.atoms import HEADROOM, NO_NEEDS, Atoms, Needs, Term, joined
 from cucatch.analysis.ranges.comparisons import nonzero_when
 from cucatch.analysis.ranges.known import Facts
 from cucatch.analysis.ranges.polynomial import ZERO, Monomial, Poly
@@ -165,25 +165,35 @@ def _counts(atoms: Atoms, need: Poly, named: set[int]) -> bool:
 
 def _excused(values: Values, needs: Needs, facts: Facts) -> Needs:
     """A launch needs no room for code that its sizes keep it out of."""
+    if not needs or None not in facts.by_atom:
+        return needs
+    if facts not in values.excuses:
+        values.excuses[facts] = _excuses(values, facts.by_atom[None])
+    atoms, (remainders, spare) = values.atoms, values.excuses[facts]
+    if not remainders and not spare.poly.terms:
+        return needs
+    named = {atom for fact in remainders for atom in fact.poly.atoms()}
+    excuses, found = [-fact.poly - 1 for fact in remainders], set[Poly]()
+    for need in needs:
+        # One that only asks for headroom, or counts the remainder's trips, is met without help.
+        if need.constant < HEADROOM and need.single_atom is None:
+            need = need if _counts(atoms, need, named) else atoms.maximum((need, *excuses))
+            need += spare.poly
+        found.add(need)
+    return atoms.needing(*found).union(spare.needs, *(fact.needs for fact in remainders))
+
+
+def _excuses(values: Values, fixed: list[Term]) -> tuple[list[Term], Term]:
+    """The tests of what an unrolled loop leaves over, and the room that failing another gives."""
     atoms, remainders, limits = values.atoms, [], []
-    for fact in facts.by_atom.get(None, ()) if needs else ():
+    for fact in fixed:
         kinds = {atoms[atom].kind for atom in fact.poly.atoms()}
-        if "mod" in kinds:  # what an unrolled loop leaves over
+        if "mod" in kinds:
             remainders.append(fact)
         elif values.bounds.at_launch and "zero" not in kinds:
             limits += [] if values.usual.meets(frozenset([fact.poly])) else [fact]
-    if not remainders and not limits:
-        return needs
-    named = {atom for fact in remainders for atom in fact.poly.atoms()}
-    found = set[Poly]()
-    for need in needs:
-        # One that counts the remainder's trips, or only asks for headroom, is met without help.
-        tests = limits if _counts(atoms, need, named) else limits + remainders
-        if need.constant >= HEADROOM or need.single_atom is not None:
-            tests = []
-        found |= atoms.needing(atoms.maximum((*(-test.poly - 1 for test in tests), need)))
-        found.update(*(test.needs for test in tests))
-    return frozenset(found)
+    missed = atoms.maximum((ZERO, *(-fact.poly for fact in limits)))
+    return remainders, joined(missed * _SPARE_BYTES, *limits)
 
 
 def _unless_switched_off(values: Values, needs: Needs, facts: Facts, extent: Extent) -> Needs:

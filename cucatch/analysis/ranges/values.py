@@ -97,6 +97,7 @@ class Values:
         self.distances: dict[Hashable, tuple[Poly, Poly, Poly, Poly]] = {}
         self.pointers: dict[Hashable, Poly] = {}
         self.extents: dict[Hashable, Any] = {}
+        self.excuses: dict[Facts, tuple[list[Term], Term]] = {}
         self.verdicts: dict[Hashable, Needs] = {}
         self.alignments: dict[Hashable, Needs | None] = {}
 
