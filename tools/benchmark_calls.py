@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -30,6 +31,8 @@ from benchmarks.calls.tables import PEER, PTX_ONLY
 # Where compiling is slow, a family is spread over several processes.
 CALLS_IN_A_PROCESS = {"cupy": 7, "scipy": 6, "inductor": 3, "models": 2}
 LOG_SHOWN = 700
+# From cucatch's reasons for an unchecked launch. This script runs without cucatch on its path.
+MISHAPS = "stayed busy|would not launch|no room|larger stack|could not be (read|patched)"
 
 
 @dataclass(frozen=True)
@@ -150,6 +153,14 @@ def launches(processes: list[dict[str, Any]]) -> str:
     return f"Launches, with those that make inputs: {', '.join(counts).replace('_', ' ')}."
 
 
+def missed_checks(process: dict[str, Any]) -> Iterator[str]:
+    """A launch that should have had checks, and ran without them, flatters cucatch."""
+    for missed in process.get("report", {}).get("summary", {}).get("unchecked_launches", ()):
+        if re.search(MISHAPS, missed["reason"]):
+            where = f"{process['group']}, {process['side']}"
+            yield f"FAILED {where}: {missed['launches']} unchecked, as {missed['reason']}"
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -189,6 +200,7 @@ def main() -> int:
             options.json.write_text(json.dumps(results))
         failures += tables.failures(results["calls"])
         for process in results["processes"]:
+            failures += missed_checks(process)
             if "error" in process:
                 print(process["log"][-LOG_SHOWN:], file=sys.stderr, flush=True)
                 failures.append(f"FAILED {process['group']}, {process['side']}: {process['error']}")

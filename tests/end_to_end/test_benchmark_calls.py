@@ -3,8 +3,11 @@
 import math
 
 import pytest
-from benchmark_calls import choose
+from benchmark_calls import choose, missed_checks
 from benchmarks.calls import FAMILIES, names_in, tables, thrust_build
+
+from cucatch.integrations.journal import Outcome
+from cucatch.integrations.run.reasons import REASONS
 
 
 def timed(repeated, new, digest=(1.0, 2.0), waited=False, exact=True):
@@ -55,3 +58,14 @@ def test_the_table_compares_each_new_shape_with_itself():
 def test_a_result_that_differs_is_a_failure(total, exact, fails):
     sides = {"plain": timed([1], [1], exact=exact), "cucatch": timed([1], [1], (total, 2.0))}
     assert len(list(tables.failures({"a": sides}))) == fails
+
+
+def test_a_launch_that_missed_its_checks_is_a_failure():
+    def fails(outcome):
+        summary = {"unchecked_launches": [{"reason": REASONS[outcome], "launches": 3}]}
+        return any(missed_checks({"group": "a", "side": "cucatch", "report": {"summary": summary}}))
+
+    assert set(filter(fails, REASONS)) == {
+        *(Outcome.DEVICE_BUSY, Outcome.TWIN_REFUSED, Outcome.NO_TABLES, Outcome.NO_STACK),
+        *(Outcome.UNREADABLE, Outcome.PATCH_REFUSED),
+    }
