@@ -102,6 +102,8 @@ def formula(text: Template) -> Formula | None:
         if (index := operand_index(field)) is not None:
             inputs.append((True, index))
         elif (number := integer(field)) is not None:
+            if inputs and shape.kind in ("shl", "shr"):  # its 32 bits are clamped to the width
+                number = min(number % (1 << 32), shape.bits)
             inputs.append((False, number))
         elif shape.kind == "copy" and _is_name(field):
             return shape._replace(kind="special" if field[0] == "%" else "symbol", detail=field)

@@ -92,6 +92,31 @@ CASES = {
         (256, [127]),
         (256, [128]),
     ),
+    "two of a pointer's three sources are alike only for some arguments": (
+        """.shared .b8 spare[8]; mov.u64 %d3, spare; cvta.shared.u64 %d3, %d3;
+        shr.s32 %r3, %r0, 31; cvt.s64.s32 %d2, %r3; add.s64 %d2, %data, %d2;
+        mov.u32 %r4, %tid.x; setp.eq.s32 %p0, %r4, 0; setp.eq.s32 %p1, %r4, 1;
+        mov.u64 %at, %data; @%p0 bra USE; mov.u64 %at, %d2; @%p1 bra USE; mov.u64 %at, %d3;
+        USE: st.u8 [%at], 1;""",
+        (4, [1]),
+        (4, [-1]),
+    ),
+    "a float is the largest of three": (
+        f"""cvt.rn.f32.s32 %r3, %r0; max.f32 %r3, %r3, 0f00000000, 0f42000000;
+        cvt.rzi.s32.f32 %r3, %r3; {store("%r3")}""",
+        (33, [2]),
+        (32, [2]),
+    ),
+    **{
+        f"{shift} by {amount}, which has more bits than the number": (
+            f"""mov.u32 %r4, 65537; cvt.u16.u32 %h0, %r0; {shift} %h0, %h0, {amount};
+            cvt.u32.u16 %r3, %h0; sub.s32 %r3, %r3, %r1; {store("%r3")}""",
+            (32, [8, 0]),
+            (32, [8, 2]),
+        )
+        for shift in ("shr.u16", "shl.b16")
+        for amount in ("65537", "%r4")
+    },
 }
 
 

@@ -101,8 +101,8 @@ def _line(value: SSAValue | Fraction | None, depth: int) -> _Line | None:
     if line is None or len(numbers) != len(inputs) - 1:
         return None
     if name in ("either", "max"):
-        least = (max if name == "max" else min)(line.least, numbers[0])
-        return _rounded(line._replace(least=least, offset=max(line.offset, numbers[0])))
+        least = (max if name == "max" else min)(line.least, *numbers)
+        return _rounded(line._replace(least=least, offset=max(line.offset, *numbers)))
     times, plus = {"add": [Fraction(1), *numbers], "mul": [*numbers, Fraction(0)]}.get(
         name, numbers
     )

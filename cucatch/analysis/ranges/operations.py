@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
 _RING = frozenset(("copy", "convert", "add", "sub", "neg", "not", "mul", "mad", "shl"))
 _MOST_PAIRED_SUMS = 4
+_AMOUNT_BITS = 32  # of a shift, however wide its number is
 _MOST_DEGREE = 12
 _LARGEST_PRODUCT = 1 << 512
 
@@ -185,7 +186,8 @@ class Operations:
         if op.kind == "shr" and (low := self._shifted_back(op, bits, facts)) is not None:
             return low
         first = self._values.number(op.inputs[0], bits, facts, signed=op.signed)
-        second = self._values.number(op.inputs[1], bits, facts, signed=op.signed)
+        second_bits = _AMOUNT_BITS if op.kind == "shr" else bits
+        second = self._values.number(op.inputs[1], second_bits, facts, signed=op.signed)
         a, b = first.poly, second.poly
         if op.kind in ("min", "max"):
             extreme = (atoms.minimum if op.kind == "min" else atoms.maximum)((a, b))

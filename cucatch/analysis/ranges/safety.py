@@ -124,7 +124,7 @@ def conditions(
         extent = extent_of(target) or UNKNOWN_ROOT
         if isinstance(extent, str):
             return extent
-        key = (check.op, target.address.poly, extent, size)
+        key = (check.op, target.address.poly, target.address.needs, extent, size)
         needs = values.verdicts.get(key) or _inside(values, check, target.address, extent, size)
         if isinstance(needs, str):
             return needs
