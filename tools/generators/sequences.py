@@ -58,8 +58,10 @@ _POINTERS = (
 _TESTS = ("t & 1", "t < m", "t % 3 == 0", "a < b", "step < 9", "a + t < end - 4", "scale * t < 4")
 _DATA_TESTS = ("data[{}] & 1", "data[{}] < n / 2")
 # Those that are false at the usual launch, wherever its buffers are, or nearly so.
+# None may depend on where the arena is, which differs between the runs that are compared.
 _RARE_TESTS = (
-    *("BITS(a) & 15", "(BITS(a) | BITS(b)) & 15", "(int)BITS(b) % 16 == 4", "a == b", "!optional"),
+    *("BITS(a) & 15", "(BITS(a) | BITS(b)) & 15", "((int)BITS(b) & 15) == 4", "a == b"),
+    "!optional",
     *("(BITS(a) & 0x1e00) == 0x600", "b - a == 384", "a + n < end", "end - a != n", "m > 6"),
     *("step > 4", "(step & 0xff00) != 0", "scale > 1", "gridDim.x > 2", "blockDim.x > 8"),
     *("(BITS(a) ^ BITS(b)) >> 9 == 3", "(unsigned)BITS(end) - (unsigned)BITS(a) > 4 * n"),
