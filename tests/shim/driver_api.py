@@ -2,13 +2,18 @@
 
 import contextlib
 import ctypes
+import itertools
 import os
 import struct
 from ctypes import byref, c_uint, c_uint64, c_void_p
 from pathlib import Path
 
 NON_BLOCKING = 1
-PER_THREAD = 2
+LEGACY, PER_THREAD = 1, 2  # the default streams. The second is a flag of cuGetProcAddress too
+HOST, DEVICE = 1, 2  # types of memory
+DISABLE_TIMING, INTERPROCESS = 2, 4  # flags of an event
+DEVICE_MAP = 2
+GATES = 1024  # so many holds can be open at once
 CONDITIONAL = 13  # a type of node
 UPDATABLE = 13  # an attribute of one
 
@@ -48,6 +53,61 @@ class ConditionalNode(ctypes.Structure):
     )
 
 
+class CopySide(ctypes.Structure):
+    _fields_ = (
+        *((name, c_uint64) for name in ("x", "y", "z", "level")),
+        ("type", c_uint),
+        *((name, c_uint64) for name in ("host", "device", "array", "context", "pitch", "height")),
+    )
+
+
+class CopyNode(ctypes.Structure):
+    _fields_ = (
+        ("source", CopySide),
+        ("target", CopySide),
+        *((name, c_uint64) for name in ("width", "height", "depth")),
+    )
+
+
+class FillNode(ctypes.Structure):
+    _fields_ = (
+        ("target", c_uint64),
+        ("pitch", c_uint64),
+        ("value", c_uint),
+        ("element_size", c_uint),
+        ("width", c_uint64),
+        ("height", c_uint64),
+    )
+
+
+class AllocationNode(ctypes.Structure):
+    _fields_ = (
+        ("pool_properties", c_uint * 22),
+        *((name, c_uint64) for name in ("access", "access_count", "size", "address")),
+    )
+
+
+class IpcHandle(ctypes.Structure):
+    _fields_ = (("data", ctypes.c_ubyte * 64),)
+
+
+def copy_node(target, source, size, target_type=DEVICE, source_type=DEVICE):
+    def side(address, kind):
+        return CopySide(type=kind, **{"host" if kind == HOST else "device": address})
+
+    return CopyNode(side(source, source_type), side(target, target_type), size, 1, 1)
+
+
+def allocation_node(size):
+    """Pinned memory on device 0. Adding the node sets its `address`."""
+    return AllocationNode((1, 0, 1, 0), size=size)
+
+
+def handle_list(*handles):
+    """The two arguments that give a node's dependencies."""
+    return (c_uint64 * len(handles))(*handles) if handles else None, len(handles)
+
+
 def shape(threads, shared=0):
     return Shape((1, 1, 1), (threads, 1, 1), shared)
 
@@ -80,6 +140,7 @@ class Cuda:
         self.context = self.get("DevicePrimaryCtxRetain", 0)
         self.CtxSetCurrent(self.context)
         self.module = self.get("ModuleLoadData", self.ptx)
+        self.gates, self.holds = None, itertools.count(1)
 
     def __getattr__(self, name):
         def call(*arguments):
@@ -136,8 +197,34 @@ class Cuda:
         self.CtxSynchronize()
         return address
 
-    def stream(self):
-        return self.get("StreamCreate", NON_BLOCKING)
+    def pinned(self, count):
+        """That many words of zeroed host memory, and their address on the device."""
+        host = self.get("MemHostAlloc", 4 * count, DEVICE_MAP)
+        ctypes.memset(host, 0, 4 * count)
+        return (c_uint * count).from_address(host), self.get("MemHostGetDevicePointer_v2", host, 0)
+
+    def stream(self, blocking=False):
+        return self.get("StreamCreate", 0 if blocking else NON_BLOCKING)
+
+    def event(self, flags=DISABLE_TIMING):
+        return self.get("EventCreate", flags)
+
+    @contextlib.contextmanager
+    def held(self, *streams):
+        """Keeps these streams' later work from starting until the block ends.
+
+        Whatever waits for the device meanwhile hangs. A kernel's first launch, a module's load,
+        cuMemFree and the growth of the stream-ordered pool all may, so warm up first. Streams that
+        share one of a GPU's queues hold each other up: it has CUDA_DEVICE_MAX_CONNECTIONS, or 8.
+        """
+        self.gates = self.gates or self.pinned(GATES)
+        (gates, address), number = self.gates, next(self.holds)
+        try:
+            for stream in streams:
+                self.StreamWaitValue32_v2(stream, address + number % GATES * 4, number, 0)
+            yield
+        finally:
+            gates[number % GATES] = number
 
     @contextlib.contextmanager
     def capture(self, stream, mode=0):

@@ -77,7 +77,7 @@ class SanitizerLibrary:
 
     def wait(self):
         assert self.callback, "detached"
-        self.driver.captures = dict.fromkeys(self.driver.captures)
+        self.driver.spoil_captures()
         self.driver.cuCtxSynchronize()
 
     def sanitizerSubscribe(self, out, callback):

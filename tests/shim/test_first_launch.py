@@ -141,7 +141,8 @@ print(*cu.read(block, 2))
 
 
 @pytest.mark.parametrize(
-    ("queued", "waits"), [("pass", True), ("cu.LaunchHostFunc(0, 1, 0)", False)]
+    ("queued", "waits"),
+    [("pass", True), ("cu.LaunchHostFunc(0, driver_api.ctypes.CDLL(None).getpid, 0)", False)],
 )
 def test_work_that_must_end_is_waited_for_longer(stand_in, queued, waits):
     code = f"""{TABLE}
