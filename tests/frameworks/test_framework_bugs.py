@@ -114,7 +114,7 @@ def test_host_pointer(run_bug):
 
 
 def test_free_after_waiting_for_the_other_stream_is_quiet(start):
-    """Its buggy twin, the free on the wrong stream, is a documented miss."""
+    """Its buggy twins are in tests/lifetimes/."""
     start("cupy", "clean", "wrong_stream").finish().assert_clean()
 
 
