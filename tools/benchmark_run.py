@@ -2,7 +2,7 @@
 
 tour      the first run of 20 calls into CuPy, Numba and Inductor, with every cache empty
 spatial   the same for cupyx.scipy.spatial's KDTree and Delaunay
-launch    a warm launch
+launch    a warm launch, also on stream-ordered blocks, and an event's record and wait
 pool      an allocation and free in CuPy's pool, alone and round a launch, in 1 and 80 threads
 jax       a JAX training step, with and without exact bounds for its arrays
 training  a torch.compile training step
@@ -167,8 +167,9 @@ def first_run_lines(part: str, sides: Sides) -> Iterator[str]:
 def launch_lines(sides: Sides) -> Iterator[str]:
     plain, checked = (program.result() for program in sides.values())
     for name, before in plain.items():
-        target = f"target {LAUNCH_TARGET_MICROSECONDS:+} us"
-        yield f"{name} launch: {checked[name] - before:+.1f} us on {before:.1f} us ({target})"
+        is_one_launch = name.startswith("launch") or name.endswith("launch")
+        target = f" (target {LAUNCH_TARGET_MICROSECONDS:+} us)" * is_one_launch
+        yield f"{name}: {checked[name] - before:+.2f} us on {before:.2f} us{target}"
 
 
 def pool_lines(sides: Sides) -> Iterator[str]:

@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -165,16 +166,48 @@ def launch(cubin: str) -> dict[str, float]:
     }
     x, y = cupy.ones(256, "f4"), cupy.ones(256, "f4")
     arguments = (x, cupy.arange(256, dtype="i4"), y, np.int32(256))
+    proved, runtime = kernels["proved"], cupy.cuda.runtime
+    first, second = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+    event = cupy.cuda.Event(disable_timing=True)
+    # Only the proved kernel gets these, and it reads no index.
+    blocks = (*(np.uint64(runtime.mallocAsync(1024, first.ptr)) for _ in range(3)), np.int32(256))
+    first.synchronize()
 
-    def thousand(kernel: Any) -> None:
+    def launches(kernel: Any) -> None:
         for _ in range(1000):
             kernel((1,), (256,), arguments)
+
+    def pooled(*streams: Any) -> None:
+        for stream in streams * (1000 // len(streams)):
+            proved((1,), (256,), blocks, stream=stream)
+
+    def events() -> None:
+        for recording, waiting in [(first, second), (second, first)] * 500:
+            event.record(recording)
+            waiting.wait_event(event)
+
+    def short_lived() -> None:
+        for _ in range(1000):
+            block = runtime.mallocAsync(1024, first.ptr)
+            proved((1,), (256,), (*blocks[:2], np.uint64(block), blocks[3]), stream=first)
+            runtime.freeAsync(block, first.ptr)
+
+    cases = {f"{name} launch": partial(launches, kernel) for name, kernel in kernels.items()}
+    cases |= {
+        "launch on cudaMallocAsync blocks, one stream": partial(pooled, first),
+        "launch on cudaMallocAsync blocks, two streams in turn": partial(pooled, first, second),
+        "event record and wait": events,
+        "cudaMallocAsync, launch and cudaFreeAsync": short_lived,
+    }
+
+    def thousand(work: Callable[[], None]) -> None:
+        work()
         cupy.cuda.Device().synchronize()
 
-    for kernel in kernels.values():
-        thousand(kernel)
+    for work in cases.values():
+        thousand(work)
     wait_for_turn()
-    return {name: median_seconds(lambda k=k: thousand(k), 15) * 1e3 for name, k in kernels.items()}
+    return {name: median_seconds(partial(thousand, work), 15) * 1e3 for name, work in cases.items()}
 
 
 def pool() -> dict[str, float]:
