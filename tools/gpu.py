@@ -60,6 +60,7 @@ JOBS = [
     Job("detection/programs", "tools/detection.py --backend gpu --programs --jobs 8", shown=24),
     Job("differential", "tools/differential.py --backend gpu --jobs 4", shown=5),
     Job("remembered", "tools/differential.py --remembered --backend gpu --count 40 --jobs 4"),
+    Job("stream-races", "tools/stream_races.py --backend gpu --count 200 --jobs 2", shown=2),
     Job("peers", "tools/detection.py --backend gpu --peers --no-extras --builds O3", shown=14),
     Job("benchmark-kernels/build", "tools/benchmark.py --prepare --jobs 4 --dir {scratch}/kernels"),
     Job(

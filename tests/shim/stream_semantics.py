@@ -25,6 +25,14 @@ def is_held(cu, stream):
     return cu.status("StreamQuery", stream) == NOT_READY
 
 
+def warm_up(cu):
+    """The first fill or copy may wait for the device."""
+    out = cu.malloc(8)
+    for stream in (LEGACY, PER_THREAD, cu.stream()):
+        cu.MemsetD32Async(out, 1, 1, stream)
+        cu.MemcpyAsync(out + 4, out, 4, stream)
+
+
 def events_carry_a_hold(cu):
     first, second, free = cu.stream(), cu.stream(), cu.stream()
     event, (words, address) = cu.event(), cu.pinned(4)
@@ -180,6 +188,7 @@ def the_stand_in_holds_unseen_and_opens_its_own_events(cu):
 if __name__ == "__main__":
     cu = connect()
     for check in (
+        warm_up,
         events_carry_a_hold,
         the_legacy_stream_joins_blocking_ones,
         copies_wait_their_turn,

@@ -1,11 +1,60 @@
-"""Programs with several streams, events, pools and graphs."""
+"""Programs with several streams, events, pools and graphs.
+
+`tools/stream_races.py` runs as many generated ones as it is asked to.
+"""
 
 import sys
 
+import pytest
+from generators.streams.judge import Played, Report, judge
+from generators.streams.running import DRIVER_SETTINGS
+from generators.streams.steps import Block, Step
 from shim_harness import HERE
+
+OLD, NEW = Block("old", 512, offset=0), Block("new", 400, offset=0)
+NOTHING = Played({}, {}, b"", 0)
+REUSE = Report(old_use=3, allocation=1, free=5, new_allocation=6, new_use=8)
 
 
 def test_the_driver_orders_work_as_documented(either_driver):
     program = (sys.executable, HERE / "stream_semantics.py")
-    done = either_driver.run("timeout", 60, *program, CUDA_DEVICE_MAX_CONNECTIONS="32")
+    done = either_driver.run("timeout", 60, *program, **DRIVER_SETTINGS)
     assert (done.status, done.violations) == (0, []), str(done)
+
+
+def reuse(*, held=True, ordered=False, new=NEW):
+    return [
+        Step("declare", target=OLD),
+        Step("hold", "first" if held else "third", "gate"),
+        Step("fill", "first", target=OLD),
+        Step("record", "first", "event"),
+        Step("release", target=OLD),
+        Step("declare", target=new),
+        Step("wait", "second" if ordered else "third", "event"),
+        Step("fill", "second", target=new),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("steps", "reports", "false_alarms", "misses"),
+    [
+        (reuse(), [REUSE], 0, 0),
+        (reuse(), [], 0, 1),
+        (reuse(), [REUSE._replace(old_use=4)], 1, 1),
+        (reuse(), [REUSE._replace(free=1)], 1, 1),
+        (reuse(held=False), [REUSE], 0, 0),
+        (reuse(held=False), [], 0, 0),
+        (reuse(ordered=True), [], 0, 0),
+        (reuse(ordered=True), [REUSE], 1, 0),
+        (reuse(new=Block("beside", 512, offset=512)), [REUSE], 1, 0),
+    ],
+)
+def test_the_judge_finds_planted_false_alarms_and_misses(steps, reports, false_alarms, misses):
+    verdict = judge(steps, NOTHING, reports)
+    assert (len(verdict.false_alarms), len(verdict.misses)) == (false_alarms, misses)
+
+
+@pytest.mark.parametrize(("data", "wrong"), [(bytes(400), 0), (bytes(399) + b"\1", 1), (b"", 1)])
+def test_the_judge_finds_wrong_data(data, wrong):
+    steps = [*reuse(ordered=True), Step("download", "second", source=NEW)]
+    assert len(judge(steps, NOTHING._replace(slots=data), []).wrong_results) == wrong

@@ -1,0 +1,1 @@
+"""Programs with several streams, events, pools and graphs, whose true ordering is known."""
