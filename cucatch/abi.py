@@ -23,7 +23,8 @@ KERNEL_ID_BITS = 20
 LAUNCH_WATCHED = 1 << (KERNEL_ID_BITS - 1)  # beside the id: the twin looks at its watch slot
 LAUNCH_LISTENS = 1 << (KERNEL_ID_BITS - 2)  # likewise: the host may send it pointers as it runs
 LAUNCH_ON_TRIAL = 1 << (KERNEL_ID_BITS - 3)  # likewise: the host wants to know if it is clean
-KERNEL_ID_MASK = LAUNCH_ON_TRIAL - 1
+LAUNCH_REPLAYED = 1 << (KERNEL_ID_BITS - 4)  # likewise: a graph's node, with a `ReplaySlot`
+KERNEL_ID_MASK = LAUNCH_REPLAYED - 1
 NEVER = (1 << 64) - 1
 
 
@@ -42,15 +43,16 @@ class Origin(IntEnum):
 
 ORIGIN_SHIFT = 29
 INFO_DEAD = 1 << 28  # freed or out of scope; the size is then 0
-INFO_INDEX_MASK = (1 << 19) - 1
-INFO_MISAIMED = 1 << 19  # passed with a word whose byte in use is outside: no SITE_WHOLE_WORD
-INFO_TAG_SHIFT = 20  # OBJECT and BOUNDARY: the top byte of generic pointers to the object
-INFO_LOOSE = 1 << 20  # TABLE: the root was untagged and equal to the base, so may be an end
+INFO_MISAIMED = 1 << 27  # passed with a word whose byte in use is outside: no SITE_WHOLE_WORD
+INFO_INDEX_MASK = (1 << 23) - 1  # ARGUMENT and TABLE
+INFO_OBJECT_MASK = (1 << 19) - 1  # OBJECT and BOUNDARY
+INFO_TAG_SHIFT = 19  # likewise: the top byte of generic pointers to the object
+INFO_LOOSE = 1 << 23  # TABLE: the root was untagged and equal to the base, so may be an end
 # These three are for ARGUMENT and TABLE. With the first two, the root lay between two allocations,
 # as a one-based pointer does, and may be meant for the other one, which is within NEIGHBOUR_GAP.
-INFO_OR_BELOW = 1 << 21
-INFO_OR_ABOVE = 1 << 22
-INFO_OUTDATED = 1 << 23  # its mapping may have grown or been replaced since the host saw it
+INFO_OR_BELOW = 1 << 24
+INFO_OR_ABOVE = 1 << 25
+INFO_OUTDATED = 1 << 26  # its mapping may have grown or been replaced since the host saw it
 INFO_DOUBTS = INFO_LOOSE | INFO_OR_BELOW | INFO_OR_ABOVE | INFO_OUTDATED
 NEIGHBOUR_GAP = 1024
 UNBOUNDED = (1 << 63) - 1
@@ -87,7 +89,7 @@ class Entry(ctypes.Structure):
     """One allocation in the base and size table (BST). An unused entry is all zeros.
 
     A launch with stamp s sees it live if `born <= s < freed` and dead if `freed <= s`. If
-    `s < born`, the entry is newer than the launch and says nothing about it.
+    `s < born`, the entry is newer than the launch, and the `Overwritten` ring says what was there.
     """
 
     _fields_ = (
@@ -98,11 +100,41 @@ class Entry(ctypes.Structure):
     )
 
 
-BST_ENTRIES = 1 << 19
+# Two marks in `Entry.born`, for launches with LAUNCH_REPLAYED.
+BORN_BEFORE_NODES = 1 << 63  # freed since some node was made, so the inline test must not pass it
+BORN_OF_GRAPH = 1  # taken off: each replay makes it anew, so a node judges it by its own stamp
+
+# The table grows by parts of BST_ENTRIES. The inline test reads only the first, in the arena.
+BST_SHIFT = 19
+BST_ENTRIES = 1 << BST_SHIFT
+MOST_ENTRIES = INFO_INDEX_MASK + 1
 NO_ENTRY = 0
 UNCHECKED_ENTRY = 1  # in the shadow map: valid memory without usable bounds. Its entry stays zero.
 OWN_ENTRY = 2  # likewise: cucatch's own memory, to which no pointer of the program's is valid
 FIRST_ENTRY = 3
+
+
+class Overwritten(ctypes.Structure):
+    """Addresses that led to an entry until a stamp. A ring of these is in order of `until`."""
+
+    _fields_ = (("start", c_uint64), ("end", c_uint64), ("until", c_uint64), ("entry", c_uint64))
+
+
+HISTORY_SLOTS = 1 << 16
+HISTORY_HINTS = 1 << 14  # 8 bytes each: the device's own notes of what its searches found
+
+
+class ReplaySlot(ctypes.Structure):
+    """A slot by a node's launch number. All the nodes of an instantiated graph have one leader."""
+
+    _fields_ = (
+        ("number", c_uint32),  # its low 32 bits
+        ("leader", c_uint32),  # the slot whose `stamp` counts
+        ("stamp", c_uint64),  # of the replay, written by its stream; 0 if it is not known
+    )
+
+
+REPLAY_SLOTS = 1 << 16
 
 # The shadow map. A first-level word covers a region: it is a BST index that stands for the whole
 # region, or `SHADOW_PAGE_BIT | page address >> SHADOW_PAGE_SHIFT`. A page holds one BST index
@@ -190,6 +222,9 @@ class Trial(ctypes.Structure):
 
 
 TRIAL_SLOTS = 1 << 13
+# After those come 32-bit words, in which machine code leaves each `PatchSpan.witness` that it
+# touches, at that number modulo their count.
+WITNESS_SLOTS = 1 << 16
 
 
 class Counter(ctypes.Structure):
@@ -265,8 +300,12 @@ STRIKES_OFFSET = QUARANTINE_OFFSET + QUARANTINE_SLOTS * 8
 HEAP_SITES_OFFSET = STRIKES_OFFSET + STRIKE_SLOTS * 8
 WAIVERS_OFFSET = HEAP_SITES_OFFSET + HEAP_SITES * ctypes.sizeof(HeapSite)
 WATCHES_OFFSET = WAIVERS_OFFSET + WAIVER_SLOTS * 8
-BST_OFFSET = WATCHES_OFFSET + WATCH_SLOTS * ctypes.sizeof(Watch)
-SHADOW_OFFSET = BST_OFFSET + BST_ENTRIES * ctypes.sizeof(Entry)
+REPLAYS_OFFSET = WATCHES_OFFSET + WATCH_SLOTS * ctypes.sizeof(Watch)
+HISTORY_OFFSET = REPLAYS_OFFSET + REPLAY_SLOTS * ctypes.sizeof(ReplaySlot)
+HINTS_OFFSET = HISTORY_OFFSET + HISTORY_SLOTS * ctypes.sizeof(Overwritten)
+BST_PARTS_OFFSET = HINTS_OFFSET + HISTORY_HINTS * 8  # the address of each part but the first
+BST_OFFSET = BST_PARTS_OFFSET + 4096
+SHADOW_OFFSET = BST_OFFSET + BST_ENTRIES * ctypes.sizeof(Entry) + 4096  # an unused entry follows
 ARENA_BYTES = SHADOW_OFFSET + REGIONS * 4
 
 
@@ -314,7 +353,13 @@ class PatchSpan(ctypes.Structure):
     Its `Bounds.unused` is `PATCH_SITE_OWN` if an argument points into it.
     """
 
-    _fields_ = (("start", c_uint64), ("end", c_uint64), ("bounds", Bounds))
+    _fields_ = (
+        ("start", c_uint64),
+        ("end", c_uint64),
+        ("bounds", Bounds),
+        ("reach", c_uint64),  # the size in those, or 0 until the witness has been given
+        ("witness", c_uint32),  # if the host wants to know whether it is touched
+    )
 
 
 class PatchAction(IntEnum):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cucatch.signatures import Declared
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 LATE_CALL = "a call that was added after base analysis"  # a `Site.reason`
 
 

@@ -27,7 +27,7 @@ GRACE_SECONDS = 4  # between the interrupt, on which pytest prints its failures,
 SUMMARY_WIDTH = 170
 FAILURES_SHOWN = 12
 # By test folder, else four.
-WORKERS = {"frameworks": 6, "libraries": 8, "programs": 8, "routes": 6, "tours": 10}
+WORKERS = {"frameworks": 6, "libraries": 8, "lifetimes": 8, "programs": 8, "routes": 6, "tours": 10}
 
 
 @dataclass(frozen=True)

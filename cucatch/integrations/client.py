@@ -7,7 +7,7 @@ import ctypes
 import functools
 import os
 from collections.abc import Mapping
-from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,9 @@ RUN_VARIABLE = "CUCATCH_RUN_DIR"
 CACHE_VARIABLE = "CUCATCH_CACHE_DIR"
 
 USER_POOL = 0  # blocks that the program declares itself; its bad releases are reported
+# What reports call the blocks of two pools, for which they have advice.
+TORCH_POOL = "PyTorch tensor"
+CUPY_POOL = "CuPy array"
 
 at_start: dict[str, str] = {}  # in a program with hooks, the environment that it started with
 
@@ -23,6 +26,7 @@ class PoolFunctions(NamedTuple):
     """Addresses of C functions that any thread may call. They never take the GIL."""
 
     declare: int  # void (uint32_t pool, uint64_t address, uint64_t size, uint64_t extent)
+    declare_private: int  # likewise for a pool that may serve graphs, and then (bool is_rounded)
     release: int  # void (uint32_t pool, uint64_t address)
     mark_segment: int  # void (uint64_t address, uint64_t size)
 
@@ -58,14 +62,17 @@ def declare_allocation(address: int, size: int, extent: int = 0, pool: int = USE
         declare(pool, address, size, extent)
 
 
-def release_allocation(address: int, pool: int = USER_POOL) -> None:
+def release_allocation(address: int, pool: int = USER_POOL) -> bool:
     """Free a declared block. Kernels that are already queued still see it live.
 
-    For a framework's pool, an address that was never declared is ignored.
+    For a framework's pool, an address that was never declared is ignored, and the result says
+    whether a stream other than the default one may still be using the block.
     """
-    if shim := _shim():
-        release = shim.cucatch_pool_release if pool == USER_POOL else shim.cucatch_python_release
-        release(pool, address)
+    shim = _shim()
+    if shim is None:
+        return False
+    release = shim.cucatch_pool_release if pool == USER_POOL else shim.cucatch_python_release
+    return bool(release(pool, address))
 
 
 def forget_allocation(address: int, pool: int) -> None:
@@ -79,7 +86,8 @@ def pool_functions() -> PoolFunctions | None:
     shim = _shim()
     if shim is None:
         return None
-    functions = (shim.cucatch_pool_declare, shim.cucatch_pool_release, shim.cucatch_pool_segment)
+    names = ("declare", "declare_private", "release", "segment")
+    functions = (getattr(shim, f"cucatch_pool_{name}") for name in names)
     return PoolFunctions(*(ctypes.cast(function, c_void_p).value or 0 for function in functions))
 
 
@@ -141,8 +149,12 @@ def _shim() -> ctypes.CDLL | None:
     ):
         function.restype, function.argtypes = result, arguments
     # These keep the GIL: a framework calls them for each block, perhaps from many threads.
-    for name, numbers in (("declare", 3), ("release", 1), ("forget", 1)):
+    for name, answer, numbers in (
+        ("declare", None, 3),
+        ("release", c_bool, 1),
+        ("forget", None, 1),
+    ):
         symbol = f"cucatch_python_{name}"
-        kind = ctypes.PYFUNCTYPE(None, c_uint32, *[c_uint64] * numbers)
+        kind = ctypes.PYFUNCTYPE(answer, c_uint32, *[c_uint64] * numbers)
         setattr(shim, symbol, kind((symbol, shim)))
     return shim

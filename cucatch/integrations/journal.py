@@ -41,6 +41,12 @@ class Mark(IntFlag):
     LEAKED = 8  # live when its context was destroyed
     JOINED = 16  # a mapping that takes its bounds from the entry of its run
     ORPHANED = 32  # the driver's pool that it came from has been destroyed
+    IN_GRAPH = 64  # some instantiated graph uses it
+    PRIVATE = 128  # of a pool that may serve graphs, whose users keep tensors in its free blocks
+    KEPT = 256  # stands for such free blocks
+    COARSE = 512  # its bounds may be wider than the tensor's
+    OVERLAID = 1024  # its addresses also belong to other memory of some graph
+    FREED_IN_CAPTURE = 2048  # a graph allocation, by the capture that made it
 
 
 class Outcome(IntEnum):
@@ -86,6 +92,17 @@ class HostAction(IntEnum):
     WRITE = 2
     REPLAY = 3
     MAP = 4  # a tensor map among the arguments of a kernel without PTX
+    LAUNCH = 5
+
+
+class Placing(IntEnum):
+    """Where a graph's node stands in the life of memory that it uses."""
+
+    WITHIN = 0
+    FREED_BEFORE = 1  # before the graph's launch
+    AFTER_FREE = 2  # after the graph's own free node
+    BESIDE_FREE = 3  # not ordered with that
+    BEFORE_ALLOCATION = 4  # not ordered after the allocation node
 
 
 class Options(ctypes.Structure):
@@ -111,6 +128,7 @@ class Allocation(ctypes.Structure):
         ("freed", c_uint64),
         ("context", c_uint64),
         ("driver_pool", c_uint64),  # for stream-ordered memory
+        ("usage", c_uint64),  # the shim's own: the work that may still be using it
         ("memory", c_uint32),
         ("marks", c_uint32),
         ("pool", c_uint32),
@@ -120,6 +138,7 @@ class Allocation(ctypes.Structure):
         ("parent", c_uint32),  # the allocation that a block was carved from
         ("references", c_uint32),
         ("next_unused", c_uint32),
+        ("touch", c_uint32),  # the shim's own: its place among a launch's buffers
     )
 
 
@@ -131,6 +150,7 @@ class Kernel(ctypes.Structure):
         ("digest", c_uint64),  # its plan's
         ("launches", c_uint64 * len(Outcome)),
         ("unbounded_launches", c_uint64),  # of the checked ones: an argument had no bounds
+        ("coarse_launches", c_uint64),  # likewise: one had bounds that may be too wide
         ("unclear_map_launches", c_uint64),  # without PTX: a tensor map could not be judged
     )
 
@@ -155,12 +175,13 @@ class HostFrame(ctypes.Structure):
 
 
 class Log(ctypes.Structure):
-    """A whole number of pages, as the device uses `records`, `reused` and `trials` directly."""
+    """A whole number of pages, as the device uses all that comes before `context` directly."""
 
     _fields_ = (
         ("records", abi.Record * LOG_RECORDS),
         ("reused", c_uint64 * abi.REUSE_SLOTS),
         ("trials", abi.Trial * abi.TRIAL_SLOTS),
+        ("witnesses", c_uint32 * abi.WITNESS_SLOTS),
         ("context", abi.Context),  # this and the rest are a copy of the arena's start
         ("unused", c_uint8 * (abi.COUNTERS_OFFSET - ctypes.sizeof(abi.Context))),
         ("counters", abi.Counter * abi.COUNTERS),
@@ -179,7 +200,7 @@ class Journal(ctypes.Structure):
         ("kernels", Kernel * KERNELS),
         ("launches", Launch * LAUNCHES),  # indexed by launch number
         ("graph_nodes", Launch * LAUNCHES),  # in order of creation: these run again and again
-        ("allocations", Allocation * abi.BST_ENTRIES),
+        ("allocations", Allocation * abi.MOST_ENTRIES),
         ("text", c_uint8 * TEXT_BYTES),
     )
 
@@ -193,7 +214,50 @@ class HostError(ctypes.Structure):
         ("stack", c_uint32),
         ("kernel", c_uint32),  # for MAP and REPLAY; the rest are for REPLAY
         ("pointer", c_uint32),  # index into the kernel's pointers
+        ("placing", c_uint32),  # for any node of a graph that is being launched
+        ("freed_at", c_uint32),  # text: the stack of that graph's free node
+        ("is_live", c_uint32),  # a graph's allocation, which will be by the time that this runs
         ("watched", c_uint64),  # a stamp: the error stands only if that launch turns out to run
+    )
+
+
+class StreamUse(ctypes.Structure):
+    """What a launch, copy or fill does with one block."""
+
+    _fields_ = (
+        ("address", c_uint64),
+        ("size", c_uint64),  # for READ and WRITE
+        ("stream", c_uint64),  # its handle
+        ("stack", c_uint32),
+        ("action", c_uint32),
+        ("kernel", c_uint32),  # for LAUNCH, as is the next
+        ("pointer", c_uint32),
+        ("in_graph", c_uint32),  # the stream and the stack are those of a graph's launch
+    )
+
+
+class Block(ctypes.Structure):
+    """What a report needs of an `Allocation`, whose entry may be used again before then."""
+
+    _fields_ = (
+        ("base", c_uint64),
+        ("size", c_uint64),
+        ("memory", c_uint32),
+        ("pool_name", c_uint32),
+        ("allocated_at", c_uint32),
+        ("freed_at", c_uint32),
+    )
+
+
+class EarlyReuse(ctypes.Structure):
+    """A freed block's memory was put to new use while another stream's work still used it."""
+
+    _fields_ = (
+        ("old_use", StreamUse),
+        ("old_block", Block),
+        ("new_use", StreamUse),
+        ("new_block", Block),
+        ("is_captured", c_uint32),
     )
 
 

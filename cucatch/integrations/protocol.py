@@ -33,10 +33,11 @@ class Message(IntEnum):
     HEAP_CENSUS = 14  # a `journal.HeapCensus`
     EXPORTED = 15  # a `journal.SharedAllocation`
     IMPORTED = 16  # an IPC handle; answered with the size that was exported with it, if any
-    IMAGE = 17  # a module's image and its objects, each after its 64-bit size; answered with an id
-    PLAN = 18  # a `plan_format.CompileRequest`, as are the rest. No answer means to ask again
-    TWIN = 19
-    CALLBACKS = 20  # answered with the cubin that patched machine code calls, if it can be made
+    EARLY_REUSE = 17  # a `journal.EarlyReuse`
+    IMAGE = 18  # a module's image and its objects, each after its 64-bit size; answered with an id
+    PLAN = 19  # a `plan_format.CompileRequest`, as are the rest. No answer means to ask again
+    TWIN = 20
+    CALLBACKS = 21  # answered with the cubin that patched machine code calls, if it can be made
 
 
 class MessageHeader(ctypes.Structure):

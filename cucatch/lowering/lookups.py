@@ -48,7 +48,8 @@ def walk_shadow_map(snippet: Snippet, frame: Frame, root: Item, index: str, when
 
 def read_entry(snippet: Snippet, frame: Frame, index: Item, base: str, size: str) -> str:
     """Loads the tagged base and the size. Returns whether the entry is live."""
-    place = snippet.compute(64, "mad.wide.u32", index, ctypes.sizeof(abi.Entry), frame.context)
+    near = snippet.compute(32, "min.u32", index, abi.BST_ENTRIES)  # the rest take the slow path
+    place = snippet.compute(64, "mad.wide.u32", near, ctypes.sizeof(abi.Entry), frame.context)
     born, freed = snippet.temporary(64), snippet.temporary(64)
     for pair, field in (((base, size), abi.Entry.tagged_base), ((born, freed), abi.Entry.born)):
         where = snippet.at(place, abi.BST_OFFSET + field.offset)

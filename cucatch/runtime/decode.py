@@ -159,7 +159,7 @@ def _stack(site: Site, sources: Sources) -> Stack:
 def _describe_object(
     record: abi.Record, manifest: Manifest, sources: Sources, space: str
 ) -> tuple[Allocation, str]:
-    index = record.info & abi.INFO_INDEX_MASK
+    index = record.info & abi.INFO_OBJECT_MASK
     dead = record.event == Event.DEAD or bool(record.info & abi.INFO_DEAD)
     base = record.base & abi.ADDRESS_MASK
     if not 0 < index < len(manifest.objects):

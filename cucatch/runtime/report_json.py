@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cucatch.errors import InputError
-from cucatch.runtime.violation import Allocation, Element, Kind, Location, Stack, Violation
+from cucatch.runtime.violation import Allocation, Element, Kind, Location, Reuse, Stack, Violation
 
 REPORT_FORMAT = "cucatch-report"
 REPORT_VERSION = 1
@@ -55,6 +55,7 @@ def to_document(violation: Violation) -> dict[str, Any]:
         "allocation": allocation and _allocation_document(allocation),
         "reached": violation.reached and _allocation_document(violation.reached),
         "element": violation.element and dict(vars(violation.element)),
+        "reuse": violation.reuse and _reuse_document(violation.reuse),
     }
 
 
@@ -71,6 +72,8 @@ def from_document(document: Mapping[str, Any]) -> Violation:
         "suppression": document.get("suppression", ""),
         "code_offset": document.get("code_offset"),
         "element": _read_element(document["element"]) if document.get("element") else None,
+        "stream": document.get("stream", ""),
+        "reuse": _read_reuse(document["reuse"]) if document.get("reuse") else None,
     }
     return Violation(
         **{name: document[name] for name in Violation.__dataclass_fields__.keys() - converted},
@@ -97,6 +100,22 @@ def _read_allocation(document: Mapping[str, Any]) -> Allocation:
         _read_stack(document["allocated_at"]),
         _read_stack(document["freed_at"]),
     )
+
+
+def _reuse_document(reuse: Reuse) -> dict[str, Any]:
+    return {
+        **vars(reuse),
+        "host_stack": _stack_document(reuse.host_stack),
+        "allocation": _allocation_document(reuse.allocation),
+    }
+
+
+def _read_reuse(document: Mapping[str, Any]) -> Reuse:
+    stack, allocation = (
+        _read_stack(document["host_stack"]),
+        _read_allocation(document["allocation"]),
+    )
+    return Reuse(document["stream"], document["kernel"], stack, allocation)
 
 
 def _read_element(document: Mapping[str, Any]) -> Element:

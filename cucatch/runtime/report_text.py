@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from cucatch.runtime.violation import Allocation, Element, Kind, Location, Stack, Violation
+from cucatch.runtime.violation import Allocation, Element, Kind, Location, Reuse, Stack, Violation
 from cucatch.textio import printable
 
 _ERROR, _BOLD, _PLACE, _FAINT = "1;31", "1", "36", "2"
@@ -83,6 +83,9 @@ class Writer:
             yield from self.host_stack("made at", reached.allocated_at)
         if violation.kernel is not None:
             yield from self.host_stack("launched", violation.host_stack)
+        if violation.reuse is not None:
+            yield self.row("used in", violation.stream)
+            yield from self._reuse(violation.reuse)
         if violation.count > 1:
             yield self.row("count", f"{violation.count:,} times; the first is shown")
         if violation.note:
@@ -93,6 +96,14 @@ class Writer:
 
     def heading(self, kind: str, title: str) -> str:
         return f"{self._paint(f'{kind}:', _ERROR)} {self._paint(title, _BOLD)}"
+
+    def _reuse(self, reuse: Reuse) -> Iterator[str]:
+        user = f"kernel {kernel_title(reuse.kernel)}" if reuse.kernel else "a copy or fill"
+        yield self.row("reused in", f"{reuse.stream}, by {user}")
+        yield from self.host_stack("reused at", reuse.host_stack)
+        yield self.row("reused as", _describe(reuse.allocation))
+        if reuse.allocation.allocated_at[:1] != reuse.host_stack[:1]:
+            yield from self.host_stack("made at", reuse.allocation.allocated_at)
 
     def _element(self, element: Element) -> Iterator[str]:
         text = f"{element.name}[{', '.join(map(str, element.indices))}]"

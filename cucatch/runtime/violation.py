@@ -61,6 +61,16 @@ class Element:
 
 
 @dataclass(frozen=True)
+class Reuse:
+    """The work that was given freed memory too early."""
+
+    stream: str
+    kernel: str | None  # None for a copy or a fill
+    host_stack: Stack
+    allocation: Allocation  # the new one
+
+
+@dataclass(frozen=True)
 class Violation:
     """One bug. Its details are those of the first occurrence, and `count` counts them all."""
 
@@ -85,6 +95,8 @@ class Violation:
     suppression: str = ""  # the line that would allow that access, which may be meant
     element: Element | None = None
     code_offset: int | None = None  # of the instruction in its kernel, if that has no PTX
+    stream: str = ""  # that of the use, if there is a `reuse`
+    reuse: Reuse | None = None
 
     @property
     def offset(self) -> int | None:
@@ -102,6 +114,8 @@ class Violation:
     def identity(self) -> tuple[object, ...]:
         """Equal for repeats of one bug, such as the copies of an access in an unrolled loop."""
         place = self.frames or self.host_stack[:1]
+        if self.reuse and self.allocation:  # whatever happened to get the memory
+            place += self.host_stack[:1] + self.allocation.freed_at[:1]
         name = self.allocation.name if self.allocation else ""
         return (self.kind, self.action, self.mangled_kernel, place, self.argument, name)
 

@@ -258,7 +258,7 @@ def test_a_stack_object_is_live_then_popped_then_replaced(rig):
     assert live >> abi.INFO_TAG_SHIFT + abi.LOCAL_TAG_BITS & abi.LOCAL_ENTRIES == 1
     assert out[:3] == (frame, 20, live)
     assert out[3:6] == (frame, 0, live | DEAD)
-    assert out[6:9] == (0, 0, live & ~abi.INFO_INDEX_MASK | info(Origin.BOUNDARY) | DEAD)
+    assert out[6:9] == (0, 0, live & ~abi.INFO_OBJECT_MASK | info(Origin.BOUNDARY) | DEAD)
     assert out[9:12] == (frame, 0, info(Origin.MISSING))  # no table, so no tag of ours
 
 

@@ -1,6 +1,8 @@
 // The shim's tables and proofs on their own, with host memory for a device.
 #include "allocations.c"
 #include "bounds.c"
+#include "history.c"
+#include "kept_blocks.c"
 #include "map.c"
 #include "plans.c"
 #include "pools.c"
@@ -25,6 +27,10 @@ void trace_line(const char *format, ...) {}
 uint32_t text_add(const void *data, size_t size) { return 0; }
 uint32_t stack_capture(void) { return 0; }
 uint32_t stack_capture_python(void) { return 0; }
+void uses_inherit(uint32_t index) {}
+void uses_close(uint32_t index) {}
+void uses_forget(uint32_t index) {}
+bool uses_outlast_default_stream(uint32_t index) { return false; }
 int capture_relax(void) { return 0; }
 void capture_restore(int *mode) {}
 

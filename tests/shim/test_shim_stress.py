@@ -10,7 +10,7 @@ def test_many_live_allocations(stand_in, native):
 
 
 def test_a_full_table_says_what_goes_unchecked(stand_in, native):
-    done = stand_in.run(native, "keep", abi.BST_ENTRIES, "clean", "say")
+    done = stand_in.run(native, "keep", abi.MOST_ENTRIES, "clean", "say")
     assert (done.status, done.stdout) == (0, "said\n"), str(done)
     assert "live allocations: the rest go unchecked" in done.stderr
 

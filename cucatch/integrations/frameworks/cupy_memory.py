@@ -29,7 +29,7 @@ from cucatch.integrations.frameworks.hooks import wrap
 _DRIVER_ALLOCATIONS = (memory.Memory, memory.ManagedMemory, memory.MemoryAsync)
 _DRIVER_IDENTITIES = frozenset(kind.__name__ for kind in _DRIVER_ALLOCATIONS)
 _MemoryHook: Any = memory_hook.MemoryHook
-_POOL = client.register_pool("CuPy array")
+_POOL = client.register_pool(client.CUPY_POOL)
 # Memory from someone else's allocator, RMM say, may next go to a library that declares nothing.
 _SHARED_POOL = client.register_pool("custom-allocated CuPy array")
 
@@ -96,14 +96,17 @@ class _Lease:
         if is_finalizing():
             return
         pool, address = self._place
+        is_in_use = False
         with _lock:
             # The pool gets the block back first, so a hook or another thread may have it by now.
             if _holders.get(self._place) == self._holder:
                 del _holders[self._place]
-                end = client.release_allocation if pool == _POOL else client.forget_allocation
-                end(address, pool)
+                if pool == _POOL:
+                    is_in_use = client.release_allocation(address, pool)
+                else:
+                    client.forget_allocation(address, pool)
         if self.loan:
-            self.loan.end()
+            self.loan.end(is_in_use)
 
 
 def _declare(holder: object, pool: int, address: int, size: int, extent: int) -> _Lease:

@@ -214,12 +214,13 @@ class Loan:
             self.insist()
         return self.tell_address(facts)
 
-    def end(self) -> None:
+    def end(self, is_in_use: bool = False) -> None:
+        """A quarantine would hide the race of a block that another stream is still using."""
         block, self.memory, shelf = self.memory, None, self._shelf()
         if block is None or shelf is None:
             return
         shelf.counts.padded_bytes -= self._padded_bytes
-        if self._may_wait:
+        if self._may_wait and not is_in_use:
             shelf.hold_back(block)
         else:
             _free(block)

@@ -16,10 +16,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from cucatch.errors import CucatchError
 from cucatch.integrations import cache, client
-from cucatch.integrations.frameworks.hooks import guarded
+from cucatch.integrations.frameworks.hooks import guarded, wrap
 from cucatch.integrations.frameworks.notices import first_line, show_progress, warn_once
 
 _SOURCE = Path(__file__).with_name("torch_tracker.cpp")
@@ -40,7 +41,7 @@ def _attach() -> None:
             return  # the driver sees each tensor
         try:
             library = build_tracker(Path(torch.__path__[0]), torch.compiled_with_cxx11_abi())
-            track = ctypes.CDLL(str(library)).cucatch_track_torch
+            tracker = ctypes.CDLL(str(library))
         except (CucatchError, OSError) as error:
             # Turning the cache off would give exact bounds, but no `memory_stats`.
             warn_once(
@@ -50,10 +51,19 @@ def _attach() -> None:
                 "turn the cache off with PYTORCH_NO_CUDA_MEMORY_CACHING=1"
             )
             return
+        track = tracker.cucatch_track_torch
         track.restype = ctypes.c_char_p
-        pool = client.register_pool("PyTorch tensor")
+        pool = client.register_pool(client.TORCH_POOL)
         if problem := track(pool, *map(ctypes.c_void_p, functions)):
             raise CucatchError(problem.decode(errors="replace"))
+
+        @wrap(torch._C, "_cuda_setCheckpointPoolState")
+        def restore_pool(original: Any, *args: Any, **kwargs: Any) -> Any:
+            tracker.cucatch_torch_restores(True)
+            try:
+                return original(*args, **kwargs)
+            finally:
+                tracker.cucatch_torch_restores(False)
 
 
 def build_tracker(torch: Path, cxx11_abi: bool) -> Path:

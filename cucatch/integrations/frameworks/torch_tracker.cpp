@@ -8,26 +8,31 @@ namespace caching = c10::cuda::CUDACachingAllocator;
 
 constexpr uint64_t kGranule = 512;  // every block is a multiple of this
 
+// While a pool is put back as it was, its blocks are announced with their rounded sizes.
+thread_local bool is_restoring;
+
+// A private pool may serve CUDA graphs, whose users rightly keep tensors in its free blocks.
+bool is_private(const c10::MempoolId_t& id) { return id.first != 0 || id.second != 0; }
+
 struct Pool {
   uint32_t number;
   void (*declare)(uint32_t pool, uint64_t address, uint64_t size, uint64_t extent);
+  void (*declare_private)(uint32_t pool, uint64_t address, uint64_t size, uint64_t extent,
+                          bool is_rounded);
   void (*release)(uint32_t pool, uint64_t address);
   void (*mark_segment)(uint64_t address, uint64_t size);
 
-  void add(uint64_t address, uint64_t size) const {
-    declare(number, address, size, (size + kGranule - 1) / kGranule * kGranule);
+  void add(uint64_t address, uint64_t size, const c10::MempoolId_t& id) const {
+    const uint64_t extent = (size + kGranule - 1) / kGranule * kGranule;
+    if (is_private(id)) return declare_private(number, address, size, extent, is_restoring);
+    declare(number, address, size, extent);
   }
 };
 
-// A private pool serves CUDA graphs, whose users rightly keep tensors in blocks that the allocator
-// counts as free. Its segments stay valid as a whole.
-bool is_private(const c10::MempoolId_t& id) { return id.first != 0 || id.second != 0; }
-
 void follow(const Pool& pool, const caching::TraceEntry& entry) {
-  if (is_private(entry.mempool_)) return;
   switch (entry.action_) {
     case caching::TraceEntry::ALLOC:
-      return pool.add(entry.addr_, entry.size_);
+      return pool.add(entry.addr_, entry.size_, entry.mempool_);
     case caching::TraceEntry::FREE_REQUESTED:
       return pool.release(pool.number, entry.addr_);
     case caching::TraceEntry::SEGMENT_ALLOC:
@@ -42,11 +47,10 @@ void follow(const Pool& pool, const caching::TraceEntry& entry) {
 void catch_up(const Pool& pool) {
   const auto snapshot = caching::snapshot();
   for (const auto& segment : snapshot.segments) {
-    if (is_private(segment.owner_private_pool_id)) continue;
     uint64_t address = segment.address;
     pool.mark_segment(address, segment.total_size);
     for (const auto& block : segment.blocks) {
-      if (block.allocated) pool.add(address, block.requested_size);
+      if (block.allocated) pool.add(address, block.requested_size, segment.owner_private_pool_id);
       address += block.size;
     }
   }
@@ -54,12 +58,16 @@ void catch_up(const Pool& pool) {
 
 }  // namespace
 
+extern "C" __attribute__((visibility("default"))) void cucatch_torch_restores(bool restores) {
+  is_restoring = restores;
+}
+
 // Returns null, or why it could not attach.
 extern "C" __attribute__((visibility("default"))) const char* cucatch_track_torch(
-    uint32_t number, decltype(Pool::declare) declare, decltype(Pool::release) release,
-    decltype(Pool::mark_segment) mark_segment) {
+    uint32_t number, decltype(Pool::declare) declare, decltype(Pool::declare_private) declare_private,
+    decltype(Pool::release) release, decltype(Pool::mark_segment) mark_segment) {
   static std::string problem;
-  const Pool pool{number, declare, release, mark_segment};
+  const Pool pool{number, declare, declare_private, release, mark_segment};
   try {
     caching::attachAllocatorTraceTracker([pool](const auto& entry) { follow(pool, entry); });
     catch_up(pool);

@@ -11,8 +11,8 @@ from cucatch.abi import Origin
 from cucatch.integrations import journal
 from cucatch.integrations.compiling.plans import Description
 from cucatch.integrations.compiling.service import Compiler
-from cucatch.integrations.journal import HostAction, MapUse
-from cucatch.integrations.run import patch_records
+from cucatch.integrations.journal import HostAction, MapUse, Placing
+from cucatch.integrations.run import lifetimes, patch_records
 from cucatch.integrations.run.faults import FaultLaunch
 from cucatch.integrations.run.journal_view import JournalView
 from cucatch.integrations.run.suppressions import Suppression, suppression_for
@@ -22,7 +22,7 @@ from cucatch.runtime import decode
 from cucatch.runtime.demangle import demangle, plain_name
 from cucatch.runtime.elements import with_element
 from cucatch.runtime.sources import Sources, blamed_frame, is_library
-from cucatch.runtime.violation import Allocation, Kind, Violation
+from cucatch.runtime.violation import Allocation, Kind, Reuse, Stack, Violation
 from cucatch.toolchain.machine_code import MachineCode
 
 _NO_LINES = "that is a line of PTX: if nvcc built it, -lineinfo gives source lines"
@@ -115,9 +115,13 @@ class Decoder:
 
     def host_error(self, error: journal.HostError) -> Violation:
         allocation = self._view.allocation(error.allocation)
+        if allocation and (error.is_live or error.placing == Placing.BEFORE_ALLOCATION):
+            allocation = replace(allocation, freed=False, freed_at=())
+        elif allocation and error.placing > Placing.FREED_BEFORE:
+            allocation = replace(allocation, freed=True, freed_at=self._view.stack(error.freed_at))
         name = self._name(error.kernel) if error.action == HostAction.MAP else ""
         freed = allocation is not None and allocation.freed
-        kind = Kind.USE_AFTER_FREE if freed else Kind.OUT_OF_BOUNDS
+        kind = Kind.USE_AFTER_FREE if freed or error.placing else Kind.OUT_OF_BOUNDS
         if error.action == HostAction.FREE:
             is_again = allocation is not None and freed and allocation.base == error.address
             kind = Kind.DOUBLE_FREE if is_again else Kind.INVALID_FREE
@@ -128,16 +132,46 @@ class Decoder:
             error.size,
             allocation=allocation,
             host_stack=self._view.stack(error.stack, plain_name(name)),
+            note=lifetimes.placing_note(Placing(error.placing), HostAction(error.action)),
         )
         if error.action == HostAction.MAP:
             return patch_records.map_violation(violation, name)
-        return self._as_replay(violation, error) if error.action == HostAction.REPLAY else violation
+        if error.action == HostAction.LAUNCH:
+            return self._through_argument(violation, error.kernel, error.pointer)
+        return violation
 
-    def _as_replay(self, violation: Violation, error: journal.HostError) -> Violation:
-        """No kernel has run yet, so the place is that of its first access through the argument."""
-        name, pointers = self._name(error.kernel), self._kernel(error.kernel).pointers
-        argument = pointers[error.pointer].parameter if error.pointer < len(pointers) else None
-        module = self._own_module(error.kernel)
+    def early_reuse(self, race: journal.EarlyReuse) -> Violation:
+        old, new = race.old_use, race.new_use
+        is_launch = new.action == HostAction.LAUNCH
+        violation = Violation(
+            Kind.USE_AFTER_FREE,
+            HostAction(old.action).name.lower() if old.size else "access",
+            old.address,
+            old.size,
+            allocation=self._view.describe(race.old_block, freed=True),
+            host_stack=self._stack_of(old),
+            note=lifetimes.advice(race, self._view.text(race.old_block.pool_name)),
+            stream=lifetimes.stream_name(old.stream),
+            reuse=Reuse(
+                lifetimes.stream_name(new.stream),
+                demangle(self._name(new.kernel)) if is_launch else None,
+                self._stack_of(new),
+                self._view.describe(race.new_block, freed=False),
+            ),
+        )
+        if old.action == HostAction.LAUNCH:
+            return self._through_argument(violation, old.kernel, old.pointer)
+        return violation
+
+    def _stack_of(self, use: journal.StreamUse) -> Stack:
+        is_launch = use.action == HostAction.LAUNCH and not use.in_graph
+        return self._view.stack(use.stack, plain_name(self._name(use.kernel)) if is_launch else "")
+
+    def _through_argument(self, violation: Violation, kernel: int, pointer: int) -> Violation:
+        """No access was seen, so the place is that of the kernel's first through the argument."""
+        name, pointers = self._name(kernel), self._kernel(kernel).pointers
+        argument = pointers[pointer].parameter if pointer < len(pointers) else None
+        module = self._own_module(kernel)
         sites = (module.manifest or _NO_MANIFEST).sites
         uses = (s for s in sites if (s.function, s.argument) == (name, argument))
         site = next((s for s in uses if s.is_access and s.frames), None)
@@ -151,9 +185,8 @@ class Decoder:
             line=frame.line if frame else None,
             frames=(Sources(module.sources).locate(frame),) if frame else (),
             argument=argument,
-            note="a graph was launched after this memory, which its kernel was given, was freed",
         )
-        return self._with_advice(self._with_argument_name(violation, error.kernel), error.kernel)
+        return self._with_advice(self._with_argument_name(violation, kernel), kernel)
 
     def _with_advice(self, violation: Violation, kernel: int) -> Violation:
         if violation.file != self._own_module(kernel).ptx_name:

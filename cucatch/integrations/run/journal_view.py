@@ -67,7 +67,9 @@ class JournalView:
         entry = self.data.allocations[index]
         if index < abi.FIRST_ENTRY or entry.born > stamp:
             return None
-        freed = entry.freed <= stamp
+        return self.describe(entry, freed=entry.freed <= stamp)
+
+    def describe(self, entry: journal.Allocation | journal.Block, *, freed: bool) -> Allocation:
         return Allocation(
             entry.base,
             entry.size,

@@ -16,7 +16,12 @@ from cucatch.integrations.journal import MapUse, Outcome
 from cucatch.integrations.run.decoding import Decoder
 from cucatch.integrations.run.findings import Finding, Findings
 from cucatch.integrations.run.journal_view import JournalView
-from cucatch.integrations.run.reasons import COVERED, UNBOUNDED_ARGUMENT, UNCLEAR_MAP
+from cucatch.integrations.run.reasons import (
+    COARSE_ARGUMENT,
+    COVERED,
+    UNBOUNDED_ARGUMENT,
+    UNCLEAR_MAP,
+)
 from cucatch.integrations.run.summary import Tally
 from cucatch.runtime import decode
 from cucatch.runtime.violation import Violation
@@ -92,6 +97,9 @@ class CheckedProcess:
             return False
         return self._report(violation).suppressed
 
+    def report_early_reuse(self, reuse: journal.EarlyReuse) -> None:
+        self._report(self.decoder.early_reuse(reuse))
+
     def note_heap(self, census: journal.HeapCensus) -> None:
         self._heap_sites[census.context] = [site for site in census.sites if site.blocks]
 
@@ -156,6 +164,8 @@ class CheckedProcess:
             self._tally.launches[outcome, name, why] += launches
         if kernel.unbounded_launches:
             self._tally.unchecked_sites[UNBOUNDED_ARGUMENT] += kernel.unbounded_launches
+        if kernel.coarse_launches:
+            self._tally.unchecked_sites[COARSE_ARGUMENT] += kernel.coarse_launches
         if kernel.unclear_map_launches and self.decoder.map_use(index) is not MapUse.NONE:
             self._tally.unchecked_sites[UNCLEAR_MAP] += kernel.unclear_map_launches
         return set(counts)

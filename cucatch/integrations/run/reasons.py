@@ -26,4 +26,5 @@ REASONS = {
 }
 EXPLAINED = (Outcome.NO_PTX, Outcome.NO_TWIN, Outcome.TWIN_FAILED)  # by the compiler
 UNBOUNDED_ARGUMENT = "an argument points into memory whose bounds are not known"
+COARSE_ARGUMENT = "an argument's bounds may be wider than its tensor, in a pool that graphs share"
 UNCLEAR_MAP = "a kernel without PTX may use a tensor map whose reach is not known"

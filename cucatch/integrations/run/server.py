@@ -200,6 +200,8 @@ def _tell(process: CheckedProcess, kind: Message, payload: bytes) -> None:
             process.drain()
         case Message.RETIRE:
             process.retire(int.from_bytes(payload, "little"))
+        case Message.EARLY_REUSE:
+            process.report_early_reuse(journal.EarlyReuse.from_buffer_copy(payload))
         case Message.HEAP_CENSUS:
             process.note_heap(journal.HeapCensus.from_buffer_copy(payload))
         case Message.WILD:

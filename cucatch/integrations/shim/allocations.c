@@ -17,9 +17,6 @@ static struct {
 } unused_entries;
 static uint32_t unseen_entries;  // a stack of those
 
-// Every launch so far is before this, and every later one is at it or after.
-static uint64_t next_stamp(void) { return (launch_number + 1) << KERNEL_ID_BITS; }
-
 static uint64_t end_of(uint32_t index) {
     return allocation(index)->base + allocation(index)->extent;
 }
@@ -31,6 +28,7 @@ static void end_life(uint32_t index, uint32_t stack) {
     frees_so_far++;
     red_zone_count(allocation(index), -1);
     runs_leave(index);
+    uses_close(index);
     shadow_note(index, 0, 0);
 }
 
@@ -40,6 +38,7 @@ void allocation_hold(uint32_t index) {
 
 static void retire_entry(uint32_t index) {
     Allocation *entry = allocation(index);
+    uses_forget(index);
     if (entry->memory == MEMORY_BLOCK && entry->born == next_stamp()) {
         entry->next_unused = unseen_entries;
         unseen_entries = index;
@@ -72,8 +71,9 @@ static bool descends_from(uint32_t index, uint32_t ancestor) {
 
 static void make_room_for_entries(void) {
     static uint64_t frees_at_last_sweep;
-    if (unseen_entries || unused_entries.length || journal->allocations_used < BST_ENTRIES ||
-        frees_so_far <= frees_at_last_sweep + UNUSED_BEFORE_REUSE)
+    if (unseen_entries || unused_entries.length >= UNUSED_BEFORE_REUSE ||
+        journal->allocations_used < BST_ENTRIES ||
+        frees_so_far <= frees_at_last_sweep + journal->allocations_used / 8)
         return;
     frees_at_last_sweep = frees_so_far;
     FOR_PIECES(piece, 0, NEVER) {
@@ -89,7 +89,7 @@ static uint32_t take_entry(void) {
         unseen_entries = allocation(index)->next_unused;
         return index;
     }
-    if (unused_entries.length < UNUSED_BEFORE_REUSE && journal->allocations_used < BST_ENTRIES)
+    if (unused_entries.length < UNUSED_BEFORE_REUSE && journal->allocations_used < MOST_ENTRIES)
         return journal->allocations_used++;
     if (!unused_entries.length) return UNCHECKED_ENTRY;
     index = unused_entries.first;
@@ -103,7 +103,7 @@ uint32_t allocation_enter(Allocation made) {
     uint32_t index = take_entry();
     if (!is_tracked(index)) {
         static bool warned;
-        if (!warned) session_warn("over %lu live allocations: the rest go unchecked", BST_ENTRIES);
+        if (!warned) session_warn("over %lu live allocations: the rest go unchecked", MOST_ENTRIES);
         warned = true;
         return index;
     }
@@ -132,6 +132,7 @@ uint32_t allocation_add(Allocation made) {
     make_room_for_entries();
     uint32_t index = allocation_enter(made);
     if (!is_tracked(index)) allocation_drop(made.parent);
+    uses_inherit(index);
     uint64_t end = made.base + made.extent;
     if (!is_padded_kind(made.memory) || ranges_first(made.base, end, &(Piece){0}))
         logs_note_reuse(made.base, end, made.born);
@@ -178,7 +179,8 @@ void allocations_lose_context(CUcontext context) {
     FOR_HELD_ENTRIES(index) {
         Allocation *entry = allocation(index);
         // The driver's pools may give up their free addresses with a context.
-        if (entry->memory == MEMORY_ASYNC && !is_live(index)) allocation_mark(index, MARK_RELEASED);
+        bool is_pools = entry->memory == MEMORY_ASYNC || entry->memory == MEMORY_GRAPH;
+        if (is_pools && !is_live(index)) allocation_mark(index, MARK_RELEASED);
         if (entry->context != (uintptr_t)context) continue;
         if (is_live(index) && options.keep_leaks) {
             entry->marks |= MARK_LEAKED;

@@ -23,7 +23,7 @@ static HostState host_state(uint64_t address) {
 bool is_host_memory(uint64_t address) { return host_state(address) == READABLE; }
 
 // 0 for an address that the driver does not know, and -1 if it will not say.
-static int memory_type(uint64_t address) {
+int memory_type(uint64_t address) {
     int attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE, type = 0;
     return driver.cuPointerGetAttributes(1, &attribute, &(void *){&type}, address) ? -1 : type;
 }
@@ -57,6 +57,8 @@ bool is_unmapped_address(uint64_t address) {
 // The allocation that an access to an address would be judged by.
 uint32_t bounds_owner(uint64_t address) {
     uint32_t index = ranges_owner(address);
+    if (allocation(index)->marks & MARK_PRIVATE && !is_live(index))
+        index = kept_span_at(address) ?: index;
     if (!is_released(index)) return runs_entry(index);
     return driver_knows(address) || is_host_memory(address) ? NO_ENTRY : index;
 }

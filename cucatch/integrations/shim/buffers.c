@@ -23,10 +23,13 @@ const Buffers *buffers_find(const KnownKernel *kernel, const Call *call) {
         PlanParameter parameter = kernel->parameters[i];
         Bytes value = launch_argument(call, i, parameter);
         if (!value.data) return NULL;
+        Buffer *first = end;
+        bool has_others = parameter.size % WORD;
         for (size_t at = -parameter.offset % WORD; at + WORD <= value.size; at += WORD) {
             uint64_t address;
             memcpy(&address, value.data + at, WORD);
             uint32_t owner = address - lowest < span ? ranges_owner(address) : NO_ENTRY;
+            has_others |= address && !is_tracked(owner);
             if (!is_tracked(owner)) continue;
             *end++ = (Buffer){.address = address,
                               .rest = {value.data + at, value.size - at},
@@ -34,6 +37,7 @@ const Buffers *buffers_find(const KnownKernel *kernel, const Call *call) {
                               .word = (parameter.offset + at) / WORD,
                               .is_field = parameter.size != WORD};
         }
+        for (; !has_others && first < end; first++) first->is_among_pointers = true;
     }
     buffers = (Buffers){list, end - list};
     return &buffers;
@@ -78,13 +82,14 @@ static bool span_at(uint64_t address, PatchSpan *span) {
     uint32_t index = runs_entry(piece.allocation);
     uint32_t info = ORIGIN_TABLE << ORIGIN_SHIFT | index | (is_live(index) ? 0 : INFO_DEAD);
     Bounds bounds = {.base = allocation(index)->base, .size = usable_size(index), .info = info};
-    *span = (PatchSpan){piece.start, piece.end, bounds};
+    kept_widen(&bounds, address);
+    *span = (PatchSpan){piece.start, piece.end, bounds, bounds.size, 0};
     return is_tracked(index);
 }
 
 // The buffers and their neighbours as they stand now, for a kernel that may run after the host has
 // put them to new use. The caller frees it.
-PatchLaunch *buffers_describe(const Buffers *buffers, size_t *size) {
+PatchLaunch *buffers_describe(const Buffers *buffers, Touches *touches, size_t *size) {
     PatchLaunch *launch = zeroed(sizeof *launch + (3 * buffers->count + 1) * sizeof(PatchSpan));
     PatchSpan *spans = (PatchSpan *)(launch + 1), *end = spans;
     for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
@@ -100,6 +105,10 @@ PatchLaunch *buffers_describe(const Buffers *buffers, size_t *size) {
             spans[launch->spans - 1].bounds.unused |= span->bounds.unused;
         else
             spans[launch->spans++] = *span;
+    }
+    for (PatchSpan *span = spans; span < spans + launch->spans; span++) {
+        const Touch *touch = touches_find(touches, span->bounds.info & INFO_INDEX_MASK);
+        if (touch && touch->witness & WITNESS_BIT) span->witness = touch->witness, span->reach = 0;
     }
     spans[launch->spans] = (PatchSpan){.start = NEVER, .end = NEVER};
     *size = sizeof *launch + (launch->spans + 1) * sizeof *spans;

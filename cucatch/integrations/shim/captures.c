@@ -1,7 +1,9 @@
 // Which streams are being captured. A capture ends with its call, its stream, or its context.
 #include "hook.h"
+#include "order.h"
 
 atomic_int captures_under_way;
+uint64_t captures_began_at;
 static Map origins;  // under launch_lock: the context of each stream that began one
 
 static pthread_key_t thread_exit;
@@ -24,6 +26,12 @@ void *stream_key(CUstream stream) {
     return stream == CU_STREAM_PER_THREAD ? &own_stream : stream;
 }
 
+static void after_ending(void *key) {
+    LOCKED(table_lock);
+    timelines_end_capture(key);
+    if (!captures_under_way) kept_end_captures();
+}
+
 static void set_origin(void *key, CUcontext context) {
     captures_under_way += (context != NULL) - (map_get(&origins, (uintptr_t)key) != 0);
     map_set(&origins, (uintptr_t)key, (uintptr_t)context);
@@ -33,6 +41,7 @@ static void forget_origin(void *key) {
     if (!session_active() || !captures_under_way) return;
     LOCKED(launch_lock);
     set_origin(key, NULL);
+    after_ending(key);
 }
 
 static __attribute__((constructor)) void watch_thread_exits(void) {
@@ -45,6 +54,7 @@ void captures_lose_context(CUcontext context) {
         if (origin->value != (uintptr_t)context) continue;
         origin->value = 0;
         captures_under_way--;
+        after_ending((void *)origin->key);
     }
 }
 
@@ -54,6 +64,8 @@ static void before_beginning(void) {
     if (!captures_under_way) {
         patches_remove_all(context_current());
         work_before_capture();
+        LOCKED(table_lock);
+        captures_began_at = ++launch_number << KERNEL_ID_BITS;
     }
     captures_under_way++;
 }
@@ -62,12 +74,13 @@ static CUresult after_beginning(CUresult status, CUstream stream) {
     LOCKED(launch_lock);
     if (!status) set_origin(stream_key(stream), context_handle() ?: stream);
     if (!status && stream == CU_STREAM_PER_THREAD) pthread_setspecific(thread_exit, &own_stream);
-    captures_under_way--;
+    if (!--captures_under_way) after_ending(NULL);
     return status;
 }
 
 #define BEGIN_CAPTURE_HOOK(symbol, name, first, last, parameters, arguments)         \
     STREAM_HOOK(symbol, _ptsz, name, first, last, parameters, arguments) {           \
+        operation_mark_uses(explicit_stream(stream, per_thread));                    \
         before_beginning();                                                          \
         return after_beginning(real arguments, explicit_stream(stream, per_thread)); \
     }
@@ -88,7 +101,16 @@ STREAM_HOOK(cuStreamEndCapture, _ptsz, cuStreamEndCapture, 10000, LATEST,
     return status;
 }
 
+static void forget_stream(CUstream stream) {
+    LOCKED(table_lock);
+    Timeline *timeline = stream > CU_STREAM_PER_THREAD ? timeline_known(stream, NULL, false) : NULL;
+    if (timeline) timeline_retire(timeline);
+}
+
 HOOK(cuStreamDestroy_v2, cuStreamDestroy, 4000, LATEST, (CUstream stream), (stream)) {
-    forget_origin(stream);  // beforehand, since another thread may be given this handle at once
+    // Beforehand, since another thread may be given this handle at once.
+    operation_mark_uses(stream);
+    forget_origin(stream);
+    forget_stream(stream);
     return real(stream);
 }

@@ -37,10 +37,12 @@ static void lose_context(CUcontext handle) {
     LOCKED(table_lock);
     quarantine_lose_context(handle);
     allocations_lose_context(handle);
+    timelines_lose_context(handle);
     DeviceContext *context = context_named(handle);
     if (!context) return;
     shadow_discard(context);
     map_clear(&context->waivers_sent);
+    map_clear(&context->replay_slots);
     patches_lose_context(context);
     free(context->callbacks);
     free(context->trial_owners);

@@ -143,7 +143,7 @@ static void loan_end(Loan *loan) {
 static void lease_dies(PyObject *lease) {
     Loan *loan = PyCapsule_GetPointer(lease, NULL);
     if (!Py_IsInitialized()) return Py_DecRef(loan->memory);  // it is finalising
-    cucatch_python_release(cupy->pool, loan->memory->address);
+    loan->may_wait &= !cucatch_python_release(cupy->pool, loan->memory->address);
     loan_end(loan);
 }
 

@@ -32,6 +32,7 @@ enum {
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
     CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS = 88,
     CU_EVENT_DISABLE_TIMING = 2,
+    CU_EVENT_RECORD_EXTERNAL = 1,
     CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
     CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
     CU_FUNC_ATTRIBUTE_NUM_REGS = 4,
@@ -44,12 +45,22 @@ enum {
     CU_GRAPH_NODE_TYPE_KERNEL = 0,
     CU_GRAPH_NODE_TYPE_MEMCPY = 1,
     CU_GRAPH_NODE_TYPE_MEMSET = 2,
+    CU_GRAPH_NODE_TYPE_HOST = 3,
     CU_GRAPH_NODE_TYPE_GRAPH = 4,
+    CU_GRAPH_NODE_TYPE_EMPTY = 5,
+    CU_GRAPH_NODE_TYPE_WAIT_EVENT = 6,
+    CU_GRAPH_NODE_TYPE_EVENT_RECORD = 7,
+    CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL = 8,
+    CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT = 9,
     CU_GRAPH_NODE_TYPE_MEM_ALLOC = 10,
+    CU_GRAPH_NODE_TYPE_MEM_FREE = 11,
+    CU_GRAPH_NODE_TYPE_BATCH_MEM_OP = 12,
     CU_GRAPH_NODE_TYPE_CONDITIONAL = 13,
     CU_JIT_OPTIMIZATION_LEVEL = 7,
     CU_JIT_GENERATE_DEBUG_INFO = 11,
     CU_LAUNCH_ATTRIBUTE_COOPERATIVE = 2,
+    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT = 7,
+    CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT = 12,
     CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE = 13,
     CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT = 1,
     CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT = 2,
@@ -78,6 +89,7 @@ typedef struct {
 
 typedef union {
     int enabled;
+    CUevent event;
     uint64_t padding[8];
 } CUlaunchAttributeValue;
 
@@ -171,6 +183,8 @@ typedef struct {
         CUDA_MEM_ALLOC_NODE_PARAMS allocation;
         CUDA_MEMSET_NODE_PARAMS fill;
         CUgraph child;
+        CUevent event;
+        CUdeviceptr freed;
         struct {
             uint64_t flags, context;
             CUDA_MEMCPY3D description;
@@ -191,69 +205,80 @@ typedef struct {
 } CUDA_LAUNCH_PARAMS;
 
 // What the shim calls for its own purposes.
-#define DRIVER_CALLS(X)                                                            \
-    X(cuCtxGetCurrent, CUcontext *)                                                \
-    X(cuCtxGetDevice, CUdevice *)                                                  \
-    X(cuCtxGetId, CUcontext, uint64_t *)                                           \
-    X(cuCtxGetLimit, size_t *, int)                                                \
-    X(cuCtxPopCurrent_v2, CUcontext *)                                             \
-    X(cuCtxPushCurrent_v2, CUcontext)                                              \
-    X(cuCtxRecordEvent, CUcontext, CUevent)                                        \
-    X(cuCtxSetLimit, int, size_t)                                                  \
-    X(cuCtxSynchronize, void)                                                      \
-    X(cuDeviceGetAttribute, int *, int, CUdevice)                                  \
-    X(cuDevicePrimaryCtxGetState, CUdevice, unsigned *, int *)                     \
-    X(cuDevicePrimaryCtxRelease_v2, CUdevice)                                      \
-    X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice)                             \
-    X(cuDriverGetVersion, int *)                                                   \
-    X(cuEventCreate, CUevent *, unsigned)                                          \
-    X(cuEventDestroy_v2, CUevent)                                                  \
-    X(cuEventElapsedTime, float *, CUevent, CUevent)                               \
-    X(cuEventQuery, CUevent)                                                       \
-    X(cuEventRecord, CUevent, CUstream)                                            \
-    X(cuFuncGetAttribute, int *, int, CUfunction)                                  \
-    X(cuFuncGetModule, CUmodule *, CUfunction)                                     \
-    X(cuFuncGetName, const char **, CUfunction)                                    \
-    X(cuFuncGetParamInfo, CUfunction, size_t, size_t *, size_t *)                  \
-    X(cuFuncSetAttribute, CUfunction, int, int)                                    \
-    X(cuGetErrorName, CUresult, const char **)                                     \
-    X(cuGraphChildGraphNodeGetGraph, CUgraphNode, CUgraph *)                       \
-    X(cuGraphDestroy, CUgraph)                                                     \
-    X(cuGraphExecKernelNodeSetParams_v2, CUgraphExec, CUgraphNode,                 \
-      const CUDA_KERNEL_NODE_PARAMS *)                                             \
-    X(cuGraphGetNodes, CUgraph, CUgraphNode *, size_t *)                           \
-    X(cuGraphKernelNodeGetAttribute, CUgraphNode, int, CUlaunchAttributeValue *)   \
-    X(cuGraphKernelNodeGetParams_v2, CUgraphNode, CUDA_KERNEL_NODE_PARAMS *)       \
-    X(cuGraphKernelNodeSetParams_v2, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS *) \
-    X(cuGraphNodeGetType, CUgraphNode, int *)                                      \
-    X(cuKernelGetAttribute, int *, int, CUfunction, CUdevice)                      \
-    X(cuKernelGetFunction, CUfunction *, CUfunction)                               \
-    X(cuKernelGetLibrary, CUlibrary *, CUfunction)                                 \
-    X(cuLibraryGetModule, CUmodule *, CUlibrary)                                   \
-    X(cuMemAlloc_v2, CUdeviceptr *, size_t)                                        \
-    X(cuMemcpyDtoHAsync_v2, void *, CUdeviceptr, size_t, CUstream)                 \
-    X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void *, size_t, CUstream)           \
-    X(cuMemFree_v2, CUdeviceptr)                                                   \
-    X(cuMemFreeHost, CUdeviceptr)                                                  \
-    X(cuMemGetAddressRange_v2, CUdeviceptr *, size_t *, CUdeviceptr)               \
-    X(cuMemGetInfo_v2, size_t *, size_t *)                                         \
-    X(cuMemHostAlloc, void **, size_t, unsigned)                                   \
-    X(cuMemHostGetDevicePointer_v2, CUdeviceptr *, void *, unsigned)               \
-    X(cuMemHostRegister_v2, void *, size_t, unsigned)                              \
-    X(cuMemsetD32Async, CUdeviceptr, unsigned, size_t, CUstream)                   \
-    X(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                   \
-    X(cuModuleGetGlobal_v2, CUdeviceptr *, size_t *, CUmodule, const char *)       \
-    X(cuModuleLoadDataEx, CUmodule *, const void *, unsigned, int *, void **)      \
-    X(cuModuleUnload, CUmodule)                                                    \
-    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, CUfunction, int, size_t) \
-    X(cuPointerGetAttributes, unsigned, int *, void **, CUdeviceptr)               \
-    X(cuStreamCreateWithPriority, CUstream *, unsigned, int)                       \
-    X(cuStreamIsCapturing, CUstream, int *)                                        \
-    X(cuStreamSynchronize, CUstream)                                               \
-    X(cuStreamWaitEvent, CUstream, CUevent, unsigned)                              \
-    X(cuStreamWriteValue32_v2, CUstream, CUdeviceptr, uint32_t, unsigned)          \
+#define DRIVER_CALLS(X)                                                             \
+    X(cuCtxGetCurrent, CUcontext *)                                                 \
+    X(cuCtxGetDevice, CUdevice *)                                                   \
+    X(cuCtxGetId, CUcontext, uint64_t *)                                            \
+    X(cuCtxGetLimit, size_t *, int)                                                 \
+    X(cuCtxPopCurrent_v2, CUcontext *)                                              \
+    X(cuCtxPushCurrent_v2, CUcontext)                                               \
+    X(cuCtxRecordEvent, CUcontext, CUevent)                                         \
+    X(cuCtxSetLimit, int, size_t)                                                   \
+    X(cuCtxSynchronize, void)                                                       \
+    X(cuDeviceGetAttribute, int *, int, CUdevice)                                   \
+    X(cuDevicePrimaryCtxGetState, CUdevice, unsigned *, int *)                      \
+    X(cuDevicePrimaryCtxRelease_v2, CUdevice)                                       \
+    X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice)                              \
+    X(cuDriverGetVersion, int *)                                                    \
+    X(cuEventCreate, CUevent *, unsigned)                                           \
+    X(cuEventDestroy_v2, CUevent)                                                   \
+    X(cuEventElapsedTime, float *, CUevent, CUevent)                                \
+    X(cuEventQuery, CUevent)                                                        \
+    X(cuEventRecord, CUevent, CUstream)                                             \
+    X(cuFuncGetAttribute, int *, int, CUfunction)                                   \
+    X(cuFuncGetModule, CUmodule *, CUfunction)                                      \
+    X(cuFuncGetName, const char **, CUfunction)                                     \
+    X(cuFuncGetParamInfo, CUfunction, size_t, size_t *, size_t *)                   \
+    X(cuFuncSetAttribute, CUfunction, int, int)                                     \
+    X(cuGetErrorName, CUresult, const char **)                                      \
+    X(cuGraphChildGraphNodeGetGraph, CUgraphNode, CUgraph *)                        \
+    X(cuGraphDestroy, CUgraph)                                                      \
+    X(cuGraphEventRecordNodeGetEvent, CUgraphNode, CUevent *)                       \
+    X(cuGraphEventWaitNodeGetEvent, CUgraphNode, CUevent *)                         \
+    X(cuGraphExecKernelNodeSetParams_v2, CUgraphExec, CUgraphNode,                  \
+      const CUDA_KERNEL_NODE_PARAMS *)                                              \
+    X(cuGraphGetEdges_v2, CUgraph, CUgraphNode *, CUgraphNode *, void *, size_t *)  \
+    X(cuGraphGetNodes, CUgraph, CUgraphNode *, size_t *)                            \
+    X(cuGraphKernelNodeGetAttribute, CUgraphNode, int, CUlaunchAttributeValue *)    \
+    X(cuGraphKernelNodeGetParams_v2, CUgraphNode, CUDA_KERNEL_NODE_PARAMS *)        \
+    X(cuGraphKernelNodeSetParams_v2, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS *)  \
+    X(cuGraphMemAllocNodeGetParams, CUgraphNode, CUDA_MEM_ALLOC_NODE_PARAMS *)      \
+    X(cuGraphMemcpyNodeGetParams, CUgraphNode, CUDA_MEMCPY3D *)                     \
+    X(cuGraphMemFreeNodeGetParams, CUgraphNode, CUdeviceptr *)                      \
+    X(cuGraphMemsetNodeGetParams, CUgraphNode, CUDA_MEMSET_NODE_PARAMS *)           \
+    X(cuGraphNodeGetType, CUgraphNode, int *)                                       \
+    X(cuKernelGetAttribute, int *, int, CUfunction, CUdevice)                       \
+    X(cuKernelGetFunction, CUfunction *, CUfunction)                                \
+    X(cuKernelGetLibrary, CUlibrary *, CUfunction)                                  \
+    X(cuLibraryGetModule, CUmodule *, CUlibrary)                                    \
+    X(cuMemAlloc_v2, CUdeviceptr *, size_t)                                         \
+    X(cuMemcpyDtoHAsync_v2, void *, CUdeviceptr, size_t, CUstream)                  \
+    X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void *, size_t, CUstream)            \
+    X(cuMemFree_v2, CUdeviceptr)                                                    \
+    X(cuMemFreeHost, CUdeviceptr)                                                   \
+    X(cuMemGetAddressRange_v2, CUdeviceptr *, size_t *, CUdeviceptr)                \
+    X(cuMemGetInfo_v2, size_t *, size_t *)                                          \
+    X(cuMemHostAlloc, void **, size_t, unsigned)                                    \
+    X(cuMemHostGetDevicePointer_v2, CUdeviceptr *, void *, unsigned)                \
+    X(cuMemHostRegister_v2, void *, size_t, unsigned)                               \
+    X(cuMemsetD32Async, CUdeviceptr, unsigned, size_t, CUstream)                    \
+    X(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                    \
+    X(cuModuleGetGlobal_v2, CUdeviceptr *, size_t *, CUmodule, const char *)        \
+    X(cuModuleLoadDataEx, CUmodule *, const void *, unsigned, int *, void **)       \
+    X(cuModuleUnload, CUmodule)                                                     \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, CUfunction, int, size_t)  \
+    X(cuPointerGetAttributes, unsigned, int *, void **, CUdeviceptr)                \
+    X(cuStreamCreateWithPriority, CUstream *, unsigned, int)                        \
+    X(cuStreamGetCtx, CUstream, CUcontext *)                                        \
+    X(cuStreamGetFlags, CUstream, unsigned *)                                       \
+    X(cuStreamIsCapturing, CUstream, int *)                                         \
+    X(cuStreamQuery, CUstream)                                                      \
+    X(cuStreamSynchronize, CUstream)                                                \
+    X(cuStreamWaitEvent, CUstream, CUevent, unsigned)                               \
+    X(cuStreamWriteValue32_v2, CUstream, CUdeviceptr, uint32_t, unsigned)           \
+    X(cuStreamWriteValue64_v2, CUstream, CUdeviceptr, uint64_t, unsigned)           \
     X(cuTensorMapEncodeTiled, void *, int, uint32_t, CUdeviceptr, const uint64_t *, \
-      const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)    \
+      const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)     \
     X(cuThreadExchangeStreamCaptureMode, int *)
 
 typedef struct {

@@ -4,29 +4,34 @@
 static bool is_freed_by(Memory memory, Memory call) {
     if (call == MEMORY_PINNED) return memory == MEMORY_PINNED;
     return memory == MEMORY_DEVICE || memory == MEMORY_MANAGED || memory == MEMORY_ASYNC ||
-           memory == MEMORY_IMPORTED;
+           memory == MEMORY_IMPORTED || memory == MEMORY_GRAPH;
 }
 
 // One free, which the hook carries out between `begin_free` and `end_free`.
 typedef struct {
     HostError error;
+    uint64_t tick;
     enum { NOT_OURS, REFUSED, RELEASING, QUARANTINING } course;
+    bool waits;  // for the device, unless the memory is a pool's
 } Freeing;
 
-static Freeing begin_free(CUdeviceptr address, Memory call) {
+static Freeing begin_free(CUdeviceptr address, Memory call, CUstream stream) {
     Freeing freeing = {{.address = address, .action = HOST_ACTION_FREE, .stack = stack_capture()},
-                       NOT_OURS};
+                       .tick = tick_next()};
     LOCKED(table_lock);
     uint32_t index = freeing.error.allocation = allocation_root(ranges_owner(address));
     const Allocation *found = allocation(index);
     if (!is_tracked(index) || !is_freed_by(found->memory, call)) return freeing;
     if (!is_live(index)) {
         // The driver would accept this, as it has not yet been given the memory back.
-        if (!(found->marks & MARK_RELEASED)) freeing.course = REFUSED;
+        if (!(found->marks & MARK_RELEASED) && found->memory != MEMORY_GRAPH)
+            freeing.course = REFUSED;
     } else if (found->base == address) {
         freeing.course =
             call != MEMORY_ASYNC && quarantine_accepts(index) ? QUARANTINING : RELEASING;
         allocation_hold(index);
+        // Beforehand, as another thread may be given the memory at once.
+        if (call == MEMORY_ASYNC) uses_free_in_stream(index, stream, false);
     }
     return freeing;
 }
@@ -38,8 +43,10 @@ static bool end_allocation(const Freeing *freeing, CUresult status) {
     const Allocation *freed = allocation(index);
     bool was_live = is_live(index);
     if (!status) allocation_free(index, freeing->error.stack);
+    if (!status && is_padded_kind(freed->memory) && freeing->waits)
+        context_has_ended((CUcontext)freed->context, freeing->tick);
     if (!status && was_live && freeing->course == QUARANTINING) return true;  // it stays held
-    bool pool_keeps_it = freed->memory == MEMORY_ASYNC && !(freed->marks & MARK_ORPHANED);
+    bool pool_keeps_it = is_pooled(index) && !(freed->marks & MARK_ORPHANED);
     if (!status && freeing->course == RELEASING && !pool_keeps_it)
         allocation_mark(index, MARK_RELEASED);
     allocation_drop(index);
@@ -60,7 +67,8 @@ static CUresult end_free(const Freeing *freeing, CUresult status) {
 
 static CUresult free_now(CUresult (*real)(CUdeviceptr), CUdeviceptr address, Memory call) {
     if (!address) return real(address);
-    Freeing freeing = begin_free(address, call);
+    Freeing freeing = begin_free(address, call, NULL);
+    freeing.waits = true;
     if (freeing.course == REFUSED) return end_free(&freeing, CUDA_ERROR_INVALID_VALUE);
     if (freeing.course == QUARANTINING) {
         CUresult status = context_wait();  // programs rely on that, and on its errors
@@ -78,10 +86,19 @@ HOOK(cuMemFreeHost, cuMemFreeHost, 2000, LATEST, (CUdeviceptr address), (address
     return free_now(real, address, MEMORY_PINNED);
 }
 
+static CUresult after_captured_free(CUresult status, CUdeviceptr address, CUstream stream) {
+    uint32_t stack = stack_capture();
+    LOCKED(table_lock);
+    if (!status) graph_memory_note_free(address, stack, stream);
+    return status;
+}
+
 STREAM_HOOK(cuMemFreeAsync, _ptsz, cuMemFreeAsync, 11020, LATEST,
             (CUdeviceptr address, CUstream stream), (address, stream)) {
-    if (!address || is_captured(explicit_stream(stream, per_thread))) return real(address, stream);
-    Freeing freeing = begin_free(address, MEMORY_ASYNC);
+    CUstream own = explicit_stream(stream, per_thread);
+    if (!address) return real(address, stream);
+    if (is_captured(own)) return after_captured_free(real(address, stream), address, own);
+    Freeing freeing = begin_free(address, MEMORY_ASYNC, own);
     return end_free(&freeing,
                     freeing.course == REFUSED ? CUDA_ERROR_INVALID_VALUE : real(address, stream));
 }

@@ -51,6 +51,7 @@ static void remember_kernel(const CUDA_KERNEL_NODE_PARAMS *node) {
 static CUresult change_node(NodeChange *change) {
     const CUDA_KERNEL_NODE_PARAMS *node = &change->description.kernel;
     Request request = {.call = call_of_node(node), .shape = node->shape, .is_node = true};
+    if (change->exec) request.place = graph_exec_place(change->exec, change->node);
     if (change->exec)
         request.steering = graph_exec_steering(change->exec, change->node);
     else if (change->node)
@@ -114,43 +115,67 @@ static bool has_type(const CUgraphNodeParams *description, int type) {
     return description && description->type == type;
 }
 
-static bool is_node_refused(const CUgraphNodeParams *description) {
-    if (has_type(description, CU_GRAPH_NODE_TYPE_MEMCPY))
-        return is_copy_node_refused(&description->copy.description);
-    return has_type(description, CU_GRAPH_NODE_TYPE_MEMSET) &&
-           is_fill_node_refused(&description->fill);
-}
+// `call` makes or changes a node of any type but a kernel. With `exec`, it is that graph's `name`.
+#define OTHER_NODE(description, exec, name, call)                                                \
+    ({                                                                                           \
+        Transfer transfer = {.is_node = true};                                                   \
+        const CUgraphNodeParams *given = description;                                            \
+        bool is_refused = given && is_memory_node_refused(&transfer, given);                     \
+        CUresult result = transfer_end(&transfer, is_refused ? CUDA_ERROR_INVALID_VALUE : call); \
+        if (!result && given && exec) graph_exec_set_node(exec, name, given);                    \
+        result;                                                                                  \
+    })
 
-static CUresult after_allocation_node(CUresult status, const CUDA_MEM_ALLOC_NODE_PARAMS *node) {
-    if (!status)
-        memory_track(
-            (Allocation){.base = node->address, .size = node->size, .memory = MEMORY_GRAPH});
-    return status;
-}
+#define MEMORY_NODE(kind, member, settings) \
+    (settings ? &(CUgraphNodeParams){.type = CU_GRAPH_NODE_TYPE_##kind, member = *settings} : NULL)
+
+#define MEMORY_NODE_HOOKS(name, kind, member, type)                                               \
+    HOOK(cuGraphAdd##name##Node, cuGraphAdd##name##Node, 10000, LATEST,                           \
+         (CUgraphNode * node, CUgraph graph, void *after, size_t count, const type *settings,     \
+          CUcontext context),                                                                     \
+         (node, graph, after, count, settings, context)) {                                        \
+        return OTHER_NODE(MEMORY_NODE(kind, member, settings), NULL, NULL,                        \
+                          real(node, graph, after, count, settings, context));                    \
+    }                                                                                             \
+    HOOK(cuGraph##name##NodeSetParams, cuGraph##name##NodeSetParams, 10000, LATEST,               \
+         (CUgraphNode node, const type *settings), (node, settings)) {                            \
+        return OTHER_NODE(MEMORY_NODE(kind, member, settings), NULL, NULL, real(node, settings)); \
+    }                                                                                             \
+    HOOK(cuGraphExec##name##NodeSetParams, cuGraphExec##name##NodeSetParams, 10020, LATEST,       \
+         (CUgraphExec exec, CUgraphNode node, const type *settings, CUcontext context),           \
+         (exec, node, settings, context)) {                                                       \
+        return OTHER_NODE(MEMORY_NODE(kind, member, settings), exec, node,                        \
+                          real(exec, node, settings, context));                                   \
+    }
+MEMORY_NODE_HOOKS(Memcpy, MEMCPY, .copy.description, CUDA_MEMCPY3D)
+MEMORY_NODE_HOOKS(Memset, MEMSET, .fill, CUDA_MEMSET_NODE_PARAMS)
+
+#define EVENT_NODE_HOOK(name, kind)                                                      \
+    HOOK(name, name, 11010, LATEST, (CUgraphExec exec, CUgraphNode node, CUevent event), \
+         (exec, node, event)) {                                                          \
+        CUgraphNodeParams description = {.type = kind, .event = event};                  \
+        return OTHER_NODE(&description, exec, node, real(exec, node, event));            \
+    }
+EVENT_NODE_HOOK(cuGraphExecEventRecordNodeSetEvent, CU_GRAPH_NODE_TYPE_EVENT_RECORD)
+EVENT_NODE_HOOK(cuGraphExecEventWaitNodeSetEvent, CU_GRAPH_NODE_TYPE_WAIT_EVENT)
 
 static CUresult after_other_node(CUresult status, const CUgraphNode *node,
                                  const CUgraphNodeParams *description) {
-    if (!status && has_type(description, CU_GRAPH_NODE_TYPE_CONDITIONAL))
+    if (status || !description) return status;
+    if (has_type(description, CU_GRAPH_NODE_TYPE_CONDITIONAL))
         graph_note_bodies(*node, description->conditional.bodies, description->conditional.count);
-    if (!status && has_type(description, CU_GRAPH_NODE_TYPE_GRAPH))
-        settling_note_child(description->child);
-    if (!has_type(description, CU_GRAPH_NODE_TYPE_MEM_ALLOC)) return status;
-    return after_allocation_node(status, &description->allocation);
-}
-
-HOOK(cuGraphAddMemAllocNode, cuGraphAddMemAllocNode, 11040, LATEST,
-     (CUgraphNode * node, CUgraph graph, void *after, size_t count,
-      CUDA_MEM_ALLOC_NODE_PARAMS *description),
-     (node, graph, after, count, description)) {
-    return after_allocation_node(real(node, graph, after, count, description), description);
+    if (has_type(description, CU_GRAPH_NODE_TYPE_GRAPH)) settling_note_child(description->child);
+    graph_memory_note_node(description);
+    return status;
 }
 
 HOOK(cuGraphAddNode, cuGraphAddNode, 12020, 12029,
      (CUgraphNode * node, CUgraph graph, void *after, size_t count, CUgraphNodeParams *description),
      (node, graph, after, count, description)) {
-    if (is_node_refused(description)) return CUDA_ERROR_INVALID_VALUE;
     if (!has_type(description, CU_GRAPH_NODE_TYPE_KERNEL))
-        return after_other_node(real(node, graph, after, count, description), node, description);
+        return after_other_node(
+            OTHER_NODE(description, NULL, NULL, real(node, graph, after, count, description)), node,
+            description);
     NodeChange change = {CHANGE(WORD(node), WORD(graph), WORD(after), count)};
     return change_generic(change, description);
 }
@@ -159,23 +184,23 @@ HOOK(cuGraphAddNode_v2, cuGraphAddNode, 12030, LATEST,
      (CUgraphNode * node, CUgraph graph, void *after, void *edges, size_t count,
       CUgraphNodeParams *description),
      (node, graph, after, edges, count, description)) {
-    if (is_node_refused(description)) return CUDA_ERROR_INVALID_VALUE;
     if (!has_type(description, CU_GRAPH_NODE_TYPE_KERNEL))
-        return after_other_node(real(node, graph, after, edges, count, description), node,
-                                description);
+        return after_other_node(OTHER_NODE(description, NULL, NULL,
+                                           real(node, graph, after, edges, count, description)),
+                                node, description);
     NodeChange change = {CHANGE(WORD(node), WORD(graph), WORD(after), WORD(edges), count)};
     return change_generic(change, description);
 }
 
 HOOK(cuGraphNodeSetParams, cuGraphNodeSetParams, 12020, LATEST,
      (CUgraphNode node, CUgraphNodeParams *description), (node, description)) {
-    if (is_node_refused(description)) return CUDA_ERROR_INVALID_VALUE;
-    if (!has_type(description, CU_GRAPH_NODE_TYPE_KERNEL)) return real(node, description);
+    if (!has_type(description, CU_GRAPH_NODE_TYPE_KERNEL))
+        return OTHER_NODE(description, NULL, NULL, real(node, description));
     return change_generic((NodeChange){CHANGE(WORD(node)), .node = node}, description);
 }
 
 static void before_setting_child(CUgraphExec exec, CUgraphNode node, CUgraph child) {
-    graph_prepare_steering(child, graph_exec_steering(exec, node) & STEERS_RUNNING);
+    graph_prepare(child, graph_exec_steering(exec, node) & STEERS_RUNNING, NULL);
     patches_begin_graph();
 }
 
@@ -193,8 +218,8 @@ HOOK(cuGraphExecNodeSetParams, cuGraphExecNodeSetParams, 12020, LATEST,
         NodeChange change = {CHANGE(WORD(exec), WORD(node)), .exec = exec, .node = node};
         return change_generic(change, description);
     }
-    if (is_node_refused(description)) return CUDA_ERROR_INVALID_VALUE;
-    if (!has_type(description, CU_GRAPH_NODE_TYPE_GRAPH)) return real(exec, node, description);
+    if (!has_type(description, CU_GRAPH_NODE_TYPE_GRAPH))
+        return OTHER_NODE(description, exec, node, real(exec, node, description));
     before_setting_child(exec, node, description->child);
     return after_setting_child(real(exec, node, description), exec, node, description->child);
 }

@@ -1,4 +1,4 @@
-// Follows instantiated graphs: which kernel nodes each has, as the program changes them.
+// Follows instantiated graphs: which nodes each has, as the program changes them.
 #include "hook.h"
 
 static Map execs;  // under launch_lock, like all else here
@@ -17,21 +17,45 @@ static Outcome node_outcome(const KnownKernel *kernel, CUfunction function, Stee
     return wanted_twin ? OUTCOME_TWIN_REFUSED : facts->verdict.outcome;
 }
 
-static ExecNode describe_node(CUgraphNode handle, Steering steering, Call call) {
+static void describe_kernel_node(ExecNode *node, Call call) {
     KnownKernel *kernel = call.function ? kernel_find(call.function, false) : NULL;
-    ExecNode node = {.handle = handle, .steering = steering, .outcome = OUTCOME_UNREADABLE};
     if (kernel) {
-        node.kernel = kernel->id;
-        node.module = kernel->module;
-        node.work = work_of(kernel);
-        node.facts = kernel->unchecked ? NULL : facts_find(kernel, &call);
-        if (node.facts && node.facts->context)
-            node.kernel = node.facts->verdict.stamp & KERNEL_ID_MASK;
-        node.outcome = node_outcome(kernel, call.function, steering, node.facts);
+        node->kernel = kernel->id;
+        node->module = kernel->module;
+        node->work = work_of(kernel);
+        node->facts = kernel->unchecked ? NULL : facts_find(kernel, &call);
+        if (node->facts && node->facts->context)
+            node->kernel = node->facts->verdict.stamp & KERNEL_ID_MASK;
+        node->outcome = node_outcome(kernel, call.function, node->steering, node->facts);
+        if (kernel->unchecked && kernel->selected) node->facts = facts_guess(kernel, &call);
     }
-    patches_count_graph_use(node.module, 1);
-    TRACE("graph node of kernel %u: outcome %d, steering %d, %d buffers", node.kernel, node.outcome,
-          steering, node.facts ? (int)node.facts->use_count : -1);
+    patches_count_graph_use(node->module, 1);
+    replay_stamps_count(node->facts, 1);
+    TRACE("graph node of kernel %u: outcome %d, steering %d, %d buffers", node->kernel,
+          node->outcome, node->steering, node->facts ? (int)node->facts->use_count : -1);
+}
+
+static ExecNode describe_node(Exec *exec, const WalkedNode *walked) {
+    const CUgraphNodeParams *description = &walked->description;
+    int type = description->type;
+    NodePlace place = {exec->memory, walked->top};
+    ExecNode node = {.handle = walked->owner,
+                     .top = walked->top,
+                     .type = type,
+                     .steering = walked->steering,
+                     .outcome = OUTCOME_UNREADABLE,
+                     .is_nested = walked->owner != walked->handle};
+    if (type == CU_GRAPH_NODE_TYPE_KERNEL)
+        describe_kernel_node(&node, call_of_node(&description->kernel));
+    if (type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET)
+        node.facts = transfer_facts(description, place);
+    if (type == CU_GRAPH_NODE_TYPE_WAIT_EVENT || type == CU_GRAPH_NODE_TYPE_EVENT_RECORD)
+        node.event = description->event;
+    if (!node.facts) return node;
+    exec->looks_up |= node.facts->verdict.stamp & LAUNCH_REPLAYED;
+    LOCKED(table_lock);
+    for (NodeUse *use = node.facts->uses; use < node.facts->uses + node.facts->use_count; use++)
+        use->placement = graph_memory_place(place, use->touch.address);
     return node;
 }
 
@@ -41,9 +65,10 @@ static void add_node(const WalkedNode *walked, void *state) {
         exec->capacity = 2 * exec->capacity + 16;
         exec->nodes = resized(exec->nodes, exec->capacity * sizeof *exec->nodes);
     }
-    ExecNode *node = &exec->nodes[exec->length++];
-    *node = describe_node(walked->owner, walked->steering, call_of_node(&walked->description));
-    node->is_nested = walked->owner != walked->handle;
+    const ExecNode *node = &exec->nodes[exec->length];
+    exec->nodes[exec->length++] = describe_node(exec, walked);
+    if (node->type == CU_GRAPH_NODE_TYPE_KERNEL && !exec->kernels++)
+        exec->first_kernel = node->kernel;
 }
 
 Exec *graph_exec_find(CUgraphExec handle) { return (Exec *)map_get(&execs, (uintptr_t)handle); }
@@ -66,14 +91,26 @@ static ExecNode *changed_node(Exec *exec, CUgraphNode handle) {
          node && node < exec->nodes + exec->length && node->handle == name; node++)
 
 static void discard_node(const ExecNode *node) {
+    replay_stamps_count(node->facts, -1);
     facts_drop(node->facts);
-    patches_count_graph_use(node->module, -1);
+    if (node->type == CU_GRAPH_NODE_TYPE_KERNEL) patches_count_graph_use(node->module, -1);
+}
+
+static void note_change(Exec *exec) {
+    exec->clean_at = 0;
+    LOCKED(table_lock);
+    graph_uses_drop(exec->uses);
+    exec->uses = NULL;
 }
 
 static void discard_nodes(Exec *exec) {
     for (size_t i = 0; i < exec->length; i++) discard_node(&exec->nodes[i]);
     free(exec->nodes);
     map_clear(&exec->places);
+    note_change(exec);
+    LOCKED(table_lock);
+    graph_memory_drop(exec->memory);
+    clock_drop(exec->last_replay.past);
 }
 
 static void replace_exec(CUgraphExec handle, Exec *exec) {
@@ -94,18 +131,29 @@ static void replace_exec(CUgraphExec handle, Exec *exec) {
     free(old);
 }
 
-static void before_instantiating(CUgraph graph, Steering steering) {
-    graph_prepare_steering(graph, steering);
+static GraphMemory *before_instantiating(CUgraph graph, Steering steering) {
+    GraphMemory *memory = graph_memory_read(graph);
+    graph_prepare(graph, steering, memory);
     patches_begin_graph();
+    return memory;
 }
 
 static CUresult after_instantiating(CUresult status, const CUgraphExec *handle, CUgraph graph,
-                                    Steering steering, bool updated) {
+                                    Steering steering, GraphMemory *memory, bool updated) {
     LOCKED(launch_lock);
     patches_end_graph();
-    if (status) return status;
+    if (status) {
+        LOCKED(table_lock);
+        graph_memory_drop(memory);
+        return status;
+    }
     Exec *exec = zeroed(sizeof *exec), *old = updated ? graph_exec_find(*handle) : NULL;
     exec->device_launches = steering;
+    exec->memory = memory;
+    if (old) {
+        exec->last_replay = old->last_replay;
+        old->last_replay = (Moment){0};
+    }
     graph_walk(graph, NULL, steering, add_node, exec);
     // After an update, the program still names nodes by the first graph's handles.
     for (size_t i = 0; old && i < smaller(old->length, exec->length); i++) {
@@ -125,7 +173,7 @@ static void replace_node(Exec *exec, ExecNode *node, ExecNode replacement) {
     discard_node(node);
     replacement.disabled = node->disabled;
     *node = replacement;
-    exec->clean_at = 0;
+    note_change(exec);
     exec->is_settled = false;
 }
 
@@ -137,11 +185,28 @@ Steering graph_exec_steering(CUgraphExec handle, CUgraphNode name) {
     return node ? node->steering : exec && exec->device_launches ? STEERS_RUNNING : 0;
 }
 
-void graph_exec_set_kernel(CUgraphExec handle, CUgraphNode name, Call call) {
+NodePlace graph_exec_place(CUgraphExec handle, CUgraphNode name) {
+    LOCKED(launch_lock);
+    const Exec *exec = graph_exec_find(handle);
+    const ExecNode *node = first_node(exec, name);
+    return node ? (NodePlace){exec->memory, node->top} : (NodePlace){0};
+}
+
+void graph_exec_set_node(CUgraphExec handle, CUgraphNode name,
+                         const CUgraphNodeParams *description) {
     LOCKED(launch_lock);
     Exec *exec = graph_exec_find(handle);
     ExecNode *node = changed_node(exec, name);
-    if (node) replace_node(exec, node, describe_node(name, node->steering, call));
+    if (!node || node->type != description->type) return;
+    WalkedNode walked = {name, name, node->top, node->steering, *description};
+    replace_node(exec, node, describe_node(exec, &walked));
+}
+
+void graph_exec_set_kernel(CUgraphExec handle, CUgraphNode name, Call call) {
+    CUgraphNodeParams description = {
+        .type = CU_GRAPH_NODE_TYPE_KERNEL,
+        .kernel = {.function = call.function, .parameters = call.parameters, .extra = call.extra}};
+    graph_exec_set_node(handle, name, &description);
 }
 
 void graph_exec_set_child(CUgraphExec handle, CUgraphNode name, CUgraph child) {
@@ -149,9 +214,11 @@ void graph_exec_set_child(CUgraphExec handle, CUgraphNode name, CUgraph child) {
     LOCKED(launch_lock);
     Exec *exec = graph_exec_find(handle), fresh = {0};
     graph_walk(child, name, steering, add_node, &fresh);
+    if (exec) exec->looks_up |= fresh.looks_up;
     size_t taken = 0;
     FOR_NODES_NAMED(node, exec, name) {
         if (taken == fresh.length) break;
+        fresh.nodes[taken].top = node->top;
         replace_node(exec, node, fresh.nodes[taken++]);
     }
     while (taken < fresh.length) discard_node(&fresh.nodes[taken++]);
@@ -163,10 +230,10 @@ static Steering steering_by_flags(uint64_t flags) {
 }
 
 // `call` gives the driver's own copy of `graph` to `*exec`.
-#define INSTANTIATE(call, exec, steered, updated) \
-    Steering steering = steered;                  \
-    before_instantiating(graph, steering);        \
-    return after_instantiating(call, exec, graph, steering, updated)
+#define INSTANTIATE(call, exec, steered, updated)                \
+    Steering steering = steered;                                 \
+    GraphMemory *memory = before_instantiating(graph, steering); \
+    return after_instantiating(call, exec, graph, steering, memory, updated)
 
 #define FIRST_INSTANTIATE_HOOK(symbol, first, last)                               \
     HOOK(symbol, cuGraphInstantiate, first, last,                                 \
@@ -216,7 +283,7 @@ HOOK(cuGraphNodeSetEnabled, cuGraphNodeSetEnabled, 11060, LATEST,
     Exec *exec = status ? NULL : graph_exec_find(handle);
     FOR_NODES_NAMED(node, exec, name) {
         node->disabled = !enabled;
-        exec->clean_at = 0;
+        note_change(exec);
     }
     return status;
 }

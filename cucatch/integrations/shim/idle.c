@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "hook.h"
+#include "shim.h"
 
 enum {
     REST_FACTOR = 10,  // after waiting in vain, so long passes without waiting
@@ -101,11 +101,14 @@ uint64_t microseconds(void) {
     return now.tv_sec * 1000000UL + now.tv_nsec / 1000;
 }
 
+static void end_stall(const uint64_t *began) { stall_end(*began); }
+
 // No launch begins while the caller holds launch_lock, so the device drains.
 bool device_becomes_idle(DeviceContext *context, uint64_t patience) {
     OUTSIDE_CAPTURE;
     uint64_t start = microseconds();
-    for (bool recorded = false;;) {
+    uint64_t stall __attribute__((cleanup(end_stall))) = 0;
+    for (bool recorded = false, sleeps = false;;) {
         if (!recorded && !launches_under_way) {
             if (!captures_under_way) driver.cuCtxRecordEvent(context->handle, context->all_work);
             recorded = true;
@@ -114,7 +117,10 @@ bool device_becomes_idle(DeviceContext *context, uint64_t patience) {
             return true;
         uint64_t waited = microseconds() - start;
         if (waited >= patience) return false;
-        if (waited >= SPIN_MICROSECONDS) usleep(POLL_MICROSECONDS);
+        if (waited < SPIN_MICROSECONDS) continue;
+        if (!sleeps) stall = stall_begin();
+        sleeps = true;
+        usleep(POLL_MICROSECONDS);
     }
 }
 
@@ -132,19 +138,4 @@ bool device_await_idle(DeviceContext *context) {
     if (is_idle && journal->logs_used == 1) queued = WORK_ENDS;
     if (!is_idle && !rests) resting_until = microseconds() + REST_FACTOR * patience;
     return is_idle;
-}
-
-// The program's own function may be waiting for the thread that launches. To miss a newer version of
-// these only lengthens a wait, which is not worth a warning.
-STREAM_HOOK(cuLaunchHostFunc, _ptsz, cuLaunchHostFunc, 10000, LATEST - 1,
-            (CUstream stream, void *function, void *data), (stream, function, data)) {
-    work_note(WORK_UNKNOWN);
-    return real(stream, function, data);
-}
-
-STREAM_HOOK(cuStreamAddCallback, _ptsz, cuStreamAddCallback, 5000, LATEST - 1,
-            (CUstream stream, void *function, void *data, unsigned flags),
-            (stream, function, data, flags)) {
-    work_note(WORK_UNKNOWN);
-    return real(stream, function, data, flags);
 }

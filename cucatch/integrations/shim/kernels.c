@@ -83,8 +83,10 @@ void *kernel_compile(KnownKernel *kernel, Message kind, VariantFlag variant, siz
     request->variant = variant;
     if (variant & VARIANT_DOUBTING) request->doubts = kernel->doubts;
     memcpy(request + 1, kernel->name, length);
+    uint64_t stall = stall_begin();
     UNLOCKED(launch_lock);
     void *answer = session_compile(kind, request, sizeof *request + length, size);
+    stall_end(stall);
     free(request);
     return answer;
 }

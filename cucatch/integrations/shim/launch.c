@@ -1,10 +1,15 @@
 // Decides how each launch is checked, hands it to the driver, and counts it.
 #include "shim.h"
 
-void launch_count(uint32_t kernel, Outcome outcome, bool unbounded) {
-    __atomic_fetch_add(&journal->kernels[kernel].launches[outcome], 1, __ATOMIC_RELAXED);
-    if (unbounded && runs_twin(outcome))
-        __atomic_fetch_add(&journal->kernels[kernel].unbounded_launches, 1, __ATOMIC_RELAXED);
+void launch_count(uint32_t kernel, Outcome outcome, const Verdict *verdict) {
+    Kernel *counts = &journal->kernels[kernel];
+    if (verdict && verdict->is_coarse && (runs_twin(outcome) || needs_no_twin(outcome))) {
+        __atomic_fetch_add(&counts->coarse_launches, 1, __ATOMIC_RELAXED);
+        outcome = OUTCOME_CHECKED;  // it is not proved safe
+    }
+    __atomic_fetch_add(&counts->launches[outcome], 1, __ATOMIC_RELAXED);
+    if (verdict && verdict->unbounded && runs_twin(outcome))
+        __atomic_fetch_add(&counts->unbounded_launches, 1, __ATOMIC_RELAXED);
 }
 
 static bool is_selected(const KnownKernel *kernel) {
@@ -23,11 +28,14 @@ static void choose_kernel(Decision *decision, const Request *request) {
     bool selected = request->earlier || is_selected(kernel);
     if (selected || (decision->in_graph && kernel->selected)) kernel_plan(kernel);
     decision->verdict.outcome = selected ? kernel->unchecked : OUTCOME_FILTERED;
+    Touches *touches = &decision->operation.touches;
     if (!kernel->unchecked)
         plan_launch(decision, request);
     else if (selected && !decision->in_graph && machine_code_covers(kernel))
         decision->verdict.outcome =
-            machine_code_decide(kernel, request, &decision->verdict, &decision->patched);
+            machine_code_decide(kernel, request, &decision->verdict, &decision->patched, touches);
+    else if (selected && !request->is_node)
+        machine_code_find_touches(kernel, request, decision->verdict.stack, touches);
     if (kernel->unchecked && !decision->in_graph)
         decision->patched.are_in = decision->patched.given || !machine_code_leave_out(kernel);
 }
@@ -51,8 +59,9 @@ static void decide(Decision *decision, const Request *request) {
 
 static CUresult submit_decided(Decision *decision, const Request *request, Submit submit,
                                void *state) {
+    uint64_t tick = decision->operation.tick = tick_next();
     Suspect launch = {decision->kernel ? decision->kernel->id : 0, decision->verdict.stack, 0};
-    uint32_t number = trail_begin(decision->trail, request->stream, launch);
+    uint32_t number = trail_begin(decision->trail, request->stream, launch, tick);
     if (decision->patched.given) sanitizer_give(decision->patched.given);
     CUresult status = submit(&decision->call, state);
     if (decision->patched.given && !sanitizer_take_back())
@@ -78,6 +87,25 @@ static CUresult submit_decided(Decision *decision, const Request *request, Submi
     return status;
 }
 
+static void note_operation(Decision *decision, const Request *request) {
+    Operation *operation = &decision->operation;
+    const KnownKernel *kernel = decision->kernel;
+    operation->stream = request->stream;
+    operation->context = kernel ? kernel->context_handle : NULL;
+    operation->is_captured = decision->in_graph;
+    operation->waits =
+        kernel && kernel->plan.header.flags & PLAN_LISTENS ? 1 << WAITING_IN_KERNEL : 0;
+    operation->stack = decision->verdict.stack;
+    operation->trail = decision->trail;
+    operation_note(operation);
+}
+
+static void discard_decision(Decision *decision) {
+    free(decision->parameters);
+    free(decision->key);
+    free(decision->operation.touches.more);
+}
+
 static Decision decided(const Request *request) {
     Decision decision = {.verdict = {.outcome = OUTCOME_UNREADABLE, .steering = request->steering},
                          .original = request->call,
@@ -97,8 +125,7 @@ void launch_if_remembered(const Request *request, Submit submit, void *state) {
         CUresult status = submit(&decision.call, state);
         TRACE("node of kernel %u: outcome %d, error %d", decision.kernel->id, outcome, status);
     }
-    free(decision.parameters);
-    free(decision.key);
+    discard_decision(&decision);
 }
 
 CUresult launch_submit(const Request *request, Submit submit, void *state) {
@@ -113,14 +140,14 @@ CUresult launch_submit(const Request *request, Submit submit, void *state) {
         status = submit_decided(&decision, request, submit, state);
         if (!status) decision.kernel->refuses_patches = true;
     }
+    if (!status && !request->is_node) note_operation(&decision, request);
     if (!status && verdict->outcome == OUTCOME_MACHINE_CODE)
         machine_code_note(decision.kernel, &request->shape, &decision.patched);
     if (!status) tensor_maps_report(decision.kernel, &decision.patched.maps, verdict->stack);
     uint32_t id = decision.kernel ? decision.kernel->id : 0;
     TRACE("launch of kernel %u%s: outcome %d, error %d", id, decision.in_graph ? " in a graph" : "",
           verdict->outcome, status);
-    if (!status && !decision.in_graph) launch_count(id, verdict->outcome, verdict->unbounded);
-    free(decision.parameters);
-    free(decision.key);
+    if (!status && !decision.in_graph) launch_count(id, verdict->outcome, verdict);
+    discard_decision(&decision);
     return decision.context || decision.patched.given || status ? logs_after(status) : status;
 }

@@ -78,7 +78,14 @@ STREAM_HOOK(cuLaunchKernelEx, _ptsz, cuLaunchKernelEx, 11060, LATEST,
                         ? STEERS_ARGUMENTS
                         : 0,
     };
-    return launch_submit(&request, submit_configured, &(ConfiguredLaunch){real, config});
+    CUresult status = launch_submit(&request, submit_configured, &(ConfiguredLaunch){real, config});
+    for (unsigned i = 0; !status && config->attributes && i < config->attribute_count; i++) {
+        int id = config->attributes[i].id;
+        if (id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT ||
+            id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT)
+            event_note_record(config->attributes[i].value.event, request.stream);
+    }
+    return status;
 }
 
 // The oldest calls keep a kernel's arguments in the driver, so their launches can only be counted.
@@ -88,7 +95,7 @@ static CUresult after_old_launch(CUresult status, CUfunction function) {
     DeviceContext *context = context_current();
     if (context) context->has_trackless_work = true;
     const KnownKernel *kernel = kernel_find(function, true);
-    launch_count(kernel ? kernel->id : 0, OUTCOME_OLD_LAUNCH_CALL, false);
+    launch_count(kernel ? kernel->id : 0, OUTCOME_OLD_LAUNCH_CALL, NULL);
     return status;
 }
 

@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "hook.h"
+#include "shim.h"
 
 enum { WATCH_MICROSECONDS = 20000, EXIT_WAIT_SECONDS = 10 };
 
@@ -192,6 +192,7 @@ bool ends_the_context(CUresult status) {
 // To be called with the result of whatever may have waited for the device.
 CUresult logs_after(CUresult status) {
     logs_drain();
+    races_report_shown();
     if (ends_the_context(status)) explain_fault(status);
     return status;
 }
@@ -272,25 +273,3 @@ void logs_at_exit(void) {
     if (pthread_timedjoin_np(thread, NULL, &deadline))
         session_warn("a kernel was still running when the program exited");
 }
-
-STREAM_HOOK(cuStreamSynchronize, _ptsz, cuStreamSynchronize, 2000, LATEST, (CUstream stream),
-            (stream)) {
-    return logs_after(real(stream));
-}
-
-STREAM_HOOK(cuStreamQuery, _ptsz, cuStreamQuery, 2000, LATEST, (CUstream stream), (stream)) {
-    return logs_after(real(stream));
-}
-
-STREAM_HOOK(cuEventRecord, _ptsz, cuEventRecord, 2000, LATEST - 1, (CUevent event, CUstream stream),
-            (event, stream)) {
-    return real(event, stream);  // only to learn of a fault
-}
-
-// The first version of cuCtxSynchronize has no parameter, and ignores the register.
-#define WAITING_HOOK(symbol, name, first, last) \
-    HOOK(symbol, name, first, last, (void *handle), (handle)) { return logs_after(real(handle)); }
-WAITING_HOOK(cuCtxSynchronize, cuCtxSynchronize, 2000, 12999)
-WAITING_HOOK(cuCtxSynchronize_v2, cuCtxSynchronize, 13000, LATEST)
-WAITING_HOOK(cuEventSynchronize, cuEventSynchronize, 2000, LATEST)
-WAITING_HOOK(cuEventQuery, cuEventQuery, 2000, LATEST)

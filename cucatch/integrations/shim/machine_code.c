@@ -9,16 +9,31 @@ bool machine_code_covers(const KnownKernel *kernel) {
            sanitizer_is_attached();
 }
 
+static uint64_t site_of(const KnownKernel *kernel, const Request *request, uint32_t stack) {
+    return hash_bytes(hash_word((uintptr_t)kernel, stack), &request->shape, sizeof request->shape);
+}
+
+// Under launch_lock, for a launch that can have no checks at all.
+void machine_code_find_touches(KnownKernel *kernel, const Request *request, uint32_t stack,
+                               Touches *touches) {
+    kernel_learn_parameters(kernel);
+    LOCKED(table_lock);
+    const Buffers *buffers = buffers_find(kernel, &request->call);
+    if (!buffers) return;
+    tensor_maps_examine(kernel, buffers, &(MapFindings){0});
+    touches_of_buffers(touches, kernel, buffers, site_of(kernel, request, stack));
+}
+
 // Fails if the arguments cannot be read.
 static bool take_survey(KnownKernel *kernel, const Request *request, uint32_t stack, Survey *survey,
-                        MapFindings *maps) {
-    survey->site =
-        hash_bytes(hash_word((uintptr_t)kernel, stack), &request->shape, sizeof request->shape);
+                        MapFindings *maps, Touches *touches) {
+    survey->site = site_of(kernel, request, stack);
     Site *site = sampling_site(survey->site, buffers_most(kernel));
     LOCKED(table_lock);
     const Buffers *buffers = buffers_find(kernel, &request->call);
     if (!buffers) return false;
     tensor_maps_examine(kernel, buffers, maps);
+    touches_of_buffers(touches, kernel, buffers, survey->site);
     bool any_is_freed = false;
     survey->kind = hash_word(survey->site, buffers_digest(buffers, site->stale, &any_is_freed));
     survey->turn = any_is_freed ? TURN_FIRST : sampling_turn(site, survey->kind);
@@ -56,7 +71,7 @@ static Outcome make_room_for_description(DeviceContext *context) {
 }
 
 static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *verdict,
-                        PatchedLaunch *launch) {
+                        PatchedLaunch *launch, Touches *touches) {
     DeviceContext *context = context_with_tables(false);
     Outcome outcome = context ? make_room_for_description(context) : OUTCOME_NO_TABLES;
     if (outcome != OUTCOME_MACHINE_CODE) return outcome;
@@ -70,7 +85,9 @@ static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *ve
     *record = (Launch){.stamp = verdict->stamp, .stack = verdict->stack};
     buffers_record(buffers, record);
     size_t size;
-    PatchLaunch *description = buffers_describe(buffers, &size);
+    tensor_maps_examine(kernel, buffers, &(MapFindings){0});
+    touches_of_buffers(touches, kernel, buffers, launch->survey.site);  // the lock was given up
+    PatchLaunch *description = buffers_describe(buffers, touches, &size);
     *description = (PatchLaunch){.context = context->arena,
                                  .launch = verdict->stamp,
                                  .code = kernel->code,
@@ -101,8 +118,8 @@ static Outcome unpatch(KnownKernel *kernel) {
 
 // Under launch_lock.
 Outcome machine_code_decide(KnownKernel *kernel, const Request *request, Verdict *verdict,
-                            PatchedLaunch *launch) {
-    if (!take_survey(kernel, request, verdict->stack, &launch->survey, &launch->maps))
+                            PatchedLaunch *launch, Touches *touches) {
+    if (!take_survey(kernel, request, verdict->stack, &launch->survey, &launch->maps, touches))
         return OUTCOME_UNREADABLE;
     if (kernel->refuses_patches) return OUTCOME_PATCH_REFUSED;
     Turn turn = launch->survey.turn;
@@ -110,7 +127,8 @@ Outcome machine_code_decide(KnownKernel *kernel, const Request *request, Verdict
     uint64_t start = microseconds();
     Outcome outcome = turn == TURN_NONE ? OUTCOME_NOT_SAMPLED : patch(kernel, turn);
     if (turn != TURN_FIRST && outcome != OUTCOME_MACHINE_CODE) outcome = unpatch(kernel);
-    if (outcome == OUTCOME_MACHINE_CODE) outcome = describe(kernel, request, verdict, launch);
+    if (outcome == OUTCOME_MACHINE_CODE)
+        outcome = describe(kernel, request, verdict, launch, touches);
     sampling_charge(turn, microseconds() - start);
     return outcome;
 }

@@ -11,8 +11,10 @@ void memory_track(Allocation made) {
     made.context = outlives_context ? 0 : (uintptr_t)context_handle();
     made.extent = larger(made.extent, made.size);
     made.allocated_at = stack_capture();
+    if (memory == MEMORY_GRAPH) made.marks |= MARK_CAPTURED;
     LOCKED(table_lock);
     uint32_t index = allocation_add(made);
+    if (is_tracked(index) && memory == MEMORY_GRAPH) graph_memory_note_allocation(index);
     if (is_tracked(index) && (memory == MEMORY_MAPPED || memory == MEMORY_REGISTERED))
         runs_join(index);
 }
@@ -67,6 +69,11 @@ static CUresult after_pooled(CUresult status, const CUdeviceptr *address, size_t
     int attribute = CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE;
     if (made.memory == MEMORY_ASYNC)
         driver.cuPointerGetAttributes(1, &attribute, &(void *){&made.driver_pool}, *address);
+    {
+        LOCKED(table_lock);
+        uses_allocate_in_stream(made.base, made.base + made.extent, stream,
+                                made.memory == MEMORY_GRAPH);
+    }
     memory_track(made);
     return status;
 }

@@ -13,18 +13,42 @@ static uint64_t arguments_key(const KnownKernel *kernel, const uint8_t *packed) 
 void facts_drop(NodeFacts *facts) {
     if (!facts || --facts->references) return;
     LOCKED(table_lock);
-    for (uint32_t i = 0; i < facts->use_count; i++) allocation_drop(facts->uses[i].allocation);
+    for (uint32_t i = 0; i < facts->use_count; i++)
+        allocation_drop(facts->uses[i].touch.allocation);
     free(facts->verdict.bounds);
     free(facts->key);
     free(facts->packed);
     free(facts);
 }
 
-// An argument at the end of another argument's allocation is most likely the end of a range.
-static bool is_end_of_another(const Plan *plan, const Bounds *bounds, uint32_t which) {
-    for (uint32_t i = 0; bounds[which].info & INFO_LOOSE && i < plan->header.pointers; i++)
-        if (bounds[i].size && bounds[i].base + bounds[i].size == bounds[which].base) return true;
-    return false;
+NodeFacts *facts_of_uses(size_t most) {
+    NodeFacts *facts = zeroed(sizeof *facts + most * sizeof *facts->uses);
+    facts->references = 1;
+    return facts;
+}
+
+void facts_add_use(NodeFacts *facts, Touch touch) {
+    allocation_hold(touch.allocation);
+    facts->uses[facts->use_count++] = (NodeUse){.touch = touch};
+}
+
+// For a kernel without a plan. They are not kept, so no other node finds them.
+NodeFacts *facts_guess(KnownKernel *kernel, const Call *call) {
+    kernel_learn_parameters(kernel);
+    LOCKED(table_lock);
+    const Buffers *buffers = buffers_find(kernel, call);
+    NodeFacts *facts = facts_of_uses(buffers ? buffers->count : 0);
+    facts->is_guess = true;
+    for (size_t i = 0; buffers && i < buffers->count; i++) {
+        const Buffer *buffer = &buffers->list[i];
+        const Allocation *owner = allocation(buffer->owner);
+        if (buffer_is_sure(buffers, buffer) && buffer->address - owner->base < owner->size)
+            facts_add_use(facts, (Touch){.address = buffer->address,
+                                         .allocation = buffer->owner,
+                                         .pointer = UINT32_MAX,
+                                         .action = HOST_ACTION_LAUNCH});
+    }
+    return facts;
 }
 
 static void note_uses(NodeFacts *facts, const Plan *plan, const uint8_t *packed) {
@@ -32,7 +56,9 @@ static void note_uses(NodeFacts *facts, const Plan *plan, const uint8_t *packed)
     LOCKED(table_lock);
     for (uint32_t i = 0; i < plan->header.pointers; i++) {
         if (origin_of(bounds[i]) != ORIGIN_ARGUMENT) continue;
-        struct Use use = {.allocation = bounds[i].info & INFO_INDEX_MASK, .pointer = i};
+        Touch use = {.allocation = bounds[i].info & INFO_INDEX_MASK,
+                     .pointer = i,
+                     .action = HOST_ACTION_LAUNCH};
         memcpy(&use.address, packed + plan->pointers[i].offset, sizeof use.address);
         // Without red zones it may as well be the end of its neighbour, unless the proof held.
         if (bounds[i].info & INFO_LOOSE && allocation(use.allocation)->memory != MEMORY_BLOCK &&
@@ -44,8 +70,7 @@ static void note_uses(NodeFacts *facts, const Plan *plan, const uint8_t *packed)
         if (use.address - bounds[i].base >= bounds[i].size || is_end_of_another(plan, bounds, i) ||
             !allocation(use.allocation)->references)
             continue;
-        allocation_hold(use.allocation);
-        facts->uses[facts->use_count++] = use;
+        facts_add_use(facts, use);
     }
 }
 
@@ -65,7 +90,7 @@ NodeFacts *facts_note(KnownKernel *kernel, const uint8_t *packed, Verdict verdic
     const PlanHeader *plan = &kernel->plan.header;
     size_t size = plan->pointers * sizeof(Bounds);
     verdict.bounds = memcpy(zeroed(size), verdict.bounds, size);
-    NodeFacts *facts = zeroed(sizeof *facts + plan->pointers * sizeof *facts->uses);
+    NodeFacts *facts = facts_of_uses(plan->pointers);
     *facts = (NodeFacts){.identity = context ? verdict.stamp : arguments_key(kernel, packed),
                          .references = 1,
                          .verdict = verdict,

@@ -59,19 +59,37 @@ static bool may_be_barred(Bounds bounds, const KnownKernel *kernel) {
            (root->context && root->context != (uintptr_t)kernel->context_handle);
 }
 
-static void find_bounds(Decision *decision) {
+static void find_bounds(Decision *decision, const Request *request) {
     const Plan *plan = &decision->kernel->plan;
     bool lasts = decision->in_graph || plan->header.flags & PLAN_LISTENS;
     LOCKED(table_lock);
     decision->verdict.stamp = ++launch_number << KERNEL_ID_BITS;
+    if (plan->header.flags & PLAN_NEEDS_SHADOW)
+        history_keep_for(decision->verdict.stamp, decision->in_graph);
     for (uint32_t i = 0; i < plan->header.pointers; i++) {
         uint64_t pointer = pointer_argument(decision, i);
         bool certain = plan->pointers[i].flags & POINTER_CERTAIN;
         Bounds bounds = bounds_of(pointer, certain, !(plan->header.flags & PLAN_NO_END_POINTERS));
+        if (decision->in_graph)
+            graph_memory_bind(request->place, !request->is_node, pointer, &bounds);
+        decision->verdict.is_coarse |= kept_widen(&bounds, pointer);
         if (lasts && may_be_remapped(bounds)) bounds.info |= INFO_OUTDATED;
         TRACE("  pointer %#lx: %#lx+%lu, info %#x", pointer, bounds.base, bounds.size, bounds.info);
         decision->verdict.bounds[i] = bounds;
         decision->trusts_pointers |= may_be_barred(bounds, decision->kernel);
+    }
+}
+
+static void take_earlier_bounds(Decision *decision, const Request *request) {
+    Verdict *verdict = &decision->verdict;
+    verdict->stamp = round_down(request->earlier->stamp, 1 << KERNEL_ID_BITS);
+    verdict->is_coarse = request->earlier->is_coarse;
+    LOCKED(table_lock);
+    for (uint32_t i = 0; i < decision->kernel->plan.header.pointers; i++) {
+        verdict->bounds[i] = request->earlier->bounds[i];
+        if (request->place.memory)
+            graph_memory_bind(request->place, true, pointer_argument(decision, i),
+                              &verdict->bounds[i]);
     }
 }
 
@@ -175,6 +193,8 @@ static Outcome switch_to_twin(Decision *decision, const Request *request, Varian
         context_order_after_updates(context, request->stream);
     }
     verdict->stamp |= id | (verdict->steering ? LAUNCH_WATCHED : 0);
+    if (decision->in_graph && plan->header.flags & PLAN_NEEDS_SHADOW)
+        verdict->stamp |= LAUNCH_REPLAYED;
     if (needs_shadow && plan->header.flags & PLAN_LISTENS) {
         verdict->stamp |= LAUNCH_LISTENS;
         context->has_listeners = true;
@@ -240,15 +260,16 @@ void plan_launch(Decision *decision, const Request *request) {
         verdict->outcome = OUTCOME_UNREADABLE;
         return;
     }
-    if (request->earlier) {
-        verdict->stamp = round_down(request->earlier->stamp, 1 << KERNEL_ID_BITS);
-        memcpy(verdict->bounds, request->earlier->bounds,
-               kernel->plan.header.pointers * sizeof(Bounds));
-    } else if (verdict->outcome == OUTCOME_CHECKED) {
-        find_bounds(decision);
-    }
+    if (request->earlier)
+        take_earlier_bounds(decision, request);
+    else if (verdict->outcome == OUTCOME_CHECKED)
+        find_bounds(decision, request);
     if (verdict->outcome == OUTCOME_CHECKED)
         verdict->outcome = try_proof(decision, &request->shape);
+    if (!request->is_node) {
+        LOCKED(table_lock);
+        touches_of_plan(&decision->operation.touches, kernel, verdict, decision->packed);
+    }
     if (runs_twin(verdict->outcome)) choose_checks(decision, request);
     if (decision->in_graph) note_node(decision, request);
 }

@@ -3,6 +3,8 @@
 #include "shim.h"
 
 enum { POOLS = 64, LOCK_TRIES = 200 };
+typedef enum { BLOCK_PRIVATE = 1, BLOCK_ROUNDED = 2 } BlockFlag;
+typedef enum { RELEASE_DONE, RELEASE_EARLY, RELEASE_WRONG } Release;
 
 atomic_bool pools_in_use;
 
@@ -54,7 +56,7 @@ static bool can_hold(uint32_t index, const Allocation *block) {
 }
 
 static void declare_block(uint32_t pool, uint64_t address, uint64_t size, uint64_t extent,
-                          bool holds_gil) {
+                          BlockFlag flags, bool holds_gil) {
     extent = larger(size, extent);
     if (!session_active() || pool >= POOLS || !address || address > ADDRESS_MASK ||
         extent > ADDRESS_MASK)
@@ -63,6 +65,7 @@ static void declare_block(uint32_t pool, uint64_t address, uint64_t size, uint64
                         .size = size,
                         .extent = extent,
                         .memory = MEMORY_BLOCK,
+                        .marks = flags & BLOCK_PRIVATE ? MARK_PRIVATE : 0,
                         .pool = pool,
                         .allocated_at = stack_for(pool)};
     TABLE_LOCKED(holds_gil);
@@ -74,46 +77,60 @@ static void declare_block(uint32_t pool, uint64_t address, uint64_t size, uint64
     block.parent = ranges_owner(address);
     while (block.parent && !can_hold(block.parent, &block))
         block.parent = allocation(block.parent)->parent;
-    allocation_add(block);
+    if (flags & BLOCK_PRIVATE) kept_shape_block(&block, flags & BLOCK_ROUNDED);
+    uint32_t index = allocation_add(block);
+    if (flags & BLOCK_PRIVATE) kept_note_block(index);
 }
 
 EXPORT void cucatch_pool_declare(uint32_t pool, uint64_t address, uint64_t size, uint64_t extent) {
-    declare_block(pool, address, size, extent, false);
+    declare_block(pool, address, size, extent, 0, false);
+}
+
+// For a pool that may serve graphs. `is_rounded` if it no longer knows what was asked of it.
+EXPORT void cucatch_pool_declare_private(uint32_t pool, uint64_t address, uint64_t size,
+                                         uint64_t extent, bool is_rounded) {
+    declare_block(pool, address, size, extent, BLOCK_PRIVATE | is_rounded * BLOCK_ROUNDED, false);
 }
 
 void cucatch_python_declare(uint32_t pool, uint64_t address, uint64_t size, uint64_t extent) {
-    declare_block(pool, address, size, extent, true);
+    declare_block(pool, address, size, extent, 0, true);
 }
 
-// Returns whether the release was in error, which it then describes.
-static bool release_block(uint32_t pool, HostError *error, bool holds_gil) {
+// It describes a wrong one. An early one is of a block that a stream may still be using.
+static Release release_block(uint32_t pool, HostError *error, bool holds_gil) {
     TABLE_LOCKED(holds_gil);
     uint32_t innermost = ranges_owner(error->address);
     for (uint32_t index = innermost; index; index = allocation(index)->parent) {
         const Allocation *block = allocation(index);
-        if (block->memory != MEMORY_BLOCK || block->pool != pool) continue;
+        if (block->memory != MEMORY_BLOCK || block->pool != pool || block->marks & MARK_KEPT)
+            continue;
         if (block->base == error->address && is_live(index)) {
             allocation_free(index, error->stack);
-            return false;
+            if (block->marks & MARK_PRIVATE) kept_note_free(index);
+            return holds_gil && uses_outlast_default_stream(index) ? RELEASE_EARLY : RELEASE_DONE;
         }
         if (!error->allocation) error->allocation = index;
     }
     // An empty block leaves no trace, and a block's memory may be freed before the block is.
     bool orphaned = error->allocation && allocation(error->allocation)->parent &&
                     !is_live(allocation(error->allocation)->parent);
-    return pool == USER_POOL && !empty_block_declared && !orphaned && innermost != UNCHECKED_ENTRY;
+    bool is_wrong =
+        pool == USER_POOL && !empty_block_declared && !orphaned && innermost != UNCHECKED_ENTRY;
+    return is_wrong ? RELEASE_WRONG : RELEASE_DONE;
 }
 
 EXPORT void cucatch_pool_release(uint32_t pool, uint64_t address) {
     if (!session_active() || !address) return;
     HostError error = {.address = address, .action = HOST_ACTION_FREE, .stack = stack_for(pool)};
-    if (release_block(pool, &error, false)) session_report(error);
+    if (release_block(pool, &error, false) == RELEASE_WRONG) session_report(error);
 }
 
-// Only for a framework's pool, whose releases are never in error.
-void cucatch_python_release(uint32_t pool, uint64_t address) {
-    if (!session_active() || !address) return;
-    release_block(pool, &(HostError){.address = address, .stack = stack_for(pool)}, true);
+// Only for a framework's pool, whose releases are never in error. Returns whether another stream
+// than the default one may still be using the block: a quarantine would then hide a race.
+bool cucatch_python_release(uint32_t pool, uint64_t address) {
+    if (!session_active() || !address) return false;
+    HostError error = {.address = address, .stack = stack_for(pool)};
+    return release_block(pool, &error, true) == RELEASE_EARLY;
 }
 
 // For a pool that also serves callers who declare nothing, such as RMM under CuPy. Frees a block

@@ -153,6 +153,7 @@ static void clear_range(uint64_t start, uint64_t end) {
 
 void ranges_assign(uint64_t start, uint64_t end, uint32_t index) {
     allocation_hold(index);
+    history_note(start, end);
     Piece *same = piece_at(seek(start));
     uint32_t spare = index;
     if (index != NO_ENTRY && same && same->start == start && same->end == end) {
@@ -165,6 +166,11 @@ void ranges_assign(uint64_t start, uint64_t end, uint32_t index) {
     if (start < end && index != NO_ENTRY) *known_start(start) = (struct KnownStart){start, index};
     allocation_drop(spare);
     shadow_note(NO_ENTRY, start, end);
+}
+
+int compare_pieces(const void *left, const void *right) {
+    const Piece *a = left, *b = right;
+    return a->end <= b->start ? -1 : a->start >= b->end;
 }
 
 size_t ranges_most_pieces(void) { return leaf_count * LEAF_PIECES; }

@@ -14,50 +14,60 @@ static bool has_successor(uint32_t root, uint32_t present) {
            old->size == new->size;
 }
 
-static bool is_gone(struct Use use) {
-    if (is_live(use.allocation)) return false;
+static bool is_gone(const NodeFacts *facts, const NodeUse *node_use) {
+    Touch use = node_use->touch;
+    if (node_use->placement.placing) return true;
+    if (node_use->placement.planned || facts->is_guess || is_live(use.allocation)) return false;
     uint32_t root = allocation_root(use.allocation), owner = ranges_owner(use.address);
-    if (allocation(root)->memory == MEMORY_GRAPH) return false;
+    if (allocation(root)->memory == MEMORY_GRAPH) return !is_live(allocation_root(owner));
     if (!is_live(root)) {
         uint32_t present = allocation_root(owner);
         return !is_live(present) || !has_successor(root, present);
     }
+    if (allocation(use.allocation)->marks & MARK_PRIVATE) return false;
     // A temporary of the capture does no harm until its pool gives the memory to someone else.
     if (!(allocation(use.allocation)->marks & MARK_CAPTURED)) return true;
     return is_live(owner) && owner != root && !(allocation(owner)->marks & MARK_CAPTURED);
 }
 
-static bool is_unmapped(struct Use use) {
+static bool is_unmapped(Touch use) {
     const Allocation *root = allocation(allocation_root(ranges_owner(use.address)));
     return root->marks & MARK_RELEASED || (root->memory == MEMORY_MAPPED && root->freed != NEVER);
 }
 
 // A free through a pool takes effect in a stream, so work in another may rightly be using it still.
 static bool uses_freed_memory(const NodeFacts *facts, bool pools_too) {
-    for (uint32_t i = 0; i < facts->use_count; i++) {
-        Memory memory = allocation(facts->uses[i].allocation)->memory;
-        bool is_pooled = memory == MEMORY_ASYNC || memory == MEMORY_BLOCK;
-        if ((pools_too || !is_pooled) && is_gone(facts->uses[i])) return true;
-    }
+    for (const NodeUse *use = facts->uses; use < facts->uses + facts->use_count; use++)
+        if ((pools_too || !is_pooled(use->touch.allocation)) && is_gone(facts, use)) return true;
     return false;
+}
+
+// Another graph's allocation has a new entry at each of that graph's replays.
+static uint32_t allocation_meant(const NodeUse *use) {
+    uint32_t present = allocation_root(ranges_owner(use->touch.address));
+    bool is_graphs = allocation(allocation_root(use->touch.allocation))->memory == MEMORY_GRAPH;
+    return use->placement.planned ?: is_graphs ? present : use->touch.allocation;
 }
 
 // Returns false if running the node would fault, unless the report of that is suppressed.
 static bool report_freed_memory(const ExecNode *node, uint64_t watched) {
+    const NodeFacts *facts = node->facts;
     bool can_run = true;
-    for (uint32_t i = 0; i < node->facts->use_count; i++) {
-        struct Use use = node->facts->uses[i];
-        if (!is_gone(use)) continue;
-        HostError error = {.address = use.address,
-                           .action = HOST_ACTION_REPLAY,
-                           .allocation = use.allocation,
+    for (const NodeUse *use = facts->uses; use < facts->uses + facts->use_count; use++) {
+        if (!is_gone(facts, use)) continue;
+        HostError error = {.address = use->touch.address,
+                           .size = use->touch.size,
+                           .action = use->touch.action,
+                           .allocation = allocation_meant(use),
                            .stack = stack_capture(),
                            .kernel = node->kernel,
-                           .pointer = use.pointer,
+                           .pointer = use->touch.pointer,
+                           .placing = use->placement.placing ?: PLACING_FREED_BEFORE,
+                           .freed_at = use->placement.placing ? use->placement.freed_at : 0,
                            .watched = watched};
         bool suppressed = false;
         session_ask(MESSAGE_HOST_ERROR, &error, sizeof error, &suppressed, 1);
-        can_run &= suppressed || !is_unmapped(use);
+        can_run &= suppressed || use->placement.placing || !is_unmapped(use->touch);
     }
     return can_run;
 }
@@ -99,9 +109,9 @@ static bool check_memory(Exec *exec, CUstream stream, bool pools_too) {
 static void count_nodes(Exec *exec) {
     exec->counted = true;
     for (const ExecNode *node = exec->nodes; node < exec->nodes + exec->length; node++) {
-        if (node->disabled) continue;
+        if (node->disabled || node->type != CU_GRAPH_NODE_TYPE_KERNEL) continue;
         work_note(node->work);
-        launch_count(node->kernel, node->outcome, node->facts && node->facts->verdict.unbounded);
+        launch_count(node->kernel, node->outcome, node->facts ? &node->facts->verdict : NULL);
     }
 }
 
@@ -115,15 +125,42 @@ static void prepare_context(DeviceContext *context, CUstream stream) {
     if (updated) context_order_after_updates(context, stream);
 }
 
-static bool prepare_replay(CUgraphExec handle, CUstream stream, Trail **trail, Suspect *launch) {
+typedef struct {
+    Exec *exec;
+    Operation operation;
+    Suspect launch;
+    CUdeviceptr stamp_place;
+    uint64_t stamp;
+} GraphLaunch;
+
+static void begin_replay(GraphLaunch *replay) {
+    LOCKED(table_lock);
+    bool follows_last = graph_uses_begin(replay->exec, &replay->operation);
+    graph_memory_allocate(replay->exec->memory, &replay->operation);
+    replay->stamp_place = replay_stamps_prepare(replay->exec, follows_last, &replay->stamp);
+}
+
+static void end_replay(GraphLaunch *replay, CUresult status) {
+    if (!status) operation_note(&replay->operation);
+    free(replay->operation.touches.more);
+    if (!replay->operation.graph) return;
+    LOCKED(table_lock);
+    if (!status) graph_memory_free(replay->exec->memory, &replay->operation);
+    graph_uses_end(replay->exec, &replay->operation, !status);
+}
+
+static bool prepare_replay(CUgraphExec handle, GraphLaunch *replay) {
     LOCKED(launch_lock);
-    Exec *exec = graph_exec_find(handle);
+    Operation *operation = &replay->operation;
+    CUstream stream = operation->stream;
+    Exec *exec = replay->exec = graph_exec_find(handle);
     if (exec && !check_memory(exec, stream, true)) return false;
     if (exec) settling_before_replay(handle, exec);
     if (exec) count_nodes(exec);
-    *trail = trail_of(context_handle(), stream);
-    launch->graph_kernels = exec && exec->length ? exec->length : UINT32_MAX;
-    launch->kernel = exec && exec->length ? exec->nodes->kernel : 0;
+    if (exec && !operation->is_captured) begin_replay(replay);
+    if (!operation->is_captured) operation->trail = trail_of(operation->context, stream);
+    replay->launch = (Suspect){exec ? exec->first_kernel : 0, operation->stack,
+                               exec && exec->kernels ? exec->kernels : UINT32_MAX};
     static CUstream last_stream;
     static uint64_t launches, in_that_stream;
     in_that_stream = stream == last_stream ? in_that_stream + 1 : 1;
@@ -145,18 +182,23 @@ static bool prepare_replay(CUgraphExec handle, CUstream stream, Trail **trail, S
 STREAM_HOOK(cuGraphLaunch, _ptsz, cuGraphLaunch, 10000, LATEST, (CUgraphExec exec, CUstream stream),
             (exec, stream)) {
     CUstream own = explicit_stream(stream, per_thread);
-    Trail *trail;
-    Suspect launch = {.stack = stack_capture_for(exec)};
-    if (!prepare_replay(exec, own, &trail, &launch)) {
+    GraphLaunch replay = {.operation = {.stream = own,
+                                        .context = context_handle(),
+                                        .is_captured = is_captured(own),
+                                        .stack = stack_capture_for(exec)}};
+    Operation *operation = &replay.operation;
+    if (!prepare_replay(exec, &replay)) {
         session_warn("a graph was not launched, as memory that it uses is no longer mapped");
         return CUDA_SUCCESS;
     }
-    bool is_in_capture = is_captured(own);
-    if (is_in_capture) trail = NULL;
-    uint32_t number = trail_begin(trail, own, launch);
+    if (replay.stamp_place)
+        driver.cuStreamWriteValue64_v2(own, replay.stamp_place, replay.stamp, 0);
+    operation->tick = tick_next();
+    uint32_t number = trail_begin(operation->trail, own, replay.launch, operation->tick);
     CUresult status = real(exec, stream);
-    trail_end(trail, own, number, status);
+    trail_end(operation->trail, own, number, status);
     work_end(own);
-    if (!status && !is_in_capture) settling_after_replay(exec, own);
+    end_replay(&replay, status);
+    if (!status && !operation->is_captured) settling_after_replay(exec, own);
     return logs_after(status);
 }

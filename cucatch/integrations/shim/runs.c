@@ -6,24 +6,19 @@
 
 static void *runs;
 
-static int compare_runs(const void *left, const void *right) {
-    const Piece *a = left, *b = right;
-    return a->end <= b->start ? -1 : a->start >= b->end;
-}
-
 static Piece *any_run(uint64_t start, uint64_t end) {
-    Piece **node = start < end ? tfind(&(Piece){start, end, 0}, &runs, compare_runs) : NULL;
+    Piece **node = start < end ? tfind(&(Piece){start, end, 0}, &runs, compare_pieces) : NULL;
     return node ? *node : NULL;
 }
 
 static void insert_run(Piece run) {
     allocation_hold(run.allocation);
-    tsearch(memcpy(zeroed(sizeof run), &run, sizeof run), &runs, compare_runs);
+    tsearch(memcpy(zeroed(sizeof run), &run, sizeof run), &runs, compare_pieces);
 }
 
 static void remove_run(Piece *run) {
     uint32_t index = run->allocation;
-    tdelete(run, &runs, compare_runs);
+    tdelete(run, &runs, compare_pieces);
     free(run);
     allocation_drop(index);
 }

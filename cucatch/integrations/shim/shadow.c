@@ -1,8 +1,8 @@
 // Brings a context's BST and shadow map up to date, only when a kernel is about to read them.
 //
 // Updates go through the shim's own stream while earlier kernels may be running. Those are safe:
-// an entry's stamps tell each launch how things stood when it was made, and an entry is written
-// before anything points to it.
+// an entry's stamps tell each launch how things stood when it was made, the history says what an
+// address led to then, and both are written before anything points to them.
 #include "shim.h"
 
 enum {
@@ -30,7 +30,8 @@ typedef struct {
 } Spans;
 
 struct Shadow {
-    uint64_t changes_applied;
+    uint64_t changes_applied, history_sent;
+    CUdeviceptr parts[MOST_ENTRIES / BST_ENTRIES];  // of the BST, but for the first
     Map words, pages;  // by region plus one: its first-level word, and its page if it ever had one
     CUdeviceptr spare_pages, spare_end;
     bool serves_twins, lacks_pages;
@@ -138,15 +139,17 @@ static void paint(DeviceContext *context, uint64_t start, uint64_t end, uint32_t
     }
 }
 
-static uint32_t shown_as(uint32_t index) {
+uint32_t shadow_shown_as(uint32_t index) {
     if (is_released(index)) return NO_ENTRY;
+    if (allocation(index)->marks & (MARK_COARSE | MARK_OVERLAID)) return UNCHECKED_ENTRY;
     return allocation(index)->marks & MARK_SEGMENT ? NO_ENTRY : runs_entry(index);
 }
 
 // Whether a pointer in this part of a granule can be a valid one. An end pointer is.
 static bool claims(Piece piece, uint64_t granule) {
     const Allocation *owner = allocation(piece.allocation);
-    return shown_as(piece.allocation) && larger(piece.start, granule) <= owner->base + owner->size;
+    return shadow_shown_as(piece.allocation) &&
+           larger(piece.start, granule) <= owner->base + owner->size;
 }
 
 static bool is_newer(uint32_t index, uint32_t other) {
@@ -159,12 +162,12 @@ static bool is_newer(uint32_t index, uint32_t other) {
 static uint32_t owner_of_shared_granule(uint64_t start) {
     uint32_t newest = NO_ENTRY;
     FOR_PIECES(piece, start, start + GRANULE) {
-        uint32_t index = shown_as(piece.allocation);
+        uint32_t index = shadow_shown_as(piece.allocation);
         if (index == UNCHECKED_ENTRY) return index;
         if (claims(piece, start) && is_newer(index, newest)) newest = index;
     }
     FOR_PIECES(piece, start, start + GRANULE) {
-        if (claims(piece, start) && shown_as(piece.allocation) != newest &&
+        if (claims(piece, start) && shadow_shown_as(piece.allocation) != newest &&
             allocation(piece.allocation)->freed > allocation(newest)->born)
             return UNCHECKED_ENTRY;
     }
@@ -181,7 +184,7 @@ static void repaint(DeviceContext *context, Span span) {
             stop = round_down(piece.start, GRANULE);
         } else if (piece.start <= at && piece.end >= at + GRANULE) {
             stop = smaller(span.end, round_down(piece.end, GRANULE));
-            index = shown_as(piece.allocation);
+            index = shadow_shown_as(piece.allocation);
         } else {
             stop = at + GRANULE;
             index = owner_of_shared_granule(at);
@@ -190,12 +193,43 @@ static void repaint(DeviceContext *context, Span span) {
     }
 }
 
+static Shadow *shadow_of(DeviceContext *context) {
+    context->shadow = context->shadow ?: zeroed(sizeof *context->shadow);
+    context->shadow->stream = context->stream;
+    return context->shadow;
+}
+
+// It goes out with the next update.
+void shadow_write(DeviceContext *context, CUdeviceptr target, const void *data, size_t size) {
+    memcpy(stage(shadow_of(context), target, size / 4), data, size);
+}
+
+static CUdeviceptr part_of(DeviceContext *context, uint64_t number) {
+    Shadow *shadow = context->shadow;
+    CUdeviceptr *part = &shadow->parts[number];
+    if (!number) return context->arena + BST_OFFSET;
+    if (*part || shadow->status) return *part;
+    if ((shadow->status = driver.cuMemAlloc_v2(part, BST_ENTRIES * sizeof(Entry))))
+        return *part = 0;
+    shadow_fence_off(context, *part, BST_ENTRIES * sizeof(Entry));
+    shadow_write(context, context->arena + BST_PARTS_OFFSET + number * sizeof *part, part,
+                 sizeof *part);
+    return *part;
+}
+
 static void write_entries(DeviceContext *context, Span span) {
     for (uint64_t index = span.start; index < span.end; index++) {
-        const Allocation *from = allocation(index);
-        Entry entry = {from->base, from->size, from->born, from->freed};
-        CUdeviceptr target = context->arena + BST_OFFSET + index * sizeof entry;
-        memcpy(stage(context->shadow, target, sizeof entry / 4), &entry, sizeof entry);
+        Entry entry = history_entry(index);
+        CUdeviceptr part = part_of(context, index / BST_ENTRIES);
+        shadow_write(context, part + index % BST_ENTRIES * sizeof entry, &entry, sizeof entry);
+    }
+}
+
+static void write_history(DeviceContext *context) {
+    uint64_t *sent = &context->shadow->history_sent;
+    for (const Overwritten *old; (old = history_next(sent));) {
+        uint64_t offset = HISTORY_OFFSET + (*sent - 1) % HISTORY_SLOTS * sizeof *old;
+        shadow_write(context, context->arena + offset, old, sizeof *old);
     }
 }
 
@@ -235,6 +269,9 @@ static void collect_everything(const Shadow *shadow, Spans *entries, Spans *addr
         if (is_tracked(entry)) add_span(entries, entry, entry + 1);
         add_addresses(addresses, piece.start, piece.end);
     }
+    uint64_t sent = shadow->history_sent;
+    for (const Overwritten *old; (old = history_next(&sent));)
+        add_span(entries, old->entry, old->entry + 1);
     for (size_t i = 0; i < shadow->words.capacity; i++) {
         struct MapEntry region = shadow->words.entries[i];
         if (region.value) add_span(addresses, (region.key - 1) * REGION, region.key * REGION);
@@ -262,15 +299,10 @@ static void apply_changes(DeviceContext *context) {
     shadow->changes_applied = changes_made;
     noted_until = changes_made + CHANGES_FOR_A_PIECE * ranges_most_pieces();
     apply(context, entries, ENTRY_GAP, write_entries);
+    write_history(context);
     apply(context, addresses, 0, repaint);
     TRACE("tables updated: %zu entries, %zu ranges, error %d", entries.length, addresses.length,
           shadow->status);
-}
-
-static Shadow *shadow_of(DeviceContext *context) {
-    context->shadow = context->shadow ?: zeroed(sizeof *context->shadow);
-    context->shadow->stream = context->stream;
-    return context->shadow;
 }
 
 static bool is_behind(const Shadow *shadow) {
@@ -291,7 +323,7 @@ static bool catch_up(DeviceContext *context) {
 bool shadow_update(DeviceContext *context) {
     Shadow *shadow = shadow_of(context);
     shadow->serves_twins = true;
-    if (!is_behind(shadow)) return !shadow->status;
+    if (!is_behind(shadow) && !shadow->staged_length) return !shadow->status;
     OUTSIDE_CAPTURE;
     return catch_up(context);
 }

@@ -102,13 +102,14 @@ HostFrame python_describe(FrameHandle frame);
 
 // pools.c, for callers that hold the GIL
 EXPORT void cucatch_python_declare(uint32_t pool, uint64_t address, uint64_t size, uint64_t extent);
-EXPORT void cucatch_python_release(uint32_t pool, uint64_t address);
+EXPORT bool cucatch_python_release(uint32_t pool, uint64_t address);
 
 // ranges.c: which allocation each address belongs to. All under table_lock.
 typedef struct {
     uint64_t start, end;
     uint32_t allocation;
 } Piece;
+int compare_pieces(const void *left, const void *right);  // equal if they overlap
 size_t ranges_most_pieces(void);
 Piece ranges_hull(void);
 uint32_t ranges_owner(uint64_t address);
@@ -123,6 +124,8 @@ extern uint64_t launch_number;
 static inline Allocation *allocation(uint32_t index) { return &journal->allocations[index]; }
 static inline bool is_live(uint32_t index) { return allocation(index)->freed == NEVER; }
 static inline bool is_tracked(uint32_t index) { return index >= FIRST_ENTRY; }
+// Every launch so far is before this, and every later one is at it or after.
+static inline uint64_t next_stamp(void) { return (launch_number + 1) << KERNEL_ID_BITS; }
 uint32_t allocation_enter(Allocation made);
 uint32_t allocation_add(Allocation made);
 void allocation_hold(uint32_t index);
@@ -150,10 +153,19 @@ static inline bool may_be_device_address(uint64_t value) {
 bool device_reaches_pageable_memory(void);
 uint32_t bounds_owner(uint64_t address);
 Bounds bounds_of(uint64_t pointer, bool certain, bool may_stray);
+int memory_type(uint64_t address);
 bool is_host_memory(uint64_t address);
 bool is_foreign(uint64_t address);
 bool is_unmapped_address(uint64_t address);
 static inline Origin origin_of(Bounds bounds) { return bounds.info >> ORIGIN_SHIFT; }
+
+// kept_blocks.c. Under table_lock.
+void kept_shape_block(Allocation *block, bool is_rounded);
+void kept_note_block(uint32_t index);
+void kept_note_free(uint32_t index);
+void kept_end_captures(void);
+uint32_t kept_span_at(uint64_t address);
+bool kept_widen(Bounds *bounds, uint64_t pointer);
 
 // images.c. Under launch_lock.
 typedef struct Image Image;
@@ -217,6 +229,7 @@ struct DeviceContext {
     Record *records;  // where the device writes; the journal's copy if the driver allows
     CUdeviceptr log;  // the same, as the device sees it
     uint32_t records_seen;
+    Map replay_slots;          // by slot plus one: the facts of the node that has it
     TrialOwner *trial_owners;  // by slot
     // For machine code.
     void *callbacks;  // the cubin that patches call into
@@ -267,6 +280,7 @@ void work_end(CUstream stream);
 
 // captures.c
 extern atomic_int captures_under_way;
+extern uint64_t captures_began_at;  // under table_lock: the stamp when there last were none
 bool is_captured(CUstream stream);
 void *stream_key(CUstream stream);
 void captures_lose_context(CUcontext context);
@@ -290,8 +304,16 @@ extern uint64_t changes_made;
 void shadow_note(uint32_t index, uint64_t start, uint64_t end);
 bool shadow_update(DeviceContext *context);
 bool shadow_update_with(DeviceContext *context, CUdeviceptr target, const void *data, size_t size);
+void shadow_write(DeviceContext *context, CUdeviceptr target, const void *data, size_t size);
+uint32_t shadow_shown_as(uint32_t index);
 void shadow_fence_off(DeviceContext *context, CUdeviceptr address, size_t size);
 void shadow_discard(DeviceContext *context);
+
+// history.c. Under table_lock.
+void history_keep_for(uint64_t stamp, bool is_node);
+void history_note(uint64_t start, uint64_t end);
+const Overwritten *history_next(uint64_t *sent);
+Entry history_entry(uint32_t index);
 
 // kernels.c. Under launch_lock.
 typedef struct {
@@ -387,6 +409,103 @@ Recall remembered_recall(const LaunchKey *key);
 void remembered_await(const LaunchKey *key, DeviceContext *context, uint64_t stamp,
                       CUstream stream);
 
+// What the rest needs of the files that order.h is for. Under table_lock, unless they say
+// otherwise.
+typedef struct {
+    uint32_t timeline;
+    uint64_t tick;  // every operation takes the next one, so they rise within each stream
+} Point;
+typedef struct Clock Clock;  // for each timeline, the last tick that comes first. Null is none
+typedef struct {
+    Point at;
+    Clock *past;
+    uint64_t capture;
+} Moment;
+// A side of a copy, or a block that a launch is given.
+typedef struct {
+    uint64_t address, size;
+    uint32_t allocation, kernel, pointer;
+    HostAction action;
+    uint32_t witness;  // not 0 if the word may be left over from some other call
+} Touch;
+#define WITNESS_MAP 1U  // it is the base of what looks like a tensor map
+#define WITNESS_BIT (1U << 31)
+typedef struct {
+    uint32_t count;
+    bool reach_host;
+    Touch *more, first[4];  // all are in `more` once there is one, which their owner frees
+} Touches;
+static inline Touch *touches_list(Touches *touches) { return touches->more ?: touches->first; }
+#define FOR_TOUCHES(touch, touches)                                                              \
+    for (Touch *touch = touches_list(touches); touch < touches_list(touches) + (touches)->count; \
+         touch++)
+// Ways in which a stream can wait for something that no event names.
+enum { WAITING_FOR_VALUE, WAITING_IN_KERNEL, WAITING_IN_CALLBACK, WAITING_KINDS };
+typedef struct GraphUses GraphUses;
+typedef struct Trail Trail;
+typedef struct {
+    CUstream stream;
+    CUcontext context;  // the current one, if it is at hand
+    bool is_captured;
+    bool signals, publishes;  // the host, or a stream that waits for a value, may learn of it
+    bool has_ended;
+    unsigned waits;
+    uint32_t stack;
+    uint64_t tick;
+    Trail *trail;  // if it has left a crumb
+    GraphUses *graph;
+    Touches touches;
+} Operation;
+uint64_t tick_next(void);
+void clock_drop(Clock *clock);
+void timelines_end_capture(void *key);
+void timelines_lose_context(CUcontext context);
+void context_has_ended(CUcontext context, uint64_t tick);
+void event_note_record(CUevent event, CUstream stream);
+void operation_note(Operation *operation);
+void operation_mark_uses(CUstream stream);
+uint64_t stall_begin(void);
+void stall_end(uint64_t began);
+void races_report_shown(void);
+bool is_pooled(uint32_t index);
+void uses_inherit(uint32_t index);
+void uses_close(uint32_t index);
+void uses_forget(uint32_t index);
+bool uses_outlast_default_stream(uint32_t index);
+void uses_free_in_stream(uint32_t index, CUstream stream, bool captured);
+void uses_allocate_in_stream(uint64_t start, uint64_t end, CUstream stream, bool captured);
+
+// graph_order.c and graph_memory.c
+typedef struct GraphOrder GraphOrder;
+typedef struct GraphMemory GraphMemory;
+typedef struct {
+    CUgraphNode top;
+    uint64_t address, size;  // a free has no size
+    size_t rank;
+} MarkedNode;
+typedef struct {
+    const GraphMemory *memory;  // of its graph, if that has any
+    CUgraphNode top;            // itself, or the node of the outermost graph that it is in
+} NodePlace;
+typedef struct {
+    Placing placing;
+    uint32_t planned;  // the allocation, if it is that graph's own
+    uint32_t freed_at;
+} Placement;
+GraphOrder *graph_order_read(CUgraph graph, MarkedNode *marks, size_t count);
+bool graph_order_follows(const GraphOrder *order, CUgraphNode node, size_t mark);
+bool graph_order_precedes(const GraphOrder *order, CUgraphNode node, size_t mark);
+void graph_order_drop(GraphOrder *order);
+void graph_memory_note_allocation(uint32_t index);
+void graph_memory_note_free(uint64_t address, uint32_t stack, CUstream captured_in);
+void graph_memory_note_node(const CUgraphNodeParams *added);
+GraphMemory *graph_memory_read(CUgraph graph);
+void graph_memory_drop(GraphMemory *memory);
+Placement graph_memory_place(NodePlace place, uint64_t address);
+void graph_memory_bind(NodePlace place, bool is_captured, uint64_t pointer, Bounds *bounds);
+void graph_memory_allocate(GraphMemory *memory, Operation *replay);
+void graph_memory_free(GraphMemory *memory, const Operation *replay);
+
 // launch.c
 typedef struct {
     CUfunction function;
@@ -408,6 +527,7 @@ typedef struct {
     uint32_t stack;
     bool proof_holds;
     bool unbounded;  // its twin was given an argument without bounds
+    bool is_coarse;  // or with bounds that may be too wide
     Bounds *bounds;  // one for each of the plan's pointers
 } Verdict;
 typedef struct {
@@ -417,18 +537,22 @@ typedef struct {
     bool cooperative;
     bool is_node;  // it describes a graph node, and has no stream
     Steering steering;
+    NodePlace place;         // if the node's graph is whole
     const Verdict *earlier;  // if the node is only being made again
 } Request;
 typedef CUresult (*Submit)(const Call *call, void *state);
 CUresult launch_submit(const Request *request, Submit submit, void *state);
 void launch_if_remembered(const Request *request, Submit submit, void *state);
-void launch_count(uint32_t kernel, Outcome outcome, bool unbounded);
+void launch_count(uint32_t kernel, Outcome outcome, const Verdict *verdict);
 
 // trails.c
-typedef struct Trail Trail;
 Trail *trail_of(CUcontext handle, CUstream stream);
-uint32_t trail_begin(Trail *trail, CUstream stream, Suspect launch);
+uint32_t trail_begin(Trail *trail, CUstream stream, Suspect launch, uint64_t tick);
 void trail_end(Trail *trail, CUstream stream, uint32_t number, CUresult status);
+void trail_mark(Trail *trail, CUstream stream, uint64_t tick);
+uint64_t trail_marked(const Trail *trail);
+uint64_t trail_reached(const Trail *trail);
+void trails_note_wait(void);
 void trails_tell_suspects(const DeviceContext *context);
 void trails_lose_context(DeviceContext *context);
 
@@ -482,17 +606,32 @@ typedef struct {
     uint32_t owner;
     uint16_t word;  // its place among all the arguments' words
     bool is_field;  // libraries leave a struct's unused ones as they found them on the stack
+    bool is_among_pointers;  // its argument has nothing else, but for zeros
+    bool is_map;
 } Buffer;
 typedef struct {
-    const Buffer *list;
+    Buffer *list;
     size_t count;
 } Buffers;
 size_t buffers_most(KnownKernel *kernel);
 const Buffers *buffers_find(const KnownKernel *kernel, const Call *call);
 uint64_t buffers_digest(const Buffers *buffers, const bool *stale, bool *any_is_freed);
 void buffers_note_stale(const Buffers *buffers, bool *stale);
-PatchLaunch *buffers_describe(const Buffers *buffers, size_t *size);
+PatchLaunch *buffers_describe(const Buffers *buffers, Touches *touches, size_t *size);
 void buffers_record(const Buffers *buffers, Launch *record);
+
+// touches.c. Under table_lock.
+bool is_host_kind(uint32_t index);
+bool is_end_of_another(const Plan *plan, const Bounds *bounds, uint32_t which);
+bool buffer_is_sure(const Buffers *buffers, const Buffer *buffer);
+bool witness_is_given(uint32_t witness);
+Touch *touches_append(Touches *touches, Touch touch);
+Touch *touches_add(Touches *touches, Touch touch);
+Touch *touches_find(Touches *touches, uint32_t index);
+void touches_of_plan(Touches *touches, const KnownKernel *kernel, const Verdict *verdict,
+                     const uint8_t *packed);
+void touches_of_buffers(Touches *touches, const KnownKernel *kernel, const Buffers *buffers,
+                        uint64_t site);
 
 // tensor_maps.c
 typedef struct {
@@ -502,6 +641,7 @@ typedef struct {
 bool tensor_maps_are_understood(void);
 void tensor_maps_examine(const KnownKernel *kernel, const Buffers *buffers, MapFindings *findings);
 bool tensor_maps_may_be_elsewhere(const KnownKernel *kernel, const Shape *shape);
+MapUse tensor_maps_use(uint32_t kernel);
 void tensor_maps_report(KnownKernel *kernel, MapFindings *findings, uint32_t stack);
 
 // machine_code.c
@@ -514,7 +654,9 @@ typedef struct {
 } PatchedLaunch;
 bool machine_code_covers(const KnownKernel *kernel);
 Outcome machine_code_decide(KnownKernel *kernel, const Request *request, Verdict *verdict,
-                            PatchedLaunch *launch);
+                            PatchedLaunch *launch, Touches *touches);
+void machine_code_find_touches(KnownKernel *kernel, const Request *request, uint32_t stack,
+                               Touches *touches);
 bool machine_code_leave_out(KnownKernel *kernel);
 void machine_code_note(const KnownKernel *kernel, const Shape *shape, PatchedLaunch *launch);
 bool machine_code_give_up(KnownKernel *kernel);
@@ -530,6 +672,7 @@ typedef struct {
     bool has_usual_doubts;   // its proof fails, but only where its kernel's first failed
     PatchedLaunch patched;
     Trail *trail;
+    Operation operation;
     LaunchKey *key;  // set if it runs checks that a remembered launch would not
     // All in one block, which `parameters` starts, with the verdict's bounds.
     void **parameters;
@@ -542,11 +685,17 @@ void plan_launch(Decision *decision, const Request *request);
 
 // node_facts.c. Under launch_lock.
 typedef struct {
+    Touch touch;
+    Placement placement;  // in the graph that was last instantiated with it
+} NodeUse;
+typedef struct {
     uint64_t identity;  // by which a node finds them
     unsigned references;
     Verdict verdict;
     DeviceContext *context;  // null unless it runs a twin
     bool watch_set;
+    bool is_guess;  // its uses are what its arguments led to when its graph was instantiated
+    uint32_t holders, leader;  // for replay_stamps.c
     // If it could do without some of its checks, its key and what it takes to make it again.
     LaunchKey *key;
     KnownKernel *kernel;
@@ -554,24 +703,25 @@ typedef struct {
     Shape shape;
     bool cooperative;
     uint32_t use_count;
-    struct Use {
-        uint64_t address;
-        uint32_t allocation, pointer;
-    } uses[];
+    NodeUse uses[];
 } NodeFacts;
 NodeFacts *facts_note(KnownKernel *kernel, const uint8_t *packed, Verdict verdict,
                       DeviceContext *context);
 void facts_keep_launch(NodeFacts *facts, LaunchKey *key, const uint8_t *packed,
                        const Request *request);
 NodeFacts *facts_find(KnownKernel *kernel, const Call *call);
+NodeFacts *facts_of_uses(size_t most);
+void facts_add_use(NodeFacts *facts, Touch touch);  // also under table_lock
+NodeFacts *facts_guess(KnownKernel *kernel, const Call *call);
 void facts_drop(NodeFacts *facts);
 
 // graph_walk.c
 typedef struct {
     CUgraphNode handle;
     CUgraphNode owner;  // itself, or the outermost child graph's node that it is in
+    CUgraphNode top;    // likewise, but a conditional node's counts too
     Steering steering;
-    CUDA_KERNEL_NODE_PARAMS description;  // all zero for code that cannot be seen
+    CUgraphNodeParams description;  // a kernel's, all zero, for code that cannot be seen
 } WalkedNode;
 static inline Call call_of_node(const CUDA_KERNEL_NODE_PARAMS *node) {
     return (Call){node->function ?: node->kernel, node->parameters, node->extra};
@@ -580,11 +730,14 @@ void graph_walk(CUgraph graph, CUgraphNode owner, Steering steering,
                 void (*visit)(const WalkedNode *, void *), void *state);
 void graph_note_bodies(CUgraphNode node, const CUgraph *bodies, unsigned count);
 Steering graph_node_steering(CUgraphNode node);
-void graph_prepare_steering(CUgraph graph, Steering steering);
+void graph_prepare(CUgraph graph, Steering steering, const GraphMemory *memory);
 
 // graphs.c
 typedef struct {
     CUgraphNode handle;  // in the graph that was instantiated; a child graph's nodes share one
+    CUgraphNode top;
+    int type;
+    CUevent event;
     uint32_t kernel;
     CUmodule module;
     Outcome outcome;
@@ -605,13 +758,31 @@ typedef struct Exec {
     bool is_updated;  // its nodes were paired with their handles by their order, which is a guess
     bool is_unsure;   // so, or by a handle that we do not know, one may be changed or disabled
     HeldGraph *held;
+    uint32_t kernels, first_kernel;
+    GraphMemory *memory;
+    GraphUses *uses;  // found at its next launch
+    Moment last_replay;
+    // For replay_stamps.c.
+    bool looks_up, is_untimed;
+    uint32_t leader;  // a slot plus one
+    uint64_t claimed_at, stamped_at;
     struct Exec *next;  // among `device_launched`
 } Exec;
 extern Exec *device_launched;  // under launch_lock, as is the next
 Exec *graph_exec_find(CUgraphExec handle);
 Steering graph_exec_steering(CUgraphExec exec, CUgraphNode node);
+NodePlace graph_exec_place(CUgraphExec exec, CUgraphNode node);
+void graph_exec_set_node(CUgraphExec exec, CUgraphNode node, const CUgraphNodeParams *description);
 void graph_exec_set_kernel(CUgraphExec exec, CUgraphNode node, Call call);
 void graph_exec_set_child(CUgraphExec exec, CUgraphNode node, CUgraph child);
+
+// graph_uses.c and replay_stamps.c. Under table_lock.
+bool graph_uses_begin(Exec *exec, Operation *replay);
+void graph_uses_end(Exec *exec, const Operation *replay, bool was_launched);
+void graph_uses_drop(GraphUses *uses);
+bool graph_uses_may_overwrite(uint32_t index);
+void replay_stamps_count(NodeFacts *facts, int change);
+CUdeviceptr replay_stamps_prepare(Exec *exec, bool follows_last, uint64_t *stamp);
 
 // settling.c
 void settling_note_child(CUgraph child);
@@ -621,9 +792,19 @@ void settling_hold(Exec *exec, CUgraph graph);
 void settling_let_go(Exec *exec);
 void settling_lose_context(void);
 
-// copies.c
-bool is_copy_node_refused(const CUDA_MEMCPY3D *copy);
-bool is_fill_node_refused(const CUDA_MEMSET_NODE_PARAMS *fill);
+// transfers.c and copies.c
+typedef struct {
+    Operation operation;
+    bool is_node, only_lists;
+    bool blocks;  // its call may return only once it has ended
+    uint64_t unknown_target;
+    HostError if_refused;
+} Transfer;
+Transfer transfer_begin(CUstream stream, bool blocks);
+bool transfer_is_refused(Transfer *transfer, HostAction action, uint64_t address, uint64_t size);
+CUresult transfer_end(Transfer *transfer, CUresult status);
+NodeFacts *transfer_facts(const CUgraphNodeParams *description, NodePlace place);
+bool is_memory_node_refused(Transfer *transfer, const CUgraphNodeParams *description);
 
 // memory.c, red_zones.c and quarantine.c
 // Only these kinds of memory are given red zones, and kept in the quarantine.

@@ -81,12 +81,12 @@ static bool looks_like_map(const TensorMap *map) {
 // Under launch_lock and table_lock.
 void tensor_maps_examine(const KnownKernel *kernel, const Buffers *buffers, MapFindings *findings) {
     if (kernel->tensor_maps == MAP_USE_NONE) return;
-    for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
+    for (Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
         if (buffer->rest.size < MAP_USED_BYTES) continue;
         TensorMap map;
         memcpy(&map, buffer->rest.data, MAP_USED_BYTES);
         if (!looks_like_map(&map)) continue;
-        findings->seen = true;
+        findings->seen = buffer->is_map = true;
         uint32_t index = bounds_owner(map.base);
         const Allocation *owner = allocation(index);
         uint64_t extent = tensor_maps_are_understood() ? extent_of(&map) : 0;
@@ -109,15 +109,19 @@ bool tensor_maps_may_be_elsewhere(const KnownKernel *kernel, const Shape *shape)
            function_attribute(kernel->function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
 }
 
+// Under no lock.
+MapUse tensor_maps_use(uint32_t kernel) {
+    uint8_t answer = MAP_USE_UNKNOWN;
+    session_ask(MESSAGE_MAP_USE, &kernel, sizeof kernel, &answer, 1);
+    return answer;
+}
+
 // A struct's unused fields may hold an earlier call's map, so the kernel's code must use maps too.
 // For those that are only counted, `cucatch run` sees to that in the end. Under no lock.
 void tensor_maps_report(KnownKernel *kernel, MapFindings *findings, uint32_t stack) {
     if (!findings->unclear && !findings->error.size) return;
-    if (findings->error.size && kernel->tensor_maps == MAP_USE_UNASKED) {
-        uint8_t answer = MAP_USE_UNKNOWN;
-        session_ask(MESSAGE_MAP_USE, &kernel->id, sizeof kernel->id, &answer, 1);
-        kernel->tensor_maps = answer;
-    }
+    if (findings->error.size && kernel->tensor_maps == MAP_USE_UNASKED)
+        kernel->tensor_maps = tensor_maps_use(kernel->id);
     if (kernel->tensor_maps == MAP_USE_NONE) return;
     findings->error.stack = stack;
     if (findings->error.size && kernel->tensor_maps == MAP_USE_SOME)

@@ -4,7 +4,7 @@
 // number of its launches that have finished. One less says that the last of those has only begun.
 // That is written where a launch may have to wait for another stream, and so may never start.
 // A crumb takes the device about two microseconds, so a launch that cannot fault leaves none.
-#include "hook.h"
+#include "shim.h"
 
 enum {
     MOST_TRAILS = 1 << 12,
@@ -19,7 +19,8 @@ struct Trail {
     bool broken;
     struct TrailStep {
         Suspect launch;
-        bool marks_start, refused;
+        uint64_t tick;
+        bool marks_start, is_harmless;
         bool joins;  // no crumb parts it from the one before, as threads were launching at once
     } steps[TRAIL_STEPS];
 };
@@ -64,25 +65,30 @@ static void drop_crumb(Trail *trail, CUstream stream, uint32_t crumb) {
     if (status && !ends_the_context(status)) trail->broken = true;
 }
 
-// Just before a launch. Returns its number.
-uint32_t trail_begin(Trail *trail, CUstream stream, Suspect launch) {
-    if (!trail) return 0;
-    bool may_wait = last_trail != trail && atomic_exchange(&last_trail, trail) != trail;
+static uint32_t add_step(Trail *trail, CUstream stream, struct TrailStep step) {
     pthread_mutex_lock(&trails_lock);
-    bool joins = trail->crumbed != trail->begun, marks_start = may_wait && !joins;
+    step.joins = trail->crumbed != trail->begun;
+    step.marks_start &= !step.joins;
     uint32_t number = ++trail->begun;
-    trail->steps[number % TRAIL_STEPS] = (struct TrailStep){launch, marks_start, false, joins};
+    trail->steps[number % TRAIL_STEPS] = step;
     trail->launching++;
     pthread_mutex_unlock(&trails_lock);
-    if (marks_start && !trail->broken) drop_crumb(trail, stream, 2 * number - 1);
+    if (step.marks_start && !trail->broken) drop_crumb(trail, stream, 2 * number - 1);
     return number;
+}
+
+// Just before a launch. Returns its number.
+uint32_t trail_begin(Trail *trail, CUstream stream, Suspect launch, uint64_t tick) {
+    if (!trail) return 0;
+    bool may_wait = last_trail != trail && atomic_exchange(&last_trail, trail) != trail;
+    return add_step(trail, stream, (struct TrailStep){launch, tick, .marks_start = may_wait});
 }
 
 // Of threads that launch at once, only the last can say that all is behind its crumb.
 void trail_end(Trail *trail, CUstream stream, uint32_t number, CUresult status) {
     if (!trail) return;
     LOCKED(trails_lock);
-    trail->steps[number % TRAIL_STEPS].refused = status;
+    trail->steps[number % TRAIL_STEPS].is_harmless |= status != 0;
     uint32_t last = trail->begun;
     if (trail->launching == 1 && !trail->broken && !status) {
         {
@@ -94,6 +100,24 @@ void trail_end(Trail *trail, CUstream stream, uint32_t number, CUresult status) 
     trail->launching--;
 }
 
+// A crumb that only tells how far the stream has come.
+void trail_mark(Trail *trail, CUstream stream, uint64_t tick) {
+    if (!trail) return;
+    struct TrailStep step = {.tick = tick, .is_harmless = true};
+    trail_end(trail, stream, add_step(trail, stream, step), CUDA_SUCCESS);
+}
+
+// The tick up to which a crumb follows the stream's work.
+uint64_t trail_marked(const Trail *trail) {
+    return trail->broken ? 0 : trail->steps[trail->crumbed % TRAIL_STEPS].tick;
+}
+
+// The tick up to which that work has ended.
+uint64_t trail_reached(const Trail *trail) {
+    uint32_t crumb = *trail->crumb;
+    return crumb ? trail->steps[(crumb + 1) / 2 % TRAIL_STEPS].tick - crumb % 2 : 0;
+}
+
 static size_t add_suspects(const Trail *trail, Suspect *suspects, size_t count) {
     uint32_t crumb = *trail->crumb, unfinished = (2 * trail->begun - (crumb & ~1)) / 2;
     uint32_t first = trail->begun - unfinished + 1;
@@ -101,7 +125,7 @@ static size_t add_suspects(const Trail *trail, Suspect *suspects, size_t count) 
     for (uint32_t i = 0; i < unfinished && count < MOST_SUSPECTS; i++) {
         const struct TrailStep *step = &trail->steps[(first + i) % TRAIL_STEPS];
         if (i && !step->joins) break;
-        if (!step->refused) suspects[count++] = step->launch;
+        if (!step->is_harmless) suspects[count++] = step->launch;
     }
     return count;
 }
@@ -126,8 +150,4 @@ void trails_lose_context(DeviceContext *context) {
     last_trail = NULL;
 }
 
-STREAM_HOOK(cuStreamWaitEvent, _ptsz, cuStreamWaitEvent, 3020, LATEST,
-            (CUstream stream, CUevent event, unsigned flags), (stream, event, flags)) {
-    last_trail = NULL;
-    return real(stream, event, flags);
-}
+void trails_note_wait(void) { last_trail = NULL; }

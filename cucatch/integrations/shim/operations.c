@@ -1,0 +1,97 @@
+// Puts work that the driver has taken on its stream's timeline, with the blocks that it uses.
+#include "hook.h"
+#include "order.h"
+
+static void note_waits(Timeline *timeline, const Operation *operation) {
+    for (int kind = 0; kind < WAITING_KINDS; kind++) {
+        if (!(operation->waits & 1 << kind)) continue;
+        if (progress_is_past((Point){timeline->number, timeline->waits[kind].last}))
+            timeline->waits[kind].first = operation->tick;
+        timeline->waits[kind].last = operation->tick;
+    }
+    stalls_forget();
+    if (!(operation->waits & 1 << WAITING_FOR_VALUE)) return;
+    FOR_TIMELINES(each) clock_raise(&timeline->past, (Point){each->number, each->published});
+}
+
+static void note_effects(const Timeline *timeline, const Operation *operation) {
+    Moment now = {{timeline->number, timeline->tick}, timeline->past, timeline->capture};
+    if (operation->signals || operation->touches.reach_host) RAISE_ALL(signalled, &now);
+    if (operation->publishes) RAISE_ALL(published, &now);
+    if (operation->has_ended) RAISE_ALL(finished, &now);
+}
+
+static bool wants_mark(const Timeline *timeline, const Operation *operation) {
+    if (operation->trail || timeline->capture || !uses_exist) return false;
+    if (operation->waits & ~(1 << WAITING_IN_KERNEL)) return true;
+    if (!operation->waits && !progress_needs_mark(timeline)) return false;
+    return operation->signals || progress_can_afford_mark();
+}
+
+// Under no lock.
+void operation_note(Operation *operation) {
+    Suspicions found = {0};
+    pthread_mutex_lock(&table_lock);
+    operation->tick = operation->tick ?: tick_next();
+    Timeline *timeline = timeline_advance(operation->stream, operation->context,
+                                          operation->is_captured, operation->tick);
+    if (operation->trail && timeline->context == operation->context)
+        timeline->trail = operation->trail;
+    if (operation->waits) note_waits(timeline, operation);
+    if (operation->graph) graph_uses_note(operation->graph, operation, timeline, &found);
+    FOR_TOUCHES(touch, &operation->touches) {
+        if (!is_live(touch->allocation)) continue;
+        Use use = use_of(touch, operation, timeline);
+        uses_check(touch->allocation, &use, &found);
+        uses_add(touch->allocation, &use);
+        timeline->last_use = operation->tick;
+    }
+    note_effects(timeline, operation);
+    bool marks = wants_mark(timeline, operation);
+    pthread_mutex_unlock(&table_lock);
+    if (found.count) races_judge(found);
+    if (marks) progress_mark(timeline, operation->stream);
+}
+
+// Under no lock. For the last chance to learn when a stream's uses have ended, or to learn it
+// before the program does.
+void operation_mark_uses(CUstream stream) {
+    pthread_mutex_lock(&table_lock);
+    Timeline *timeline = timeline_known(stream, NULL, false);
+    bool marks = timeline && progress_needs_mark(timeline);
+    pthread_mutex_unlock(&table_lock);
+    if (marks && !is_captured(stream)) progress_mark(timeline, stream);
+}
+
+static CUresult after_operation(CUresult status, CUstream stream, Operation operation) {
+    operation.stream = stream;
+    operation.is_captured = !status && is_captured(stream);
+    if (!status) operation_note(&operation);
+    return status;
+}
+
+// The program's own function may be waiting for the thread that launches. To miss a newer version
+// of these only lengthens a wait, which is not worth a warning.
+#define CALLBACK_HOOK(name, first, parameters, arguments)                                        \
+    STREAM_HOOK(name, _ptsz, name, first, LATEST - 1, parameters, arguments) {                   \
+        CUstream own = explicit_stream(stream, per_thread);                                      \
+        work_note(WORK_UNKNOWN);                                                                 \
+        operation_mark_uses(own);                                                                \
+        return after_operation(real arguments, own,                                              \
+                               (Operation){.waits = 1 << WAITING_IN_CALLBACK, .signals = true}); \
+    }
+CALLBACK_HOOK(cuLaunchHostFunc, 10000, (CUstream stream, void *function, void *data),
+              (stream, function, data))
+CALLBACK_HOOK(cuStreamAddCallback, 5000,
+              (CUstream stream, void *function, void *data, unsigned flags),
+              (stream, function, data, flags))
+
+#define SEMAPHORE_HOOK(name, ...)                                                              \
+    STREAM_HOOK(name, _ptsz, name, 10000, LATEST,                                              \
+                (void *semaphores, void *settings, unsigned count, CUstream stream),           \
+                (semaphores, settings, count, stream)) {                                       \
+        return after_operation(real(semaphores, settings, count, stream),                      \
+                               explicit_stream(stream, per_thread), (Operation){__VA_ARGS__}); \
+    }
+SEMAPHORE_HOOK(cuSignalExternalSemaphoresAsync, .signals = true, .publishes = true)
+SEMAPHORE_HOOK(cuWaitExternalSemaphoresAsync, .waits = 1 << WAITING_FOR_VALUE)

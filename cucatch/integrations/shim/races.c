@@ -1,0 +1,110 @@
+// Decides whether a reuse that nothing seems to order is a race, and reports it.
+#include "order.h"
+
+enum {
+    GRACE_MICROSECONDS = 200,  // the host may hear from a stream a little before its crumb lands
+    MOST_AWAITING = 64,
+};
+
+typedef enum { HARMLESS, RACES, AWAITS_WITNESS } Finding;
+
+// Those whose kernels, which have no PTX, are yet to show that they use the block at all.
+static Suspicion awaiting[MOST_AWAITING];
+static atomic_size_t awaiting_count;
+
+static Progress progress_after_grace(Point point) {
+    bool may_have_told = point.tick <= timelines[point.timeline]->signalled;
+    uint64_t until = may_have_told ? microseconds() + GRACE_MICROSECONDS : 0;
+    Progress progress;
+    while ((progress = progress_of(point)) == PROGRESS_UNDER_WAY && microseconds() < until)
+        continue;
+    return progress;
+}
+
+// A wait for a value, say, may be what orders the two. But not if the old use is behind one too.
+static bool may_be_ordered_unseen(const Suspicion *suspicion) {
+    Point old = suspicion->old.at, new = suspicion->new.at;
+    unsigned waits = progress_open_waits(timelines[new.timeline], new.tick);
+    return waits && waits & ~progress_open_waits(timelines[old.timeline], old.tick);
+}
+
+static bool is_shown(const Use *use) {
+    return !use->witness || use->witness == WITNESS_MAP || witness_is_given(use->witness);
+}
+
+static Finding judge_suspicion(const Suspicion *suspicion) {
+    Point old = suspicion->old.at;
+    if (is_over(old) || may_be_ordered_unseen(suspicion)) return HARMLESS;
+    Progress progress = progress_after_grace(old);
+    if (progress == PROGRESS_UNKNOWN) return HARMLESS;
+    if (progress == PROGRESS_ENDED && !stall_has_hurried(old)) {
+        timelines[old.timeline]->finished = old.tick;
+        return HARMLESS;
+    }
+    return is_shown(&suspicion->old) && is_shown(&suspicion->new) ? RACES : AWAITS_WITNESS;
+}
+
+static bool is_same_race(const Suspicion *a, const Suspicion *b) {
+    return a->old.at.tick == b->old.at.tick && a->old.block.base == b->old.block.base &&
+           a->allocation == b->allocation;
+}
+
+static void await_witness(const Suspicion *suspicion) {
+    for (size_t i = 0; i < awaiting_count; i++)
+        if (awaiting[i].old.witness == suspicion->old.witness &&
+            awaiting[i].new.witness == suspicion->new.witness)
+            return;
+    if (awaiting_count < MOST_AWAITING) awaiting[awaiting_count++] = *suspicion;
+}
+
+// A struct's unused fields may hold an earlier call's tensor map.
+static bool has_idle_map(const Use *use) {
+    return use->witness == WITNESS_MAP && tensor_maps_use(use->what.kernel) != MAP_USE_SOME;
+}
+
+static void report_race(const Suspicion *race, bool is_captured) {
+    if (has_idle_map(&race->old) || has_idle_map(&race->new)) return;
+    EarlyReuse reuse = {race->old.what, race->old.block, race->new.what, race->new.block,
+                        is_captured};
+    session_ask(MESSAGE_EARLY_REUSE, &reuse, sizeof reuse, NULL, 0);
+}
+
+void races_judge(Suspicions found) {
+    size_t races = 0;
+    bool is_captured;
+    {
+        LOCKED(launch_lock);
+        LOCKED(table_lock);
+        is_captured = timelines[found.list->new.at.timeline]->capture;
+        for (const Suspicion *each = found.list; each < found.list + found.count; each++) {
+            bool is_known = false;
+            for (size_t i = 0; i < races; i++) is_known |= is_same_race(&found.list[i], each);
+            Finding finding = is_known ? HARMLESS : judge_suspicion(each);
+            // A capture's kernels are never patched.
+            if (finding == AWAITS_WITNESS && !is_captured) await_witness(each);
+            if (finding != RACES) continue;
+            uses_excuse(each);
+            found.list[races++] = *each;
+        }
+    }
+    if (races) logs_drain();  // so that reports come in the order of their causes
+    for (size_t i = 0; i < races; i++) report_race(&found.list[i], is_captured);
+    free(found.list);
+}
+
+// Takes one that has been shown. Those that have run without showing anything are dropped.
+static bool take_shown(Suspicion *race) {
+    LOCKED(table_lock);
+    for (size_t i = awaiting_count; i--;) {
+        *race = awaiting[i];
+        bool has_run = progress_is_past(race->old.at) && progress_is_past(race->new.at);
+        bool is_race = is_shown(&race->old) && is_shown(&race->new);
+        if (is_race || has_run) awaiting[i] = awaiting[--awaiting_count];
+        if (is_race) return true;
+    }
+    return false;
+}
+
+void races_report_shown(void) {
+    for (Suspicion race; awaiting_count && take_shown(&race);) report_race(&race, false);
+}
