@@ -77,7 +77,7 @@ class Decoder:
             record,
             self.manifest(record),
             self._name(kernel),
-            self._view.allocation(index, record.launch),
+            self._allocation_of(record, index),
             host_stack=self._view.stack(launch.stack, plain_name(self._name(kernel))),
             sources=Sources(self._own_module(kernel).sources),
             manifests={m: self._module(m).manifest or _NO_MANIFEST for m in heap_modules},
@@ -162,6 +162,13 @@ class Decoder:
         if old.action == HostAction.LAUNCH:
             return self._through_argument(violation, old.kernel, old.pointer)
         return violation
+
+    def _allocation_of(self, record: abi.Record, index: int) -> Allocation | None:
+        """A record does not have the stamp of its replay, but says what was found then."""
+        entry = self._view.data.allocations[index]
+        if record.launch & abi.LAUNCH_REPLAYED and entry.memory and entry.base == record.base:
+            return self._view.describe(entry, freed=bool(record.info & abi.INFO_DEAD))
+        return self._view.allocation(index, record.launch)
 
     def _stack_of(self, use: journal.StreamUse) -> Stack:
         is_launch = use.action == HostAction.LAUNCH and not use.in_graph

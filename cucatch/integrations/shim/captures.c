@@ -102,8 +102,11 @@ STREAM_HOOK(cuStreamEndCapture, _ptsz, cuStreamEndCapture, 10000, LATEST,
 }
 
 static void forget_stream(CUstream stream) {
+    if (stream <= CU_STREAM_PER_THREAD) return;
+    LOCKED(launch_lock);
+    trail_orphan(stream);
     LOCKED(table_lock);
-    Timeline *timeline = stream > CU_STREAM_PER_THREAD ? timeline_known(stream, NULL, false) : NULL;
+    Timeline *timeline = timeline_known(stream, NULL, false);
     if (timeline) timeline_retire(timeline);
 }
 

@@ -22,7 +22,9 @@ struct GraphMemory {
 
 static Map planned_entries, free_stacks;
 
-static uint64_t planned_key(uint64_t address, uint64_t size) { return hash_word(address, size); }
+static uint64_t planned_key(uint64_t address, uint64_t size) {
+    return hash_word(hash_word(0, address), size);
+}
 
 void graph_memory_note_allocation(uint32_t index) {
     uint64_t key = planned_key(allocation(index)->base, allocation(index)->size);

@@ -239,7 +239,8 @@ struct DeviceContext {
     size_t descriptions_used;
     CUevent sample_start, sample_end;
     // For faults.
-    Map trails;  // by stream
+    Map trails;  // by stream; once that has been destroyed, by their own addresses
+    size_t trails_made;
     uint32_t *crumbs;
     CUdeviceptr crumbs_on_device;
     bool has_trackless_work;
@@ -547,6 +548,7 @@ void launch_count(uint32_t kernel, Outcome outcome, const Verdict *verdict);
 
 // trails.c
 Trail *trail_of(CUcontext handle, CUstream stream);
+void trail_orphan(CUstream stream);
 uint32_t trail_begin(Trail *trail, CUstream stream, Suspect launch, uint64_t tick);
 void trail_end(Trail *trail, CUstream stream, uint32_t number, CUresult status);
 void trail_mark(Trail *trail, CUstream stream, uint64_t tick);

@@ -8,7 +8,7 @@ uint32_t timeline_count;
 static Map timelines_by_key;
 
 static uint64_t timeline_key(void *key, CUcontext context, bool captured) {
-    return hash_word(hash_word(captured, (uintptr_t)key), (uintptr_t)context);
+    return hash_word(hash_word(hash_word(0, (uintptr_t)key), (uintptr_t)context), captured);
 }
 
 // Each context has default streams of its own.

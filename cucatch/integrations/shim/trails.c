@@ -41,20 +41,41 @@ static bool make_crumbs(DeviceContext *context) {
     return true;
 }
 
+// Under launch_lock. The next stream with this handle must not seem to finish this one's work.
+void trail_orphan(CUstream stream) {
+    FOR_CONTEXTS(context) {
+        Trail *trail = (Trail *)map_get(&context->trails, (uintptr_t)stream);
+        if (!trail) continue;
+        map_set(&context->trails, (uintptr_t)stream, 0);
+        map_set(&context->trails, (uintptr_t)trail, (uintptr_t)trail);
+    }
+}
+
+static Trail *take_over_trail(DeviceContext *context, uint64_t key) {
+    FOR_ENTRIES(entry, context->trails) {
+        Trail *trail = (Trail *)entry->value;
+        if (entry->key != entry->value || *trail->crumb != 2 * trail->crumbed) continue;
+        entry->value = 0;
+        map_set(&context->trails, key, (uintptr_t)trail);
+        return trail;
+    }
+    return NULL;
+}
+
 // Under launch_lock, for the current context. Null if the stream can have none.
 Trail *trail_of(CUcontext handle, CUstream stream) {
     DeviceContext *context = handle ? context_named(handle) ?: context_current() : NULL;
     if (!context) return NULL;
     uint64_t key = (uintptr_t)stream_key(stream) ?: (uintptr_t)CU_STREAM_LEGACY;
     Trail *trail = (Trail *)map_get(&context->trails, key);
-    size_t slot = context->trails.used;
-    if (trail) return trail;
+    size_t slot = context->trails_made;
+    if (trail || (trail = take_over_trail(context, key))) return trail;
     if (slot == MOST_TRAILS || !(context->crumbs || make_crumbs(context)) ||
         !(trail = calloc(1, sizeof *trail))) {  // most of it is never touched
         context->has_trackless_work = true;
         return NULL;
     }
-    trail->crumb = &context->crumbs[slot];
+    trail->crumb = &context->crumbs[context->trails_made++];
     trail->crumb_on_device = context->crumbs_on_device + slot * sizeof *trail->crumb;
     map_set(&context->trails, key, (uintptr_t)trail);
     return trail;

@@ -90,6 +90,7 @@ bool transfer_is_refused(Transfer *transfer, HostAction action, uint64_t address
         if (!is_tracked(index) && action == HOST_ACTION_WRITE) transfer->unknown_target = address;
         if (is_host_kind(index))
             operation->signals |= action == HOST_ACTION_WRITE || transfer->blocks;
+        operation->has_ended |= transfer->blocks && allocation(index)->memory == MEMORY_PINNED;
         if (is_pooled(index) && is_live(index)) touches_append(&operation->touches, side);
         if (!is_bad) return false;
     }
@@ -113,9 +114,9 @@ CUresult transfer_end(Transfer *transfer, CUresult status) {
     if (status == CUDA_ERROR_INVALID_VALUE && transfer->if_refused.size)
         session_report(transfer->if_refused);
     if (!status && (!transfer->is_node || operation->is_captured)) {
-        // A copy to pageable memory has ended when its call returns.
-        operation->has_ended = transfer->unknown_target && !operation->publishes &&
-                               !operation->is_captured && !memory_type(transfer->unknown_target);
+        // A blocking call with pinned memory has ended when it returns, as has a copy to pageable.
+        operation->has_ended |= transfer->unknown_target && !operation->publishes &&
+                                !operation->is_captured && !memory_type(transfer->unknown_target);
         if (operation->touches.count) operation->stack = operation->stack ?: stack_capture();
         operation_note(operation);
     }

@@ -18,8 +18,8 @@ busy, side = cp.cuda.Stream(non_blocking=True), cp.cuda.Stream(non_blocking=True
 async_pool = cp.cuda.MemoryAsyncPool()
 
 
-def race(bug, use, size=N, tries=1):
-    """The block is of the current stream's. It is allocated up to `tries` times, to get it back."""
+def race(bug, use, size=N):
+    """The block is of the current stream's."""
     own = cp.cuda.get_current_stream()
     out = cp.empty(N, cp.int32)
     handed = cp.empty(size, cp.int32)  # <- buffer
@@ -30,15 +30,12 @@ def race(bug, use, size=N, tries=1):
         dawdle((1,), (1,), ())
         use(handed, out)
     del handed  # <- freed
-    for _ in range(tries):
-        other = cp.empty(size, cp.int32)
-        if is_reused := abs(other.data.ptr - address) < 4 * N:
-            break
+    other = cp.empty(size, cp.int32)
     if not bug:
         own.wait_event(busy.record())
     fill((1,), (N,), (other, np.int32(9)))  # <- reuse
     cp.cuda.Device().synchronize()
-    assert is_reused
+    assert other.data.ptr == address
     assert bug or (out.get() == 7).all()
 
 
@@ -48,9 +45,10 @@ def large_block_of_the_default_stream(bug):
     race(bug, lambda x, out: copy_out((1,), (N,), (x, out)), size=5_000_000)  # <- use
 
 
+# This one would be, were it not still in use.
 # expect: use-after-free kernel=copy_out streams=busy,default reuser=fill size=1000
-def small_block_back_from_quarantine(bug):
-    race(bug, lambda x, out: copy_out((1,), (N,), (x, out)), tries=5000)  # <- use
+def small_block_of_the_default_stream(bug):
+    race(bug, lambda x, out: copy_out((1,), (N,), (x, out)))  # <- use
 
 
 # expect: use-after-free kernel=copy_out streams=busy,side reuser=fill size=1000

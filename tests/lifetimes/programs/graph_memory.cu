@@ -51,11 +51,11 @@ static int *begin_with_block() {
 // expect: use-after-free kernel=copy_out size=400
 CASE(captured_after_the_free) {
     int *block = begin_with_block();
-    if (bug) OK(cudaFreeAsync(block, idle));  // <- freed
-    copy_out<OWN><<<1, COUNT, 0, idle>>>(block, out);
+    if (bug) OK(cudaFreeAsync(block, idle));           // <- freed
+    copy_out<OWN><<<1, COUNT, 0, idle>>>(block, out);  // <- use
     if (!bug) OK(cudaFreeAsync(block, idle));
     cudaGraphExec_t exec = end_capture();
-    OK(cudaGraphLaunch(exec, idle));  // <- use
+    OK(cudaGraphLaunch(exec, idle));
     expect_out(OLD);
 }
 
