@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from ctypes import c_bool, c_char_p, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import NamedTuple
@@ -95,6 +95,17 @@ def graphs_follow_addresses() -> None:
     """From now on, a graph may go on with a new allocation in the very place of its old one."""
     if shim := _shim():
         shim.cucatch_graphs_follow_addresses()
+
+
+@contextlib.contextmanager
+def graphs_that_follow_blocks() -> Iterator[None]:
+    """A graph that this thread instantiates may go on with any block in an old one's place."""
+    follow = getattr(_shim(), "cucatch_graphs_follow_blocks", lambda _: None)
+    follow(True)
+    try:
+        yield
+    finally:
+        follow(False)
 
 
 def checkpoint() -> list[str]:

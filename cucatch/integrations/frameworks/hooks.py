@@ -19,6 +19,7 @@ _HOOKS = {
     "numba.cuda": {"numba_kernels": "Numba's kernels", "numba_memory": "Numba's deferred frees"},
     "triton": {"triton_kernels": "Triton's kernels"},
     "torch.cuda": {"torch_memory": "PyTorch's caching allocator"},
+    "torch._inductor.cudagraph_trees": {"torch_graphs": "the graphs of torch.compile"},
     "jax._src.compiler": {"jax_kernels": "the kernels in JAX's persistent caches"},
     "cuda.core.utils._program_cache._keys": {"cuda_core_kernels": "cuda.core's cached programs"},
 }

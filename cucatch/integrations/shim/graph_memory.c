@@ -55,9 +55,11 @@ static CUresult after_allocation_node(CUresult status, const CUDA_MEM_ALLOC_NODE
     Allocation made = {.base = node->address, .size = node->size, .memory = MEMORY_GRAPH};
     {
         LOCKED(table_lock);
-        FOR_PIECES(piece, made.base, made.base + made.size)
-            if (graph_allocation_at(piece.start) && is_live(piece.allocation))
-                made.marks = MARK_OVERLAID;
+        FOR_PIECES(piece, made.base, made.base + made.size) {
+            if (!graph_allocation_at(piece.start) || !is_live(piece.allocation)) continue;
+            allocation_mark(piece.allocation, MARK_OVERLAID);
+            made.marks = MARK_OVERLAID;
+        }
     }
     memory_track(made);
     return status;

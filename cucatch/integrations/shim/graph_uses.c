@@ -40,7 +40,7 @@ static void add_graph_touch(GraphUses *uses, Touch touch) {
 
 static void add_node_uses(GraphUses *uses, const ExecNode *node) {
     for (uint32_t i = 0; node->facts && i < node->facts->use_count; i++) {
-        Touch touch = node->facts->uses[i].touch;
+        Touch touch = node->facts->uses[i];
         touch.kernel = node->kernel;
         // Another graph's allocation has a new entry at each of that graph's replays.
         if (allocation(touch.allocation)->memory == MEMORY_GRAPH) continue;

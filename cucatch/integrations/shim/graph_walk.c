@@ -90,13 +90,17 @@ static CUresult set_node(const Call *call, void *state) {
     return driver.cuGraphKernelNodeSetParams_v2(node->handle, &description);
 }
 
-// A node that is added by hand gets the bounds of the last allocation node at its address.
-static bool has_wrong_allocation(const NodeFacts *facts, NodePlace place) {
+// A node that is added by hand gets the bounds of the last allocation node at its address. Its
+// facts may be those of another with the same arguments, so they cannot show that these are right.
+static bool may_have_wrong_allocation(const NodeFacts *facts, NodePlace place) {
     LOCKED(table_lock);
-    for (const NodeUse *use = facts->uses; use < facts->uses + facts->use_count; use++) {
-        Bounds given = facts->verdict.bounds[use->touch.pointer], right = given;
-        graph_memory_bind(place, true, use->touch.address, &right);
-        if (right.base != given.base || right.size != given.size) return true;
+    for (const Touch *use = facts->uses; use < facts->uses + facts->use_count; use++) {
+        const Allocation *given = allocation(use->allocation);
+        const Allocation *right = allocation(graph_memory_place(place, use->address).planned);
+        if (given->memory == MEMORY_GRAPH && right->memory &&
+            (given->marks & MARK_OVERLAID || right->base != given->base ||
+             right->size != given->size))
+            return true;
     }
     return false;
 }
@@ -118,7 +122,7 @@ static void prepare_node(const WalkedNode *node, void *memory) {
     bool is_covered = facts->context || needs_no_twin(earlier->outcome);
     bool is_steered =
         node->steering && (node->steering & ~earlier->steering || !is_twin(kernel, call.function));
-    if (is_covered && (is_steered || (memory && has_wrong_allocation(facts, place))) &&
+    if (is_covered && (is_steered || (memory && may_have_wrong_allocation(facts, place))) &&
         context_enter(kernel->context_handle)) {
         Request request = {.call = call,
                            .shape = node->description.kernel.shape,

@@ -3,6 +3,10 @@
 
 static Map execs;  // under launch_lock, like all else here
 Exec *device_launched;
+static _Thread_local bool follows_blocks;
+
+// For a caller that replays a graph only while its tensors are where they were.
+EXPORT void cucatch_graphs_follow_blocks(bool follows) { follows_blocks = follows; }
 
 static Outcome node_outcome(const KnownKernel *kernel, CUfunction function, Steering steering,
                             const NodeFacts *facts) {
@@ -53,9 +57,11 @@ static ExecNode describe_node(Exec *exec, const WalkedNode *walked) {
         node.event = description->event;
     if (!node.facts) return node;
     exec->looks_up |= node.facts->verdict.stamp & LAUNCH_REPLAYED;
+    if (!exec->memory) return node;
+    node.placements = zeroed(node.facts->use_count * sizeof *node.placements);
     LOCKED(table_lock);
-    for (NodeUse *use = node.facts->uses; use < node.facts->uses + node.facts->use_count; use++)
-        use->placement = graph_memory_place(place, use->touch.address);
+    for (uint32_t i = 0; i < node.facts->use_count; i++)
+        node.placements[i] = graph_memory_place(place, node.facts->uses[i].address);
     return node;
 }
 
@@ -93,6 +99,7 @@ static ExecNode *changed_node(Exec *exec, CUgraphNode handle) {
 static void discard_node(const ExecNode *node) {
     replay_stamps_count(node->facts, -1);
     facts_drop(node->facts);
+    free(node->placements);
     if (node->type == CU_GRAPH_NODE_TYPE_KERNEL) patches_count_graph_use(node->module, -1);
 }
 
@@ -150,6 +157,7 @@ static CUresult after_instantiating(CUresult status, const CUgraphExec *handle, 
     Exec *exec = zeroed(sizeof *exec), *old = updated ? graph_exec_find(*handle) : NULL;
     exec->device_launches = steering;
     exec->memory = memory;
+    exec->follows_blocks = follows_blocks;
     if (old) {
         exec->last_replay = old->last_replay;
         old->last_replay = (Moment){0};

@@ -13,8 +13,7 @@ static uint64_t arguments_key(const KnownKernel *kernel, const uint8_t *packed) 
 void facts_drop(NodeFacts *facts) {
     if (!facts || --facts->references) return;
     LOCKED(table_lock);
-    for (uint32_t i = 0; i < facts->use_count; i++)
-        allocation_drop(facts->uses[i].touch.allocation);
+    for (uint32_t i = 0; i < facts->use_count; i++) allocation_drop(facts->uses[i].allocation);
     free(facts->verdict.bounds);
     free(facts->key);
     free(facts->packed);
@@ -29,7 +28,7 @@ NodeFacts *facts_of_uses(size_t most) {
 
 void facts_add_use(NodeFacts *facts, Touch touch) {
     allocation_hold(touch.allocation);
-    facts->uses[facts->use_count++] = (NodeUse){.touch = touch};
+    facts->uses[facts->use_count++] = touch;
 }
 
 // For a kernel without a plan. They are not kept, so no other node finds them.

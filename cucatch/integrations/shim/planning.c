@@ -202,8 +202,6 @@ static Outcome switch_to_twin(Decision *decision, const Request *request, Varian
     if (wants_trial && trial_open(context, verdict->stamp >> KERNEL_ID_BITS))
         verdict->stamp |= LAUNCH_ON_TRIAL;
     *decision->header = (TwinHeader){context->arena, verdict->stamp};
-    for (uint32_t i = 0; i < plan->header.parameters; i++)
-        decision->parameters[i] = decision->packed + plan->parameters[i].offset;
     decision->parameters[plan->header.parameters] = decision->header;
     decision->call = (Call){twin->function, decision->parameters, NULL};
     decision->context = context;
@@ -260,6 +258,12 @@ void plan_launch(Decision *decision, const Request *request) {
         verdict->outcome = OUTCOME_UNREADABLE;
         return;
     }
+    for (uint32_t i = 0; i < kernel->plan.header.parameters; i++)
+        decision->parameters[i] = decision->packed + kernel->plan.parameters[i].offset;
+    // They may be the node's own, which the driver frees as it gives the node another function.
+    if (request->is_node)
+        decision->call = decision->original =
+            (Call){decision->call.function, decision->parameters, NULL};
     if (request->earlier)
         take_earlier_bounds(decision, request);
     else if (verdict->outcome == OUTCOME_CHECKED)

@@ -14,12 +14,11 @@ static bool has_successor(uint32_t root, uint32_t present) {
            old->size == new->size;
 }
 
-static bool is_gone(const NodeFacts *facts, const NodeUse *node_use) {
-    Touch use = node_use->touch;
-    if (node_use->placement.placing) return true;
-    if (node_use->placement.planned || facts->is_guess || is_live(use.allocation)) return false;
+static bool is_gone(const Exec *exec, Touch use) {
+    if (is_live(use.allocation)) return false;
     uint32_t root = allocation_root(use.allocation), owner = ranges_owner(use.address);
     if (allocation(root)->memory == MEMORY_GRAPH) return !is_live(allocation_root(owner));
+    if (exec->follows_blocks && is_live(owner) && is_pooled(owner)) return false;
     if (!is_live(root)) {
         uint32_t present = allocation_root(owner);
         return !is_live(present) || !has_successor(root, present);
@@ -30,55 +29,65 @@ static bool is_gone(const NodeFacts *facts, const NodeUse *node_use) {
     return is_live(owner) && owner != root && !(allocation(owner)->marks & MARK_CAPTURED);
 }
 
+// How one of a node's uses stands at this launch.
+static Placement placement_now(const Exec *exec, const ExecNode *node, uint32_t which) {
+    Placement placement = node->placements ? node->placements[which] : (Placement){0};
+    if (placement.placing || placement.planned || node->facts->is_guess) return placement;
+    return (Placement){.placing =
+                           is_gone(exec, node->facts->uses[which]) ? PLACING_FREED_BEFORE : 0};
+}
+
 static bool is_unmapped(Touch use) {
     const Allocation *root = allocation(allocation_root(ranges_owner(use.address)));
     return root->marks & MARK_RELEASED || (root->memory == MEMORY_MAPPED && root->freed != NEVER);
 }
 
 // A free through a pool takes effect in a stream, so work in another may rightly be using it still.
-static bool uses_freed_memory(const NodeFacts *facts, bool pools_too) {
-    for (const NodeUse *use = facts->uses; use < facts->uses + facts->use_count; use++)
-        if ((pools_too || !is_pooled(use->touch.allocation)) && is_gone(facts, use)) return true;
+static bool uses_freed_memory(const Exec *exec, const ExecNode *node, bool pools_too) {
+    for (uint32_t i = 0; i < node->facts->use_count; i++) {
+        bool counts = pools_too || !is_pooled(node->facts->uses[i].allocation);
+        if (counts && placement_now(exec, node, i).placing) return true;
+    }
     return false;
 }
 
 // Another graph's allocation has a new entry at each of that graph's replays.
-static uint32_t allocation_meant(const NodeUse *use) {
-    uint32_t present = allocation_root(ranges_owner(use->touch.address));
-    bool is_graphs = allocation(allocation_root(use->touch.allocation))->memory == MEMORY_GRAPH;
-    return use->placement.planned ?: is_graphs ? present : use->touch.allocation;
+static uint32_t allocation_meant(Touch use) {
+    bool is_graphs = allocation(allocation_root(use.allocation))->memory == MEMORY_GRAPH;
+    return is_graphs ? allocation_root(ranges_owner(use.address)) : use.allocation;
 }
 
 // Returns false if running the node would fault, unless the report of that is suppressed.
-static bool report_freed_memory(const ExecNode *node, uint64_t watched) {
-    const NodeFacts *facts = node->facts;
+static bool report_freed_memory(const Exec *exec, const ExecNode *node, uint64_t watched) {
     bool can_run = true;
-    for (const NodeUse *use = facts->uses; use < facts->uses + facts->use_count; use++) {
-        if (!is_gone(facts, use)) continue;
-        HostError error = {.address = use->touch.address,
-                           .size = use->touch.size,
-                           .action = use->touch.action,
-                           .allocation = allocation_meant(use),
+    for (uint32_t i = 0; i < node->facts->use_count; i++) {
+        Touch use = node->facts->uses[i];
+        Placement placement = placement_now(exec, node, i);
+        if (!placement.placing) continue;
+        HostError error = {.address = use.address,
+                           .size = use.size,
+                           .action = use.action,
+                           .allocation = placement.planned ?: allocation_meant(use),
                            .stack = stack_capture(),
                            .kernel = node->kernel,
-                           .pointer = use->touch.pointer,
-                           .placing = use->placement.placing ?: PLACING_FREED_BEFORE,
-                           .freed_at = use->placement.placing ? use->placement.freed_at : 0,
+                           .pointer = use.pointer,
+                           .placing = placement.placing,
+                           .freed_at = placement.freed_at,
                            .watched = watched};
         bool suppressed = false;
         session_ask(MESSAGE_HOST_ERROR, &error, sizeof error, &suppressed, 1);
-        can_run &= suppressed || use->placement.placing || !is_unmapped(use->touch);
+        can_run &= suppressed || placement.placing != PLACING_FREED_BEFORE || !is_unmapped(use);
     }
     return can_run;
 }
 
 // Freed memory does no harm to a node that does not run, or has been given other memory, so the
 // twin is asked. The slot changes in the launch's stream, as earlier launches may still be running.
-static void set_watch(const ExecNode *node, bool set, CUstream stream) {
+static void set_watch(const Exec *exec, const ExecNode *node, bool set, CUstream stream) {
     NodeFacts *facts = node->facts;
     if (facts->watch_set == set) return;
     facts->watch_set = set;
-    if (set) report_freed_memory(node, facts->verdict.stamp);
+    if (set) report_freed_memory(exec, node, facts->verdict.stamp);
     uint32_t number = facts->verdict.stamp >> KERNEL_ID_BITS;
     CUdeviceptr slot = facts->context->arena + WATCHES_OFFSET +
                        number % WATCH_SLOTS * sizeof(Watch) + offsetof(Watch, freed);
@@ -94,12 +103,12 @@ static bool check_memory(Exec *exec, CUstream stream, bool pools_too) {
     bool clean = true, can_run = true;
     for (ExecNode *node = exec->nodes; node < exec->nodes + exec->length; node++) {
         if (!node->facts || node->disabled) continue;
-        bool is_stale = uses_freed_memory(node->facts, pools_too);
+        bool is_stale = uses_freed_memory(exec, node, pools_too);
         if (node->facts->verdict.stamp & LAUNCH_WATCHED) {
-            set_watch(node, is_stale, stream);
+            set_watch(exec, node, is_stale, stream);
         } else if (is_stale && !node->steering) {
             clean = false;
-            can_run &= report_freed_memory(node, 0);
+            can_run &= report_freed_memory(exec, node, 0);
         }
     }
     exec->clean_at = clean && pools_too ? now : 0;

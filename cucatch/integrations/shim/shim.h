@@ -687,10 +687,6 @@ void plan_launch(Decision *decision, const Request *request);
 
 // node_facts.c. Under launch_lock.
 typedef struct {
-    Touch touch;
-    Placement placement;  // in the graph that was last instantiated with it
-} NodeUse;
-typedef struct {
     uint64_t identity;  // by which a node finds them
     unsigned references;
     Verdict verdict;
@@ -705,7 +701,7 @@ typedef struct {
     Shape shape;
     bool cooperative;
     uint32_t use_count;
-    NodeUse uses[];
+    Touch uses[];
 } NodeFacts;
 NodeFacts *facts_note(KnownKernel *kernel, const uint8_t *packed, Verdict verdict,
                       DeviceContext *context);
@@ -747,6 +743,7 @@ typedef struct {
     Work work;
     bool disabled, is_nested;
     NodeFacts *facts;
+    Placement *placements;  // of their uses, if its graph allocates or frees memory
     bool awaits_replay, has_run, is_settled;
     uint64_t tried_with;  // so many twins had been loaded
 } ExecNode;
@@ -756,7 +753,7 @@ typedef struct Exec {
     size_t length, capacity;
     Map places;         // by handle: one more than the index of its first node
     uint64_t clean_at;  // changes_made plus one, when its memory was last found live
-    bool device_launches, counted, is_settled;
+    bool device_launches, follows_blocks, counted, is_settled;
     bool is_updated;  // its nodes were paired with their handles by their order, which is a guess
     bool is_unsure;   // so, or by a handle that we do not know, one may be changed or disabled
     HeldGraph *held;

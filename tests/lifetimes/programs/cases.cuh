@@ -141,7 +141,7 @@ inline int run_cases(int count, char **arguments) {
         Case *found = Case::last;
         while (found && strcmp(found->name, arguments[i])) found = found->previous;
         EXPECT(found);
-        alarm(60);
+        alarm(20);
         for (int round = 0; round < 2; round++) {
             bug = round && !strcmp(arguments[1], "bug");
             found->run();

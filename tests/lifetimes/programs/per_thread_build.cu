@@ -1,7 +1,5 @@
 // Races in a build where stream 0 is each thread's own.
 // build: --default-stream per-thread
-#include <thread>
-
 #include "cases.cuh"
 #include "races.cuh"
 
@@ -11,10 +9,10 @@ CASE(two_threads) {
     hold(0);
     copy_out<<<1, COUNT>>>(block, out);  // <- use
     OK(cudaEventRecord(event));
-    std::thread([=] {
+    in_another_thread([=] {
         if (!bug) OK(cudaStreamWaitEvent(0, event));
         reuse(block, 0);
-    }).join();
+    });
     expect_out(OLD);
 }
 

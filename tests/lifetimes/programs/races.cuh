@@ -1,4 +1,18 @@
 // The steps of a race for a stream-ordered block. Each case adds the old use and the ordering.
+#include <atomic>
+#include <thread>
+
+// The thread never ends: the driver can hang once one has that freed a block in its own stream.
+template <class Work> void in_another_thread(Work work) {
+    std::atomic<bool> is_done{false};
+    std::thread([&] {
+        OK(cudaSetDevice(0));
+        work();
+        is_done = true;
+        for (;;) pause();
+    }).detach();
+    while (!is_done) usleep(100);
+}
 
 inline int *old_block() {
     int *block;

@@ -1,9 +1,6 @@
 // A cudaMallocAsync block is put to new use while another stream has yet to use it.
 #include <cuda.h>
 
-#include <atomic>
-#include <thread>
-
 #include "cases.cuh"
 #include "races.cuh"
 
@@ -131,10 +128,10 @@ CASE(per_thread_streams_of_two_threads) {
     hold(cudaStreamPerThread);
     copy_out<<<1, COUNT, 0, cudaStreamPerThread>>>(block, out);  // <- use
     OK(cudaEventRecord(event, cudaStreamPerThread));
-    std::thread([=] {
+    in_another_thread([=] {
         if (!bug) OK(cudaStreamWaitEvent(cudaStreamPerThread, event));
         reuse(block, cudaStreamPerThread);
-    }).join();
+    });
     expect_out(OLD);
 }
 
@@ -143,7 +140,7 @@ CASE(legacy_stream_of_two_threads) {
     int *block = old_block();
     hold(0);
     copy_out<<<1, COUNT>>>(block, out);
-    std::thread([=] { reuse(block, cudaStreamLegacy); }).join();
+    in_another_thread([=] { reuse(block, cudaStreamLegacy); });
     expect_out(OLD);
 }
 

@@ -119,9 +119,10 @@ def generation():
 
 
 if __name__ == "__main__":
-    # Otherwise reductions are tuned by timing, and add in another order from run to run.
+    # Otherwise kernels are chosen by timing, and round differently from run to run.
     from torch._inductor import config
 
     config.deterministic = True
+    config.shape_padding = config.triton.autotune_pointwise = False
     torch.manual_seed(0)
     print("result", globals()[sys.argv[1]](), flush=True)

@@ -10,7 +10,7 @@ import sys
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _PACKAGE_PARENT = os.path.abspath(os.path.join(_HERE, "..", "..", "..", ".."))
 _WATCHED = (
-    *("cupy", "numba.cuda", "triton", "torch.cuda"),
+    *("cupy", "numba.cuda", "triton", "torch.cuda", "torch._inductor.cudagraph_trees"),
     *("jax._src.compiler", "cuda.core.utils._program_cache._keys"),
 )
 _OLDEST_PYTHON = (3, 11)
