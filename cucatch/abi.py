@@ -224,7 +224,7 @@ class Trial(ctypes.Structure):
 TRIAL_SLOTS = 1 << 13
 # After those come 32-bit words, in which machine code leaves each `PatchSpan.witness` that it
 # touches, at that number modulo their count.
-WITNESS_SLOTS = 1 << 16
+WITNESS_SLOTS = 1 << 18
 
 
 class Counter(ctypes.Structure):

@@ -10,6 +10,7 @@ import numpy as np
 import cucatch
 from cucatch.cli import opt
 from cucatch.runtime import report_json
+from cucatch.runtime.violation import Kind, Reuse
 
 STORED = Path(__file__).resolve().with_name("stored")
 
@@ -23,7 +24,11 @@ def store_report(path):
         out = sanitizer.malloc(400, name="out")
         sanitizer.load("kernels.cu").get_function("fill")((1,), (32,), (np.uint64(out), 101))
         [found] = sanitizer.violations()
-    text = report_json.to_json([replace(found, host_stack=found.host_stack[:1])], {"checked": 1})
+    found = replace(found, host_stack=found.host_stack[:1])
+    if "reuse" in path.name:  # only `cucatch run` finds races
+        reuse = Reuse("the default stream", "fill", found.host_stack, found.allocation)
+        found = replace(found, kind=Kind.USE_AFTER_FREE, stream="stream 0x10", reuse=reuse)
+    text = report_json.to_json([found], {"checked": 1})
     path.write_text(text.replace(f"{STORED}/", "").replace(f"{STORED.parent}/", ""))
 
 

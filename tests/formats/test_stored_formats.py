@@ -28,6 +28,16 @@ def test_report(name):
     assert report_json.to_document(found).keys() >= json.loads(text)["violations"][0].keys()
 
 
+def test_report_of_a_race():
+    text = (STORED / "report_with_reuse.json").read_text()
+    [found], _ = report_json.from_json(text)
+    assert (found.kind, found.stream) == ("use-after-free", "stream 0x10")
+    assert (found.reuse.stream, found.reuse.kernel) == ("the default stream", "fill")
+    assert (found.reuse.allocation.size, found.reuse.host_stack) == (400, found.host_stack)
+    assert "reused in  the default stream, by kernel fill" in str(found)
+    assert report_json.to_document(found).keys() >= json.loads(text)["violations"][0].keys()
+
+
 def test_suppressions():
     [found], _ = report_json.from_json((STORED / "report.json").read_text())
     rules = read_suppressions(str(STORED / "known.supp"))

@@ -181,6 +181,31 @@ def dead_block_of_the_shims(bug):
     poke(address, 0)
 
 
+def race(pool, bug):
+    """The quarantine must not keep a plain run's reuse from happening."""
+    stream = cu.stream()
+    block = pool.malloc(400)
+    address = block.ptr
+    cu.launch("poke", 1, address, 0, stream=stream)
+    cu.CtxSynchronize()
+    with cu.held(stream):
+        if bug:
+            cu.launch("poke", 1, address, 0, stream=stream)
+        del block
+        block = pool.malloc(400)
+        cu.MemsetD32Async(block.ptr, 0, 100, 0)
+    cu.CtxSynchronize()
+    assert (block.ptr == address) == bug
+
+
+def block_that_another_stream_uses(bug):
+    race(memory.MemoryPool(), bug)
+
+
+def block_of_the_shims_that_another_stream_uses(bug):
+    race(warm_pool(), bug)
+
+
 def allocation_beside_launches(bug):
     """The stand-in driver needs the GIL while a launch has the table locked."""
     pool, done = warm_pool(), threading.Event()

@@ -15,7 +15,10 @@ from scenario_parts import SCENARIOS
 
 from cucatch.integrations import client
 
-TOPICS = ("memory", "pool", "launch", "graph", "steering", "unchanged", "remembering", "settling")
+TOPICS = (
+    *("memory", "pool", "launch", "graph", "graph_memory", "stream"),
+    *("steering", "unchanged", "remembering", "settling"),
+)
 for topic in TOPICS:
     importlib.import_module(f"{topic}_scenarios")
 

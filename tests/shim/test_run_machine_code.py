@@ -208,6 +208,21 @@ for size in range(1, 30):
     assert (done.kinds, sum(counts(done))) == ([], 29) and counts(done)[0] <= 2, str(done)
 
 
+@pytest.mark.parametrize(("field", "kinds"), [(0, ["use-after-free"]), (1, [])])
+def test_a_race_needs_a_field_that_the_kernel_is_seen_to_use(patching, field, kinds):
+    code = f"""busy, idle, words = cu.stream(), cu.stream(), ctypes.c_uint64 * 2
+operands = words(block(0, 16), block(1024, 16))
+cu.LaunchKernel(
+    cu.kernel("poke_field"), 1, 1, 1, 1, 1, 1, 0, busy, words(ctypes.addressof(operands)), None
+)
+release(operands[{field}])
+cu.MemsetD32Async(block({field} * 1024, 16), 9, 4, idle)
+cu.CtxSynchronize()
+"""
+    done = patching.python(BARE + POOL + NO_SAMPLES + code)
+    assert done.kinds == kinds and all(v.reuse for v in done.violations), str(done)
+
+
 def test_samples_find_a_bug_that_comes_later(patching):
     code = """import time
 often, seldom, end = cu.malloc(16), cu.malloc(20), time.monotonic() + 60

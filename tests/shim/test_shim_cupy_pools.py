@@ -17,6 +17,8 @@ SCENARIOS = {
     **dict.fromkeys(["dead_array", "dead_async_block", "reused_block", "explicit_free"], DEAD),
     **dict.fromkeys(["lent_by_the_shim", "lent_on_another_stream"], OVERRUN),
     **dict.fromkeys(["dead_block_of_the_shims", "explicit_free_of_the_shims"], DEAD),
+    "block_that_another_stream_uses": (*DEAD, "wait_event()"),
+    "block_of_the_shims_that_another_stream_uses": (*DEAD, "wait_event()"),
     "allocation_beside_launches": OVERRUN,
     "free_under_a_hook": ("use-after-free", "512-byte CuPy array"),
     "into_a_neighbour": ("out-of-bounds", "512-byte CuPy array"),

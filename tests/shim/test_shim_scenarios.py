@@ -11,7 +11,7 @@ from shim_harness import HERE
 # Graphs come first, so that the tables are made during a capture.
 GROUPS = (
     *("graphs", "steering", "memory", "unchanged", "pools", "launches"),
-    *("remembering", "settling", "reset"),
+    *("remembering", "settling", "streams", "graph memory", "reset"),
 )
 
 

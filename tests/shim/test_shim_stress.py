@@ -9,6 +9,21 @@ def test_many_live_allocations(stand_in, native):
     assert [leak["allocations"] for leak in done.summary["leaks"]] == [100_000]
 
 
+def test_a_loaded_pointer_beyond_the_first_part_of_the_table(stand_in):
+    code = f"""import ctypes
+count, declare = {abi.BST_ENTRIES + 10}, ctypes.CDLL(None).cucatch_pool_declare
+declare.argtypes = (ctypes.c_uint32, *[ctypes.c_uint64] * 3)
+arena = cu.malloc(32 * count)
+for address in range(arena, arena + 32 * count, 32): declare(1, address, 16, 32)
+table = cu.table(address)
+for threads in (4, 5): cu.launch("fill_through", 8, table, threads)
+assert cu.read(address, 4) == [1, 2, 3, 4]
+"""
+    done = stand_in.python(code)
+    assert [(v.allocation.size, v.offset, v.count) for v in done.violations] == [(16, 16, 1)]
+    assert (done.summary["program_status"], done.summary["unchecked_accesses"]) == (0, {})
+
+
 def test_a_full_table_says_what_goes_unchecked(stand_in, native):
     done = stand_in.run(native, "keep", abi.MOST_ENTRIES, "clean", "say")
     assert (done.status, done.stdout) == (0, "said\n"), str(done)

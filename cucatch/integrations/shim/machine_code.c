@@ -21,7 +21,7 @@ void machine_code_find_touches(KnownKernel *kernel, const Request *request, uint
     const Buffers *buffers = buffers_find(kernel, &request->call);
     if (!buffers) return;
     tensor_maps_examine(kernel, buffers, &(MapFindings){0});
-    touches_of_buffers(touches, kernel, buffers, site_of(kernel, request, stack));
+    touches_of_buffers(touches, kernel, buffers, site_of(kernel, request, stack), false);
 }
 
 // Fails if the arguments cannot be read.
@@ -33,7 +33,7 @@ static bool take_survey(KnownKernel *kernel, const Request *request, uint32_t st
     const Buffers *buffers = buffers_find(kernel, &request->call);
     if (!buffers) return false;
     tensor_maps_examine(kernel, buffers, maps);
-    touches_of_buffers(touches, kernel, buffers, survey->site);
+    touches_of_buffers(touches, kernel, buffers, survey->site, site->checked_kind);
     bool any_is_freed = false;
     survey->kind = hash_word(survey->site, buffers_digest(buffers, site->stale, &any_is_freed));
     survey->turn = any_is_freed ? TURN_FIRST : sampling_turn(site, survey->kind);
@@ -86,7 +86,8 @@ static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *ve
     buffers_record(buffers, record);
     size_t size;
     tensor_maps_examine(kernel, buffers, &(MapFindings){0});
-    touches_of_buffers(touches, kernel, buffers, launch->survey.site);  // the lock was given up
+    touches_of_buffers(touches, kernel, buffers, launch->survey.site,
+                       true);  // the lock was given up
     PatchLaunch *description = buffers_describe(buffers, touches, &size);
     *description = (PatchLaunch){.context = context->arena,
                                  .launch = verdict->stamp,

@@ -41,7 +41,7 @@ NodeFacts *facts_guess(KnownKernel *kernel, const Call *call) {
     for (size_t i = 0; buffers && i < buffers->count; i++) {
         const Buffer *buffer = &buffers->list[i];
         const Allocation *owner = allocation(buffer->owner);
-        if (buffer_is_sure(buffers, buffer) && buffer->address - owner->base < owner->size)
+        if (buffer_is_sure(buffers, buffer, false) && buffer->address - owner->base < owner->size)
             facts_add_use(facts, (Touch){.address = buffer->address,
                                          .allocation = buffer->owner,
                                          .pointer = UINT32_MAX,

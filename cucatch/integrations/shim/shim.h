@@ -625,7 +625,7 @@ void buffers_record(const Buffers *buffers, Launch *record);
 // touches.c. Under table_lock.
 bool is_host_kind(uint32_t index);
 bool is_end_of_another(const Plan *plan, const Bounds *bounds, uint32_t which);
-bool buffer_is_sure(const Buffers *buffers, const Buffer *buffer);
+bool buffer_is_sure(const Buffers *buffers, const Buffer *buffer, bool is_checked);
 bool witness_is_given(uint32_t witness);
 Touch *touches_append(Touches *touches, Touch touch);
 Touch *touches_add(Touches *touches, Touch touch);
@@ -633,7 +633,7 @@ Touch *touches_find(Touches *touches, uint32_t index);
 void touches_of_plan(Touches *touches, const KnownKernel *kernel, const Verdict *verdict,
                      const uint8_t *packed);
 void touches_of_buffers(Touches *touches, const KnownKernel *kernel, const Buffers *buffers,
-                        uint64_t site);
+                        uint64_t site, bool is_checked);
 
 // tensor_maps.c
 typedef struct {

@@ -13,9 +13,10 @@ uint64_t stall_begin(void) {
     FOR_TIMELINES(each)
         if (each->key && progress_open_waits(each, each->tick)) return 0;
     FOR_TIMELINES(each) {
-        if (each->capture || each->stalled_until > now) continue;
+        if (each->capture) continue;
         Progress progress = progress_of((Point){each->number, each->tick});
         each->was_busy = progress == PROGRESS_UNDER_WAY;
+        if (each->stalled_until > now) continue;
         uint64_t reached = each->trail ? trail_reached(each->trail) : 0;
         each->finished = larger(each->finished, progress == PROGRESS_ENDED ? each->tick : reached);
     }
@@ -27,10 +28,8 @@ void stall_end(uint64_t began) {
     if (length < SHORTEST_STALL) return;
     LOCKED(table_lock);
     FOR_TIMELINES(each) {
-        if (each->stalled_until > began)
-            each->stalled_until += length;
-        else if (each->was_busy)
-            each->stalled_until = now + length;
+        if (each->stalled_until > began) each->stalled_until += length;
+        if (each->was_busy) each->stalled_until = larger(each->stalled_until, now + length);
     }
 }
 

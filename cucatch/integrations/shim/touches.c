@@ -71,15 +71,17 @@ static bool may_end_a_range(const Buffers *buffers, const Buffer *buffer) {
     return false;
 }
 
-// Whether a word of a kernel without PTX is a pointer that it uses, as far as the host can tell.
-bool buffer_is_sure(const Buffers *buffers, const Buffer *buffer) {
-    return buffer->is_among_pointers && !may_end_a_range(buffers, buffer);
+// Whether a word of a kernel without PTX is a pointer that it uses, as far as the host can tell. A
+// struct of nothing but pointers is believed only where no checked launch can say.
+bool buffer_is_sure(const Buffers *buffers, const Buffer *buffer, bool is_checked) {
+    return (is_checked ? !buffer->is_field : buffer->is_among_pointers) &&
+           !may_end_a_range(buffers, buffer);
 }
 
 // Any other counts only once a checked launch from that site has touched the block to which the
 // same words led.
 void touches_of_buffers(Touches *touches, const KnownKernel *kernel, const Buffers *buffers,
-                        uint64_t site) {
+                        uint64_t site, bool is_checked) {
     touches->count = 0;
     for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
         const Allocation *owner = allocation(buffer->owner);
@@ -93,7 +95,7 @@ void touches_of_buffers(Touches *touches, const KnownKernel *kernel, const Buffe
                                                            .witness = site | WITNESS_BIT});
         if (!touch) continue;
         allocation(buffer->owner)->touch = touch - touches_list(touches);
-        if (touch->witness && buffer_is_sure(buffers, buffer)) touch->witness = 0;
+        if (touch->witness && buffer_is_sure(buffers, buffer, is_checked)) touch->witness = 0;
         if (touch->witness && buffer->is_map) touch->witness = WITNESS_MAP;
         if (touch->witness & WITNESS_BIT)
             touch->witness = hash_word(touch->witness, buffer->word) | WITNESS_BIT;
