@@ -121,8 +121,9 @@ def generation():
 if __name__ == "__main__":
     # Otherwise kernels are chosen by timing, and round differently from run to run.
     from torch._inductor import config
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
-    config.deterministic = True
-    config.shape_padding = config.triton.autotune_pointwise = False
+    config.deterministic, config.shape_padding = True, False
+    CachingAutotuner.bench = lambda *_, **__: 1.0
     torch.manual_seed(0)
     print("result", globals()[sys.argv[1]](), flush=True)
