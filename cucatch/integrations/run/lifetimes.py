@@ -37,9 +37,10 @@ def advice(race: journal.EarlyReuse, pool: str) -> str:
     remedy = _REMEDIES.get(pool, _EVENT)
     if race.old_block.memory in (Memory.ASYNC, Memory.GRAPH):
         remedy = f"free the memory in {{old}}, or {remedy}"
-    remedy = remedy.format(
-        old=stream_name(race.old_use.stream), new=stream_name(race.new_use.stream)
-    )
+    old, new = stream_name(race.old_use.stream), stream_name(race.new_use.stream)
+    if old == new:  # of two threads or two devices
+        old, new = "the use's stream", "the reuse's stream"
+    remedy = remedy.format(old=old, new=new)
     if race.is_captured:
         return f"nothing in the captured graph orders the use before the reuse: {remedy}"
     return f"nothing orders the use, which may still be under way, before the reuse: {remedy}"

@@ -1,13 +1,11 @@
 // Which streams are being captured. A capture ends with its call, its stream, or its context.
 #include "hook.h"
-#include "order.h"
 
 atomic_int captures_under_way;
 uint64_t captures_began_at;
 static Map origins;  // under launch_lock: the context of each stream that began one
 
 static pthread_key_t thread_exit;
-static _Thread_local char own_stream;  // its address stands for this thread's default stream
 
 int capture_relax(void) {
     int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -22,8 +20,13 @@ bool is_captured(CUstream stream) {
     return captures_under_way && !driver.cuStreamIsCapturing(stream, &status) && status;
 }
 
+// A thread's default stream goes by an odd number, which no handle is and no other thread gets.
 void *stream_key(CUstream stream) {
-    return stream == CU_STREAM_PER_THREAD ? &own_stream : stream;
+    static atomic_uintptr_t threads;
+    static _Thread_local void *own_stream;
+    if (stream != CU_STREAM_PER_THREAD) return stream;
+    if (!own_stream) pthread_setspecific(thread_exit, own_stream = (void *)(2 * ++threads + 1));
+    return own_stream;
 }
 
 static void after_ending(void *key) {
@@ -44,8 +47,17 @@ static void forget_origin(void *key) {
     after_ending(key);
 }
 
+static void forget_stream(void *key) {
+    if (!session_active() || key <= CU_STREAM_PER_THREAD) return;
+    forget_origin(key);
+    LOCKED(launch_lock);
+    trail_orphan(key);
+    LOCKED(table_lock);
+    timelines_lose_stream(key);
+}
+
 static __attribute__((constructor)) void watch_thread_exits(void) {
-    pthread_key_create(&thread_exit, forget_origin);
+    pthread_key_create(&thread_exit, forget_stream);
 }
 
 // Under launch_lock.
@@ -73,7 +85,6 @@ static void before_beginning(void) {
 static CUresult after_beginning(CUresult status, CUstream stream) {
     LOCKED(launch_lock);
     if (!status) set_origin(stream_key(stream), context_handle() ?: stream);
-    if (!status && stream == CU_STREAM_PER_THREAD) pthread_setspecific(thread_exit, &own_stream);
     if (!--captures_under_way) after_ending(NULL);
     return status;
 }
@@ -101,19 +112,9 @@ STREAM_HOOK(cuStreamEndCapture, _ptsz, cuStreamEndCapture, 10000, LATEST,
     return status;
 }
 
-static void forget_stream(CUstream stream) {
-    if (stream <= CU_STREAM_PER_THREAD) return;
-    LOCKED(launch_lock);
-    trail_orphan(stream);
-    LOCKED(table_lock);
-    Timeline *timeline = timeline_known(stream, NULL, false);
-    if (timeline) timeline_retire(timeline);
-}
-
 HOOK(cuStreamDestroy_v2, cuStreamDestroy, 4000, LATEST, (CUstream stream), (stream)) {
     // Beforehand, since another thread may be given this handle at once.
     operation_mark_uses(stream);
-    forget_origin(stream);
     forget_stream(stream);
     return real(stream);
 }

@@ -177,8 +177,10 @@ void context_order_after_updates(DeviceContext *context, CUstream stream) {
 // While a context may be going, nobody may read a log that would go with it.
 static void set_closing(CUcontext handle, bool closing, bool wait) {
     DeviceContext *context = handle ? context_named(handle) : NULL;
+    if (context && closing) log_finish(context, wait);
+    LOCKED(table_lock);
+    if (handle) timelines_set_closing(handle, closing);
     if (!context) return;
-    if (closing) log_finish(context, wait);
     LOCKED(log_lock);
     context->closing = closing;
 }

@@ -86,6 +86,11 @@ static bool is_3d_batch_refused(Transfer *transfer, const CUDA_MEMCPY3D_BATCH_OP
     return false;
 }
 
+static Transfer *between_peers(Transfer *transfer) {
+    transfer->meets_all = transfer->blocks;
+    return transfer;
+}
+
 // `refused` sees `transfer`.
 #define TRANSFER_HOOK(symbol, suffix, name, first, last, stream, blocks, refused, parameters, \
                       arguments)                                                              \
@@ -114,7 +119,7 @@ LINEAR_COPY_HOOKS(cuMemcpyHtoD, _v2, 3020)
 LINEAR_COPY_HOOKS(cuMemcpyDtoH, _v2, 3020)
 LINEAR_COPY_HOOKS(cuMemcpyDtoD, _v2, 3020)
 
-COPY_HOOKS(cuMemcpyPeer, , , 4000, is_copy_refused(transfer, target, source, size),
+COPY_HOOKS(cuMemcpyPeer, , , 4000, is_copy_refused(between_peers(transfer), target, source, size),
            (uint64_t target, CUcontext to, uint64_t source, CUcontext from, size_t size),
            (target, to, source, from, size))
 COPY_HOOKS(cuMemcpy2D, _v2, _v2, 3020, is_2d_copy_refused(transfer, copy),
@@ -122,7 +127,7 @@ COPY_HOOKS(cuMemcpy2D, _v2, _v2, 3020, is_2d_copy_refused(transfer, copy),
 COPY_HOOKS(cuMemcpy3D, _v2, _v2, 3020, is_3d_copy_refused(transfer, copy),
            (const CUDA_MEMCPY3D *copy), (copy))
 
-COPY_HOOKS(cuMemcpy3DPeer, , , 4000, is_3d_copy_refused(transfer, copy),
+COPY_HOOKS(cuMemcpy3DPeer, , , 4000, is_3d_copy_refused(between_peers(transfer), copy),
            (const CUDA_MEMCPY3D *copy), (copy))
 BLOCKING_HOOK(cuMemcpy2DUnaligned_v2, cuMemcpy2DUnaligned, 3020, is_2d_copy_refused(transfer, copy),
               (const CUDA_MEMCPY2D *copy), (copy))
@@ -175,7 +180,7 @@ FILL_HOOKS(32)
 
 static bool is_value_refused(Transfer *transfer, HostAction action, uint64_t address, size_t size) {
     Operation *operation = &transfer->operation;
-    if (action == HOST_ACTION_READ) operation->waits = 1 << WAITING_FOR_VALUE;
+    if (action == HOST_ACTION_READ) operation->awaits_value = true;
     if (action == HOST_ACTION_WRITE) operation->signals = operation->publishes = true;
     return transfer_is_refused(transfer, action, address, size);
 }

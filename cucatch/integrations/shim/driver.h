@@ -271,6 +271,7 @@ typedef struct {
     X(cuStreamCreateWithPriority, CUstream *, unsigned, int)                        \
     X(cuStreamGetCtx, CUstream, CUcontext *)                                        \
     X(cuStreamGetFlags, CUstream, unsigned *)                                       \
+    X(cuStreamGetGreenCtx, CUstream, void **)                                       \
     X(cuStreamIsCapturing, CUstream, int *)                                         \
     X(cuStreamQuery, CUstream)                                                      \
     X(cuStreamSynchronize, CUstream)                                                \

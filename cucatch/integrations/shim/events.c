@@ -8,6 +8,7 @@ typedef struct {
 } KnownEvent;
 
 static Map known_events;
+static atomic_bool any_is_shared;
 
 static KnownEvent *event_named(CUevent event) {
     KnownEvent *known = (KnownEvent *)map_get(&known_events, (uintptr_t)event);
@@ -44,9 +45,16 @@ Moment event_moment(CUevent event) {
     return known ? known->recorded : (Moment){0};
 }
 
-// Under no lock.
+static bool is_shared_event(CUevent event) {
+    LOCKED(table_lock);
+    const KnownEvent *known = (KnownEvent *)map_get(&known_events, (uintptr_t)event);
+    return known && known->is_shared;
+}
+
+// Under no lock. Another process may tell this one that a shared event has happened.
 void event_note_record(CUevent event, CUstream stream) {
     bool captured = is_captured(stream);
+    if (any_is_shared && is_shared_event(event)) operation_mark_uses(stream);
     LOCKED(table_lock);
     event_record(event, timeline_advance(stream, NULL, captured, tick_next()));
 }
@@ -93,7 +101,7 @@ static CUresult after_sharing(CUresult status, const CUevent *event) {
     LOCKED(table_lock);
     if (status) return status;
     KnownEvent *known = event_named(*event);
-    known->is_shared = true;
+    any_is_shared = known->is_shared = true;
     RAISE_ALL(published, &known->recorded);
     RAISE_ALL(signalled, &known->recorded);
     return status;

@@ -43,7 +43,7 @@ static bool end_allocation(const Freeing *freeing, CUresult status) {
     const Allocation *freed = allocation(index);
     bool was_live = is_live(index);
     if (!status) allocation_free(index, freeing->error.stack);
-    if (!status && is_padded_kind(freed->memory) && freeing->waits)
+    if (!status && is_padded_kind(freed->memory) && freeing->waits && freed->context)
         context_has_ended((CUcontext)freed->context, freeing->tick);
     if (!status && was_live && freeing->course == QUARANTINING) return true;  // it stays held
     bool pool_keeps_it = is_pooled(index) && !(freed->marks & MARK_ORPHANED);

@@ -54,7 +54,7 @@ static void add_node_uses(GraphUses *uses, const ExecNode *node) {
     bool has_values = node->type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP;
     if (node->type == CU_GRAPH_NODE_TYPE_HOST) uses->waits |= 1 << WAITING_IN_CALLBACK;
     if (has_values || node->type == CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT)
-        uses->waits |= 1 << WAITING_FOR_VALUE;
+        uses->waits |= 1 << WAITING_FOR_DEVICE;
     uses->reports_progress |= has_values || node->type == CU_GRAPH_NODE_TYPE_HOST ||
                               node->type == CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL;
 }
@@ -90,6 +90,7 @@ bool graph_uses_begin(Exec *exec, Operation *replay) {
     last_replayed = uses;
     last_replayed_at = ++launch_number << KERNEL_ID_BITS;
     replay->waits = uses->waits;
+    replay->awaits_value = uses->waits & 1 << WAITING_FOR_DEVICE;
     replay->signals = replay->publishes = uses->reports_progress;
     replay->touches.reach_host = uses->touches.reach_host;
     Timeline *timeline = timeline_advance(replay->stream, replay->context, false, tick_next());

@@ -19,10 +19,11 @@ static Moment stream_moment(CUstream stream) {
     return timeline ? timeline_now(timeline) : (Moment){0};
 }
 
-// Under table_lock. `tick` was taken before the wait.
+// Under table_lock. `tick` was taken before the wait. With no context, they all have.
 void context_has_ended(CUcontext context, uint64_t tick) {
     FOR_TIMELINES(each) {
-        if (each->context != context || each->capture || each->tick <= each->finished) continue;
+        if (context && each->context != context && !each->is_green) continue;
+        if (each->capture || each->tick <= each->finished) continue;
         Clock *past = each->tick < tick ? each->past : NULL;
         RAISE_ALL(finished, (&(Moment){{each->number, smaller(each->tick, tick)}, past, 0}));
     }
@@ -43,6 +44,15 @@ STREAM_WAIT_HOOK(cuStreamQuery)
     }
 EVENT_WAIT_HOOK(cuEventSynchronize)
 EVENT_WAIT_HOOK(cuEventQuery)
+
+#define ELAPSED_HOOK(symbol, first, last)                                                    \
+    HOOK(symbol, cuEventElapsedTime, first, last, (float *time, CUevent start, CUevent end), \
+         (time, start, end)) {                                                               \
+        Moment earlier = event_moment(start), later = event_moment(end);                     \
+        return after_waiting(after_waiting(real(time, start, end), earlier), later);         \
+    }
+ELAPSED_HOOK(cuEventElapsedTime, 2000, 12079)
+ELAPSED_HOOK(cuEventElapsedTime_v2, 12080, LATEST)
 
 static CUresult wait_for_context(CUresult (*real)(CUcontext), CUcontext given) {
     uint64_t tick = tick_next();

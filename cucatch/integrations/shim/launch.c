@@ -93,8 +93,9 @@ static void note_operation(Decision *decision, const Request *request) {
     operation->stream = request->stream;
     operation->context = kernel ? kernel->context_handle : NULL;
     operation->is_captured = decision->in_graph;
-    operation->waits =
-        kernel && kernel->plan.header.flags & PLAN_LISTENS ? 1 << WAITING_IN_KERNEL : 0;
+    if (kernel && kernel->plan.header.flags & PLAN_LISTENS)
+        operation->waits =
+            1 << (operation->touches.reach_host ? WAITING_IN_HOST_POLL : WAITING_FOR_DEVICE);
     operation->stack = decision->verdict.stack;
     operation->trail = decision->trail;
     operation_note(operation);

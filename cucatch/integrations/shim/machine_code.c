@@ -21,7 +21,7 @@ void machine_code_find_touches(KnownKernel *kernel, const Request *request, uint
     const Buffers *buffers = buffers_find(kernel, &request->call);
     if (!buffers) return;
     tensor_maps_examine(kernel, buffers, &(MapFindings){0});
-    touches_of_buffers(touches, kernel, buffers, site_of(kernel, request, stack), false);
+    touches_of_buffers(touches, kernel, buffers, site_of(kernel, request, stack), NULL, false);
 }
 
 // Fails if the arguments cannot be read.
@@ -33,7 +33,7 @@ static bool take_survey(KnownKernel *kernel, const Request *request, uint32_t st
     const Buffers *buffers = buffers_find(kernel, &request->call);
     if (!buffers) return false;
     tensor_maps_examine(kernel, buffers, maps);
-    touches_of_buffers(touches, kernel, buffers, survey->site, site->checked_kind);
+    touches_of_buffers(touches, kernel, buffers, survey->site, site->stale, site->checked_kind);
     bool any_is_freed = false;
     survey->kind = hash_word(survey->site, buffers_digest(buffers, site->stale, &any_is_freed));
     survey->turn = any_is_freed ? TURN_FIRST : sampling_turn(site, survey->kind);
@@ -86,8 +86,8 @@ static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *ve
     buffers_record(buffers, record);
     size_t size;
     tensor_maps_examine(kernel, buffers, &(MapFindings){0});
-    touches_of_buffers(touches, kernel, buffers, launch->survey.site,
-                       true);  // the lock was given up
+    bool *stale = sampling_site(launch->survey.site, buffers_most(kernel))->stale;
+    touches_of_buffers(touches, kernel, buffers, launch->survey.site, stale, true);
     PatchLaunch *description = buffers_describe(buffers, touches, &size);
     *description = (PatchLaunch){.context = context->arena,
                                  .launch = verdict->stamp,
@@ -102,7 +102,7 @@ static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *ve
     if (!sent) return OUTCOME_NO_TABLES;
     context_order_after_updates(context, request->stream);
     launch->given = given;
-    buffers_note_stale(buffers, sampling_site(launch->survey.site, buffers_most(kernel))->stale);
+    buffers_note_stale(buffers, stale);
     if (launch->survey.turn == TURN_SAMPLE)
         launch->end = sampling_start_timing(context, request->stream);
     return OUTCOME_MACHINE_CODE;

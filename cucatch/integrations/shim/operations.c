@@ -10,7 +10,7 @@ static void note_waits(Timeline *timeline, const Operation *operation) {
         timeline->waits[kind].last = operation->tick;
     }
     stalls_forget();
-    if (!(operation->waits & 1 << WAITING_FOR_VALUE)) return;
+    if (!operation->awaits_value) return;
     FOR_TIMELINES(each) clock_raise(&timeline->past, (Point){each->number, each->published});
 }
 
@@ -23,9 +23,9 @@ static void note_effects(const Timeline *timeline, const Operation *operation) {
 
 static bool wants_mark(const Timeline *timeline, const Operation *operation) {
     if (operation->trail || timeline->capture || !uses_exist) return false;
-    if (operation->waits & ~(1 << WAITING_IN_KERNEL)) return true;
+    if (operation->awaits_value || operation->waits & 1 << WAITING_IN_CALLBACK) return true;
     if (!operation->waits && !progress_needs_mark(timeline)) return false;
-    return operation->signals || progress_can_afford_mark();
+    return operation->signals || operation->touches.reach_host || progress_can_afford_mark();
 }
 
 // Under no lock.
@@ -94,4 +94,5 @@ CALLBACK_HOOK(cuStreamAddCallback, 5000,
                                explicit_stream(stream, per_thread), (Operation){__VA_ARGS__}); \
     }
 SEMAPHORE_HOOK(cuSignalExternalSemaphoresAsync, .signals = true, .publishes = true)
-SEMAPHORE_HOOK(cuWaitExternalSemaphoresAsync, .waits = 1 << WAITING_FOR_VALUE)
+SEMAPHORE_HOOK(cuWaitExternalSemaphoresAsync, .waits = 1 << WAITING_FOR_DEVICE,
+               .awaits_value = true)

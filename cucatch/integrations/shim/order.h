@@ -15,6 +15,7 @@ typedef struct Timeline {
     uint32_t number;
     uint64_t key;  // 0 once its stream has gone
     CUstream stream;
+    void *name;  // its `stream_key`
     CUcontext context;
     uint64_t capture;  // not 0 if its work only goes into a graph; equal for one capture's streams
     uint64_t tick, last_use;
@@ -27,6 +28,8 @@ typedef struct Timeline {
     struct Timeline *legacy;  // the default stream that it takes turns with, if it is blocking
     bool has_news;            // for a default stream: so has one of those
     Trail *trail;
+    bool is_green;    // of a green context, which a wait for its primary one covers
+    bool is_closing;  // its context may be going, and its trail with it
     bool was_busy;  // as the last stall began
     uint64_t stalled_until;
 } Timeline;
@@ -40,7 +43,6 @@ Timeline *timeline_advance(CUstream stream, CUcontext context, bool captured, ui
 Moment timeline_now(const Timeline *timeline);  // holds its clock
 void timeline_join(Timeline *timeline, const Moment *moment);
 bool timeline_is_current(const Timeline *timeline);
-void timeline_retire(Timeline *timeline);
 static inline bool is_over(Point point) {
     return point.tick <= timelines[point.timeline]->finished;
 }
@@ -54,9 +56,10 @@ void timelines_raise(size_t field, const Moment *moment);
 
 // progress.c
 typedef enum { PROGRESS_ENDED, PROGRESS_UNDER_WAY, PROGRESS_UNKNOWN } Progress;
+uint64_t progress_reached(const Timeline *timeline);
 bool progress_is_past(Point point);
 Progress progress_of(Point point);  // also under launch_lock, like the next
-unsigned progress_open_waits(const Timeline *timeline, uint64_t tick);
+unsigned progress_open_waits(Point point, const Point *but_for);
 bool progress_needs_mark(const Timeline *timeline);
 bool progress_can_afford_mark(void);
 void progress_mark(Timeline *timeline, CUstream stream);  // under no lock

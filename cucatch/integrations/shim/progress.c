@@ -7,9 +7,12 @@
 // A launch that cannot fault leaves no crumb of its own, and one costs the device 2 microseconds.
 enum { MOST_MARKS = 32, MICROSECONDS_A_MARK = 200 };
 
+uint64_t progress_reached(const Timeline *timeline) {
+    return timeline->trail && !timeline->is_closing ? trail_reached(timeline->trail) : 0;
+}
+
 bool progress_is_past(Point point) {
-    const Trail *trail = timelines[point.timeline]->trail;
-    return is_over(point) || (trail && point.tick <= trail_reached(trail));
+    return is_over(point) || point.tick <= progress_reached(timelines[point.timeline]);
 }
 
 static Progress ask_stream(const Timeline *timeline) {
@@ -25,19 +28,27 @@ static Progress ask_stream(const Timeline *timeline) {
 Progress progress_of(Point point) {
     const Timeline *timeline = timelines[point.timeline];
     if (progress_is_past(point)) return PROGRESS_ENDED;
+    if (timeline->is_closing) return PROGRESS_UNKNOWN;
     if (timeline->capture || (timeline->trail && point.tick <= trail_marked(timeline->trail)))
         return PROGRESS_UNDER_WAY;
     return ask_stream(timeline);
 }
 
-// The kinds of `Waiting` that a point may still be held up by.
-unsigned progress_open_waits(const Timeline *timeline, uint64_t tick) {
+// How much of a timeline comes before a point, or before the rest of its stream so far.
+static uint64_t known_to(Point point, const Timeline *other) {
+    if (point.timeline == other->number) return point.tick;
+    return clock_at(timelines[point.timeline]->past, other->number);
+}
+
+// The kinds of waiting that may still hold a point up, leaving out what comes before `but_for`.
+unsigned progress_open_waits(Point point, const Point *but_for) {
     unsigned kinds = 0;
     FOR_TIMELINES(each) {
-        uint64_t known = each == timeline ? tick : clock_at(timeline->past, each->number);
+        uint64_t known = known_to(point, each), left_out = but_for ? known_to(*but_for, each) : 0;
         for (int kind = 0; kind < WAITING_KINDS; kind++) {
             Point last = {each->number, each->waits[kind].last};
-            if (each->waits[kind].first <= known && progress_of(last) != PROGRESS_ENDED)
+            if (each->waits[kind].first <= known && smaller(known, last.tick) > left_out &&
+                progress_of(last) != PROGRESS_ENDED)
                 kinds |= 1 << kind;
         }
     }

@@ -21,40 +21,46 @@ static Progress progress_after_grace(Point point) {
     return progress;
 }
 
-// A wait for a value, say, may be what orders the two. But not if the old use is behind one too.
+// A wait for a value, say, may be what orders the two. But where the host holds both back in the
+// same way, it is only a gate, unless a callback after the old use may open it.
 static bool may_be_ordered_unseen(const Suspicion *suspicion) {
-    Point old = suspicion->old.at, new = suspicion->new.at;
-    unsigned waits = progress_open_waits(timelines[new.timeline], new.tick);
-    return waits && waits & ~progress_open_waits(timelines[old.timeline], old.tick);
+    Point old = suspicion->old.at;
+    unsigned waits = progress_open_waits(suspicion->new.at, &old);
+    unsigned gates = waits ? progress_open_waits(old, NULL) & ~(1 << WAITING_FOR_DEVICE) : 0;
+    if (timelines[old.timeline]->waits[WAITING_IN_CALLBACK].last > old.tick)
+        gates &= ~(1 << WAITING_IN_CALLBACK);
+    return waits & ~gates;
 }
 
 static bool is_shown(const Use *use) {
     return !use->witness || use->witness == WITNESS_MAP || witness_is_given(use->witness);
 }
 
+static bool is_awaited(const Suspicion *suspicion) {
+    for (size_t i = 0; i < awaiting_count; i++)
+        if (awaiting[i].old.witness == suspicion->old.witness &&
+            awaiting[i].new.witness == suspicion->new.witness)
+            return true;
+    return awaiting_count == MOST_AWAITING;
+}
+
 static Finding judge_suspicion(const Suspicion *suspicion) {
     Point old = suspicion->old.at;
     if (is_over(old) || may_be_ordered_unseen(suspicion)) return HARMLESS;
+    bool are_shown = is_shown(&suspicion->old) && is_shown(&suspicion->new);
+    if (!are_shown && is_awaited(suspicion)) return HARMLESS;
     Progress progress = progress_after_grace(old);
     if (progress == PROGRESS_UNKNOWN) return HARMLESS;
     if (progress == PROGRESS_ENDED && !stall_has_hurried(old)) {
         timelines[old.timeline]->finished = old.tick;
         return HARMLESS;
     }
-    return is_shown(&suspicion->old) && is_shown(&suspicion->new) ? RACES : AWAITS_WITNESS;
+    return are_shown ? RACES : AWAITS_WITNESS;
 }
 
 static bool is_same_race(const Suspicion *a, const Suspicion *b) {
     return a->old.at.tick == b->old.at.tick && a->old.block.base == b->old.block.base &&
            a->allocation == b->allocation;
-}
-
-static void await_witness(const Suspicion *suspicion) {
-    for (size_t i = 0; i < awaiting_count; i++)
-        if (awaiting[i].old.witness == suspicion->old.witness &&
-            awaiting[i].new.witness == suspicion->new.witness)
-            return;
-    if (awaiting_count < MOST_AWAITING) awaiting[awaiting_count++] = *suspicion;
 }
 
 // A struct's unused fields may hold an earlier call's tensor map.
@@ -81,7 +87,7 @@ void races_judge(Suspicions found) {
             for (size_t i = 0; i < races; i++) is_known |= is_same_race(&found.list[i], each);
             Finding finding = is_known ? HARMLESS : judge_suspicion(each);
             // A capture's kernels are never patched.
-            if (finding == AWAITS_WITNESS && !is_captured) await_witness(each);
+            if (finding == AWAITS_WITNESS && !is_captured) awaiting[awaiting_count++] = *each;
             if (finding != RACES) continue;
             uses_excuse(each);
             found.list[races++] = *each;

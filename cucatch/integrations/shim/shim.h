@@ -342,6 +342,7 @@ struct KnownKernel {
     Plan plan;
     Twin twins[VARIANTS];
     Doubts doubts;  // of its VARIANT_DOUBTING twins: those of the first launch that had some
+    uint64_t stale_fields;      // by pointer, modulo 64: it has led to freed memory
     uint32_t fruitless_trials;  // since one of its keys last came again
     PlanParameter *parameters;  // as the driver has them, once it has been asked
     uint32_t parameter_count;
@@ -441,7 +442,13 @@ static inline Touch *touches_list(Touches *touches) { return touches->more ?: to
     for (Touch *touch = touches_list(touches); touch < touches_list(touches) + (touches)->count; \
          touch++)
 // Ways in which a stream can wait for something that no event names.
-enum { WAITING_FOR_VALUE, WAITING_IN_KERNEL, WAITING_IN_CALLBACK, WAITING_KINDS };
+enum {
+    WAITING_FOR_HOST_VALUE,
+    WAITING_IN_HOST_POLL,  // a kernel that polls, and is given host memory
+    WAITING_IN_CALLBACK,
+    WAITING_FOR_DEVICE,  // in either of the first two ways
+    WAITING_KINDS
+};
 typedef struct GraphUses GraphUses;
 typedef struct Trail Trail;
 typedef struct {
@@ -449,7 +456,7 @@ typedef struct {
     CUcontext context;  // the current one, if it is at hand
     bool is_captured;
     bool signals, publishes;  // the host, or a stream that waits for a value, may learn of it
-    bool has_ended;
+    bool awaits_value, has_ended;
     unsigned waits;
     uint32_t stack;
     uint64_t tick;
@@ -460,6 +467,8 @@ typedef struct {
 uint64_t tick_next(void);
 void clock_drop(Clock *clock);
 void timelines_end_capture(void *key);
+void timelines_lose_stream(void *key);
+void timelines_set_closing(CUcontext context, bool closing);
 void timelines_lose_context(CUcontext context);
 void context_has_ended(CUcontext context, uint64_t tick);
 void event_note_record(CUevent event, CUstream stream);
@@ -548,7 +557,7 @@ void launch_count(uint32_t kernel, Outcome outcome, const Verdict *verdict);
 
 // trails.c
 Trail *trail_of(CUcontext handle, CUstream stream);
-void trail_orphan(CUstream stream);
+void trail_orphan(void *key);
 uint32_t trail_begin(Trail *trail, CUstream stream, Suspect launch, uint64_t tick);
 void trail_end(Trail *trail, CUstream stream, uint32_t number, CUresult status);
 void trail_mark(Trail *trail, CUstream stream, uint64_t tick);
@@ -630,10 +639,10 @@ bool witness_is_given(uint32_t witness);
 Touch *touches_append(Touches *touches, Touch touch);
 Touch *touches_add(Touches *touches, Touch touch);
 Touch *touches_find(Touches *touches, uint32_t index);
-void touches_of_plan(Touches *touches, const KnownKernel *kernel, const Verdict *verdict,
+void touches_of_plan(Touches *touches, KnownKernel *kernel, const Verdict *verdict,
                      const uint8_t *packed);
 void touches_of_buffers(Touches *touches, const KnownKernel *kernel, const Buffers *buffers,
-                        uint64_t site, bool is_checked);
+                        uint64_t site, const bool *stale, bool is_checked);
 
 // tensor_maps.c
 typedef struct {
@@ -796,6 +805,7 @@ typedef struct {
     Operation operation;
     bool is_node, only_lists;
     bool blocks;  // its call may return only once it has ended
+    bool meets_all;  // it takes turns with all the work of several devices
     uint64_t unknown_target;
     HostError if_refused;
 } Transfer;

@@ -11,13 +11,13 @@ uint64_t stall_begin(void) {
     uint64_t now = microseconds();
     // Whatever such a wait was for may be ordered before more than we know.
     FOR_TIMELINES(each)
-        if (each->key && progress_open_waits(each, each->tick)) return 0;
+        if (each->key && progress_open_waits((Point){each->number, each->tick}, NULL)) return 0;
     FOR_TIMELINES(each) {
         if (each->capture) continue;
         Progress progress = progress_of((Point){each->number, each->tick});
         each->was_busy = progress == PROGRESS_UNDER_WAY;
         if (each->stalled_until > now) continue;
-        uint64_t reached = each->trail ? trail_reached(each->trail) : 0;
+        uint64_t reached = progress_reached(each);
         each->finished = larger(each->finished, progress == PROGRESS_ENDED ? each->tick : reached);
     }
     return now;

@@ -49,10 +49,12 @@ static Timeline *find_timeline(CUstream stream, CUcontext context, bool captured
     uint64_t key = key_of_stream(stream, context, captured);
     unsigned flags = 0;
     context = context ?: context_handle();
+    void *green = NULL;
     if (stream > CU_STREAM_PER_THREAD && !captured) {
         OUTSIDE_CAPTURE;
         driver.cuStreamGetFlags(stream, &flags);
-        driver.cuStreamGetCtx(stream, &context);
+        driver.cuStreamGetGreenCtx(stream, &green);
+        if (!green) driver.cuStreamGetCtx(stream, &context);
     }
     bool is_blocking = stream > CU_STREAM_LEGACY && !captured && !(flags & CU_STREAM_NON_BLOCKING);
     Timeline *legacy = is_blocking ? find_timeline(CU_STREAM_LEGACY, context, false) : NULL;
@@ -61,7 +63,9 @@ static Timeline *find_timeline(CUstream stream, CUcontext context, bool captured
     *found = (Timeline){.number = found->number,
                         .key = key,
                         .stream = stream ?: CU_STREAM_LEGACY,
+                        .name = stream_key(stream),
                         .context = context,
+                        .is_green = green,
                         .capture = captured ? tick_next() : 0,
                         .tick = found->tick,
                         .finished = found->tick,
@@ -110,7 +114,7 @@ void timelines_raise(size_t field, const Moment *moment) {
 }
 
 // A destroyed stream's work goes on, but a capture's has become a graph.
-void timeline_retire(Timeline *timeline) {
+static void timeline_retire(Timeline *timeline) {
     map_set(&timelines_by_key, timeline->key, 0);
     timeline->key = 0;
     if (timeline->capture) timeline->finished = timeline->tick;
@@ -124,6 +128,16 @@ void timelines_end_capture(void *key) {
         bool ends = each->capture == capture || !captures_under_way;
         if (each->key && each->capture && ends) timeline_retire(each);
     }
+}
+
+void timelines_lose_stream(void *key) {
+    FOR_TIMELINES(each)
+        if (each->key && each->name == key && !each->capture) timeline_retire(each);
+}
+
+void timelines_set_closing(CUcontext context, bool closing) {
+    FOR_TIMELINES(each)
+        if (each->context == context) each->is_closing = closing;
 }
 
 void timelines_lose_context(CUcontext context) {

@@ -20,7 +20,10 @@ bool is_host_kind(uint32_t index) {
 // Null if it is no live block.
 Touch *touches_add(Touches *touches, Touch touch) {
     if (!is_live(touch.allocation)) return NULL;
-    touches->reach_host |= is_host_kind(touch.allocation);
+    // A pool of managed memory holds ordinary arrays, which the host does not poll.
+    Memory memory = allocation(allocation_root(touch.allocation))->memory;
+    if (memory != MEMORY_MANAGED || !is_pooled(touch.allocation))
+        touches->reach_host |= is_host_kind(touch.allocation);
     return is_pooled(touch.allocation) ? touches_append(touches, touch) : NULL;
 }
 
@@ -41,12 +44,23 @@ static bool may_mean_neighbour(const Plan *plan, const Verdict *verdict, uint32_
     return !is_sure && is_end_of_another(plan, verdict->bounds, which);
 }
 
-void touches_of_plan(Touches *touches, const KnownKernel *kernel, const Verdict *verdict,
+static bool is_in_struct(const Plan *plan, uint32_t which) {
+    for (uint32_t i = 0; i < plan->header.parameters; i++)
+        if (plan->parameters[i].offset == plan->pointers[which].offset)
+            return plan->parameters[i].size != sizeof(uint64_t);
+    return true;
+}
+
+// A field that has led to freed memory is one that the program leaves as it was when it is unused.
+void touches_of_plan(Touches *touches, KnownKernel *kernel, const Verdict *verdict,
                      const uint8_t *packed) {
     const Plan *plan = &kernel->plan;
     for (uint32_t i = 0; i < plan->header.pointers; i++) {
         Bounds bounds = verdict->bounds[i];
-        if (origin_of(bounds) != ORIGIN_ARGUMENT || may_mean_neighbour(plan, verdict, i)) continue;
+        if (bounds.info & INFO_DEAD && is_in_struct(plan, i)) kernel->stale_fields |= 1UL << i % 64;
+        if (origin_of(bounds) != ORIGIN_ARGUMENT || kernel->stale_fields >> i % 64 & 1 ||
+            may_mean_neighbour(plan, verdict, i))
+            continue;
         Touch touch = {.allocation = bounds.info & INFO_INDEX_MASK,
                        .action = HOST_ACTION_LAUNCH,
                        .kernel = kernel->id,
@@ -81,11 +95,12 @@ bool buffer_is_sure(const Buffers *buffers, const Buffer *buffer, bool is_checke
 // Any other counts only once a checked launch from that site has touched the block to which the
 // same words led.
 void touches_of_buffers(Touches *touches, const KnownKernel *kernel, const Buffers *buffers,
-                        uint64_t site, bool is_checked) {
+                        uint64_t site, const bool *stale, bool is_checked) {
     touches->count = 0;
     for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
         const Allocation *owner = allocation(buffer->owner);
-        if (buffer->address - owner->base >= owner->size) continue;
+        if (buffer->address - owner->base >= owner->size || (stale && stale[buffer->word]))
+            continue;
         Touch *touch = touches_find(touches, buffer->owner)
                            ?: touches_add(touches, (Touch){.address = buffer->address,
                                                            .allocation = buffer->owner,

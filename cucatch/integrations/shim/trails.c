@@ -42,11 +42,11 @@ static bool make_crumbs(DeviceContext *context) {
 }
 
 // Under launch_lock. The next stream with this handle must not seem to finish this one's work.
-void trail_orphan(CUstream stream) {
+void trail_orphan(void *key) {
     FOR_CONTEXTS(context) {
-        Trail *trail = (Trail *)map_get(&context->trails, (uintptr_t)stream);
+        Trail *trail = (Trail *)map_get(&context->trails, (uintptr_t)key);
         if (!trail) continue;
-        map_set(&context->trails, (uintptr_t)stream, 0);
+        map_set(&context->trails, (uintptr_t)key, 0);
         map_set(&context->trails, (uintptr_t)trail, (uintptr_t)trail);
     }
 }

@@ -91,6 +91,10 @@ bool transfer_is_refused(Transfer *transfer, HostAction action, uint64_t address
         if (is_host_kind(index))
             operation->signals |= action == HOST_ACTION_WRITE || transfer->blocks;
         operation->has_ended |= transfer->blocks && allocation(index)->memory == MEMORY_PINNED;
+        if (operation->awaits_value && action == HOST_ACTION_READ)
+            operation->waits |=
+                1 << (is_tracked(index) && !is_host_kind(index) ? WAITING_FOR_DEVICE
+                                                                : WAITING_FOR_HOST_VALUE);
         if (is_pooled(index) && is_live(index)) touches_append(&operation->touches, side);
         if (!is_bad) return false;
     }
@@ -108,6 +112,12 @@ Transfer transfer_begin(CUstream stream, bool blocks) {
                       .blocks = blocks};
 }
 
+// No later work can overtake it.
+static void end_all_contexts(void) {
+    LOCKED(table_lock);
+    context_has_ended(NULL, tick_next());
+}
+
 // For a node that is made by hand, too.
 CUresult transfer_end(Transfer *transfer, CUresult status) {
     Operation *operation = &transfer->operation;
@@ -117,7 +127,9 @@ CUresult transfer_end(Transfer *transfer, CUresult status) {
         // A blocking call with pinned memory has ended when it returns, as has a copy to pageable.
         operation->has_ended |= transfer->unknown_target && !operation->publishes &&
                                 !operation->is_captured && !memory_type(transfer->unknown_target);
+        operation->has_ended |= transfer->meets_all;
         if (operation->touches.count) operation->stack = operation->stack ?: stack_capture();
+        if (transfer->meets_all) end_all_contexts();
         operation_note(operation);
     }
     free(operation->touches.more);

@@ -134,8 +134,7 @@ void uses_close(uint32_t index) {
     uint64_t end = allocation(index)->base + allocation(index)->size;
     FOR_USES(old, usage) {
         bool is_covered = false;
-        FOR_USES(own, usage)
-            is_covered |= !own->is_inherited && !own->witness && supersedes(own, old);
+        FOR_USES(own, usage) is_covered |= !own->is_inherited && supersedes(own, old);
         if (!old->is_inherited || !is_covered) continue;
         old->start = larger(old->start, end);
         if (old->start >= old->end) remove_use(usage, old);
