@@ -19,12 +19,13 @@ LOCAL_ENTRIES = 31
 
 # A launch stamp is `launch number << KERNEL_ID_BITS | kernel id`. The host picks both: numbers
 # rise with each launch, and the id keeps different kernels' reports from folding together.
-KERNEL_ID_BITS = 20
+KERNEL_ID_BITS = 21
 LAUNCH_WATCHED = 1 << (KERNEL_ID_BITS - 1)  # beside the id: the twin looks at its watch slot
 LAUNCH_LISTENS = 1 << (KERNEL_ID_BITS - 2)  # likewise: the host may send it pointers as it runs
 LAUNCH_ON_TRIAL = 1 << (KERNEL_ID_BITS - 3)  # likewise: the host wants to know if it is clean
 LAUNCH_REPLAYED = 1 << (KERNEL_ID_BITS - 4)  # likewise: a graph's node, with a `ReplaySlot`
-KERNEL_ID_MASK = LAUNCH_REPLAYED - 1
+LAUNCH_BY_HAND = 1 << (KERNEL_ID_BITS - 5)  # likewise: its stamp is not its place in its graph
+KERNEL_ID_MASK = LAUNCH_BY_HAND - 1
 NEVER = (1 << 64) - 1
 
 
@@ -115,7 +116,10 @@ FIRST_ENTRY = 3
 
 
 class Overwritten(ctypes.Structure):
-    """Addresses that led to an entry until a stamp. A ring of these is in order of `until`."""
+    """Addresses that led to an entry until a stamp. A ring of these is in order of `until`.
+
+    In place of a kernel's id, that counts the ring's laps, so that its two ends are never equal.
+    """
 
     _fields_ = (("start", c_uint64), ("end", c_uint64), ("until", c_uint64), ("entry", c_uint64))
 

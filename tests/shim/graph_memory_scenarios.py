@@ -181,3 +181,61 @@ def loaded_pointer_to_a_temporary_of_the_graph(cu, bug):
     graph = cu.instantiate(graph)
     for _ in range(2):
         cu.GraphLaunch(graph, stream)
+
+
+@scenario("graph memory", "stand-in")
+def changed_node_that_loads_a_temporary(cu, bug):
+    """out-of-bounds|400-byte allocation"""
+    stream, table = cu.stream(), cu.table(0)
+    with cu.capture(stream) as graph:
+        address = cu.get("MemAllocAsync", 400, stream)
+        point(cu, table, address, stream)
+        cu.launch("fill_through", 128, table, 50, stream=stream)
+        cu.MemFreeAsync(address, stream)
+    node, graph = cu.stand_in.objects[graph.value][3], cu.instantiate(graph)
+    for given, count in ((table, 100), (cu.table(cu.malloc(400)), 100 + bug)):
+        cu.GraphExecKernelNodeSetParams_v2(graph, node, fill_node(cu, given, count, "fill_through"))
+        cu.GraphLaunch(graph, stream)
+
+
+@scenario("graph memory", "stand-in")
+def child_captured_after_its_parent(cu, bug):
+    """use-after-free|no edge of the graph"""
+    stream = cu.stream()
+    with cu.capture(stream) as graph:
+        address = cu.get("MemAllocAsync", 400, stream)
+        cu.MemFreeAsync(address, stream)
+    made, freed = cu.stand_in.objects[graph.value]
+    child = cu.get("GraphAddChildGraphNode", graph, *handle_list(made), captured_fill(cu, address))
+    if not bug:
+        add_edge(cu, graph, child, freed)
+    cu.GraphLaunch(cu.instantiate(graph), 0)
+
+
+@scenario("graph memory", "stand-in")
+def child_that_is_replaced(cu, bug):
+    """out-of-bounds|400-byte graph allocation"""
+    graph, children = cu.get("GraphCreate", 0), [cu.get("GraphCreate", 0) for _ in range(2)]
+    made, address = add_allocation(cu, graph, 400)
+    add_fill(cu, children[0], address, 50)
+    add_fill(cu, children[1], address, 100 + bug)
+    node = cu.get("GraphAddChildGraphNode", graph, *handle_list(made), children[0])
+    add_free(cu, graph, address, node)
+    graph = cu.instantiate(graph)
+    cu.GraphLaunch(graph, 0)
+    cu.GraphExecChildGraphNodeSetParams(graph, node, children[1])
+    cu.GraphLaunch(graph, 0)
+
+
+@scenario("graph memory")
+def fill_between_equal_temporaries(cu, bug):
+    """use-after-free|first = cu.get("MemAllocAsync"|cu.MemFreeAsync(first, stream)"""
+    stream = cu.stream()
+    with cu.capture(stream) as graph:
+        first = cu.get("MemAllocAsync", 400, stream)
+        cu.MemsetD32Async(first, 0, 100, stream)
+        cu.MemFreeAsync(first, stream)
+        if bug:
+            cu.MemsetD32Async(first, 0, 100, stream)
+        cu.MemFreeAsync(cu.get("MemAllocAsync", 400, stream), stream)
+    cu.GraphLaunch(cu.instantiate(graph), 0)

@@ -72,6 +72,11 @@ class Replays:
         self.node_of(Fill, node)
         self.change_node(graph_exec, node, Fill(copied(FillNode, description)))
 
+    def cuGraphExecChildGraphNodeSetParams(self, graph_exec, node, child):
+        old = self.objects[self.node_of(Child, node).body]
+        for handle, new in zip(old, self.objects[child], strict=True):
+            self.change_node(graph_exec, handle, replace(self.objects[new]))
+
     def cuGraphNodeSetEnabled(self, graph_exec, node, enabled):
         self.objects[graph_exec][node].enabled = low(enabled)
 

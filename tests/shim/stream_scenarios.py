@@ -130,3 +130,82 @@ def memory_that_passes_through_unused_blocks(cu, bug):
         client.declare_allocation(place := arena + (896 if bug else 912), 16, 16, pool)
         cu.MemsetD32Async(place, 9, 4, race.idle)
     cu.CtxSynchronize()
+
+
+def use_without_a_crumb(race):
+    for _ in range(40):  # more than it can afford at once
+        race.use()
+
+
+@scenario("streams", "stand-in")
+def time_between_events(cu, bug):
+    """use-after-free"""
+    race, start, end = Race(cu), cu.event(0), cu.event(0)
+    cu.EventRecord(start, race.busy)
+    use_without_a_crumb(race)
+    cu.EventRecord(end, race.busy)
+    if not bug:
+        with cu.stand_in.lock:
+            cu.stand_in.cuEventSynchronize(end)
+        cu.get("EventElapsedTime", start, end)
+    with cu.held(race.busy):
+        race.reallocate()
+        race.reuse()
+    race.finish(bug)
+
+
+@scenario("streams", "stand-in")
+def flag_in_host_memory(cu, bug):
+    """use-after-free"""
+    race, flag = Race(cu), cu.get("MemAllocHost_v2", 16)
+    cu.launch("poke", 1, flag, 1, stream=race.busy)
+    cu.CtxSynchronize()
+    use_without_a_crumb(race)
+    cu.launch("poke", 1, flag, 0, stream=race.busy)
+    if not bug:
+        with cu.stand_in.lock:
+            cu.stand_in.cuCtxSynchronize()
+    with cu.held(race.busy):
+        race.reallocate()
+        race.reuse()
+    race.finish(bug)
+
+
+@scenario("streams")
+def wait_for_a_value_that_a_kernel_writes(cu, bug):
+    """use-after-free"""
+    race, word = Race(cu), cu.table(0, 0)
+    cu.launch("poke", 1, word, 3, stream=race.busy)
+    cu.CtxSynchronize()
+    with cu.held(race.busy):
+        race.use()
+        cu.launch("poke", 1, word, 0, stream=race.busy)
+        if not bug:
+            cu.StreamWaitValue32_v2(race.idle, word, 7, 0)
+        race.reallocate()
+        race.reuse()
+    race.finish(bug)
+
+
+@scenario("streams", "stand-in")
+def default_stream_of_a_thread_that_has_ended(cu, bug):
+    """use-after-free|the use's stream"""
+    race, per_thread, releases = Race(cu), 2, []
+
+    def use():
+        releases.append(cu.stand_in.hold(per_thread))
+        race.use(per_thread)
+        cu.EventRecord(race.event, per_thread)
+
+    def reuse():
+        if not bug:
+            cu.StreamWaitEvent(per_thread, race.event, 0)
+        cu.MemsetD32Async(race.block, 9, 100, per_thread)
+
+    for step in (use, race.reallocate, reuse):
+        thread = threading.Thread(target=step)
+        thread.start()
+        thread.join()
+    releases[0]()
+    cu.CtxSynchronize()
+    race.finish(bug)

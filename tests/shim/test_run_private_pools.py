@@ -66,6 +66,39 @@ replay(small); fill(arena, 400); fill(arena, 404)"""
     assert (overruns(done), coarse(done)) == ([("out-of-bounds", 400, 1)], 1), str(done)
 
 
+def test_an_output_inside_a_live_tensor_is_not_called_proved(stand_in):
+    code = "small, large = graph(400), graph(4000, keep=True); replay(small); fill(arena, 404)"
+    done = run(stand_in, code)
+    assert (overruns(done), coarse(done)) == ([], 1), str(done)
+
+
+def test_a_capture_may_mean_an_output_under_an_older_tensor(stand_in):
+    code = """large, small = graph(4000), graph(400, keep=True)
+with cu.capture(stream) as made: fill(arena, 4000); fill(arena, 4004)
+replay(large); replay(cu.instantiate(made))"""
+    done = run(stand_in, code)
+    assert (overruns(done), coarse(done)) == ([("out-of-bounds", 4000, 1)], 2), str(done)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        """block(0, 400)
+with cu.capture(stream) as made: load()
+release(arena); block(0, 4000); replay(cu.instantiate(made))""",
+        """graph(400)
+with cu.capture(stream) as made:
+    block(0, 4000); load(); release(arena); fill(block(0, 400), 400); release(arena)
+replay(cu.instantiate(made))""",
+    ],
+    ids=["tensor", "temporary"],
+)
+def test_a_loaded_pointer_into_tensors_that_overlap_is_counted(stand_in, code):
+    load = "def load(): cu.launch('poke_through', 1, table, 150, stream=stream)"
+    done = run(stand_in, f"table = cu.table(arena)\n{load}\n{code}")
+    assert (overruns(done), sum(done.summary["unchecked_accesses"].values())) == ([], 1), str(done)
+
+
 def test_a_block_that_has_seen_no_capture_dies_at_its_free(stand_in):
     code = """replay(graph(400))
 release(block(0, 8192)); fill(arena, 400)

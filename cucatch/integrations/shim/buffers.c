@@ -76,28 +76,29 @@ static int compare_starts(const void *left, const void *right) {
 }
 
 // The piece that holds an address. Returns false if the device's tables must judge it.
-static bool span_at(uint64_t address, PatchSpan *span) {
+static bool span_at(uint64_t address, PatchSpan *span, bool *is_coarse) {
     Piece piece;
     if (!ranges_first(address, address + 1, &piece) || is_released(piece.allocation)) return false;
     uint32_t index = runs_entry(piece.allocation);
     uint32_t info = ORIGIN_TABLE << ORIGIN_SHIFT | index | (is_live(index) ? 0 : INFO_DEAD);
     Bounds bounds = {.base = allocation(index)->base, .size = usable_size(index), .info = info};
-    kept_widen(&bounds, address);
+    *is_coarse |= kept_widen(&bounds, address);
     *span = (PatchSpan){piece.start, piece.end, bounds, bounds.size, 0};
     return is_tracked(index);
 }
 
 // The buffers and their neighbours as they stand now, for a kernel that may run after the host has
 // put them to new use. The caller frees it.
-PatchLaunch *buffers_describe(const Buffers *buffers, Touches *touches, size_t *size) {
+PatchLaunch *buffers_describe(const Buffers *buffers, Touches *touches, size_t *size,
+                              bool *is_coarse) {
     PatchLaunch *launch = zeroed(sizeof *launch + (3 * buffers->count + 1) * sizeof(PatchSpan));
     PatchSpan *spans = (PatchSpan *)(launch + 1), *end = spans;
     for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
-        if (!span_at(buffer->address, end)) continue;
+        if (!span_at(buffer->address, end, is_coarse)) continue;
         PatchSpan *own = end++;
         own->bounds.unused = PATCH_SITE_OWN;
-        end += span_at(own->start - 1, end);
-        end += span_at(own->end, end);
+        end += span_at(own->start - 1, end, &(bool){false});
+        end += span_at(own->end, end, &(bool){false});
     }
     qsort(spans, end - spans, sizeof *spans, compare_starts);
     for (const PatchSpan *span = spans; span < end; span++) {

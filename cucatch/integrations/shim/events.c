@@ -51,16 +51,21 @@ static bool is_shared_event(CUevent event) {
     return known && known->is_shared;
 }
 
-// Under no lock. Another process may tell this one that a shared event has happened.
+// Under no lock, before the record. Another process may tell this one that it has happened.
+static void mark_if_shared(CUevent event, CUstream stream) {
+    if (any_is_shared && is_shared_event(event)) operation_mark_uses(stream);
+}
+
+// Under no lock.
 void event_note_record(CUevent event, CUstream stream) {
     bool captured = is_captured(stream);
-    if (any_is_shared && is_shared_event(event)) operation_mark_uses(stream);
     LOCKED(table_lock);
     event_record(event, timeline_advance(stream, NULL, captured, tick_next()));
 }
 
 STREAM_HOOK(cuEventRecord, _ptsz, cuEventRecord, 2000, LATEST, (CUevent event, CUstream stream),
             (event, stream)) {
+    mark_if_shared(event, explicit_stream(stream, per_thread));
     CUresult status = real(event, stream);
     if (!status) event_note_record(event, explicit_stream(stream, per_thread));
     return status;
@@ -69,6 +74,7 @@ STREAM_HOOK(cuEventRecord, _ptsz, cuEventRecord, 2000, LATEST, (CUevent event, C
 // An external record in a capture only makes a node.
 STREAM_HOOK(cuEventRecordWithFlags, _ptsz, cuEventRecordWithFlags, 11010, LATEST,
             (CUevent event, CUstream stream, unsigned flags), (event, stream, flags)) {
+    mark_if_shared(event, explicit_stream(stream, per_thread));
     CUresult status = real(event, stream, flags);
     if (!status && !(flags & CU_EVENT_RECORD_EXTERNAL))
         event_note_record(event, explicit_stream(stream, per_thread));

@@ -21,6 +21,7 @@ struct GraphMemory {
 };
 
 static Map planned_entries, free_stacks;
+static Map equals_before;  // by entry: the last one of its capture with the same address and size
 
 static uint64_t planned_key(uint64_t address, uint64_t size) {
     return hash_word(hash_word(0, address), size);
@@ -28,9 +29,16 @@ static uint64_t planned_key(uint64_t address, uint64_t size) {
 
 void graph_memory_note_allocation(uint32_t index) {
     uint64_t key = planned_key(allocation(index)->base, allocation(index)->size);
+    uint32_t last = map_get(&planned_entries, key);
     allocation_hold(index);
-    allocation_drop(map_get(&planned_entries, key));
     map_set(&planned_entries, key, index);
+    if (last && captures_under_way && allocation(last)->born > captures_began_at)
+        return map_set(&equals_before, index, last);
+    for (uint32_t before; last; last = before) {
+        before = map_get(&equals_before, last);
+        map_set(&equals_before, last, 0);
+        allocation_drop(last);
+    }
 }
 
 static uint32_t graph_allocation_at(uint64_t address) {
@@ -115,17 +123,31 @@ static void pair_memory_nodes(GraphMemory *memory, MemoryNodes nodes) {
         Life *life = node.size ? NULL : (Life *)map_get(&open, node.address);
         if (!life) {
             life = &memory->lives[memory->count++];
-            uint32_t planned = map_get(&planned_entries, planned_key(node.address, node.size));
             uint64_t size = node.size ?: allocation(graph_allocation_at(node.address))->size;
-            *life = (Life){node.address, size, planned, node.size ? (int64_t)mark : -1, .free = -1};
-            allocation_hold(planned);
+            *life = (Life){node.address, size, .allocation = node.size ? (int64_t)mark : -1,
+                           .free = -1};
         }
         map_set(&open, node.address, node.size ? (uintptr_t)life : 0);
-        if (node.size) continue;
-        life->free = mark;
-        life->freed_at = allocation(life->planned)->freed_at ?: map_get(&free_stacks, node.address);
+        if (!node.size) life->free = mark;
     }
     map_clear(&open);
+}
+
+static void find_planned_entries(GraphMemory *memory) {
+    Map taken = {0};
+    for (Life *life = memory->lives + memory->count; life-- != memory->lives;) {
+        if (life->allocation >= 0) {
+            uint64_t key = planned_key(life->address, life->size), next = map_get(&taken, key);
+            life->planned =
+                next ? map_get(&equals_before, next) ?: next : map_get(&planned_entries, key);
+            map_set(&taken, key, life->planned);
+            allocation_hold(life->planned);
+        }
+        if (life->free >= 0)
+            life->freed_at =
+                allocation(life->planned)->freed_at ?: map_get(&free_stacks, life->address);
+    }
+    map_clear(&taken);
 }
 
 #define FOR_LIVES(life, memory) \
@@ -142,6 +164,7 @@ GraphMemory *graph_memory_read(CUgraph graph) {
     LOCKED(table_lock);
     pair_memory_nodes(memory, nodes);
     free(nodes.list);
+    find_planned_entries(memory);
     FOR_LIVES(life, memory) {
         if (life->allocation >= 0 && life->free >= 0) continue;
         memory->outlasts_run = true;
@@ -192,7 +215,7 @@ void graph_memory_bind(NodePlace place, bool is_captured, uint64_t pointer, Boun
     if (is_tracked(planned) &&
         (allocation(planned)->base != own->base || allocation(planned)->size != own->size))
         index = planned;
-    else if (is_captured && own->marks & MARK_FREED_IN_CAPTURE)
+    else if (is_captured && own->marks & MARK_FREED_IN_CAPTURE && own->born > captures_began_at)
         return;
     uint32_t info = (bounds->info & ~(INFO_INDEX_MASK | INFO_DEAD)) | index;
     *bounds = (Bounds){allocation(index)->base, allocation(index)->size, info, 0};

@@ -200,7 +200,8 @@ HOOK(cuGraphNodeSetParams, cuGraphNodeSetParams, 12020, LATEST,
 }
 
 static void before_setting_child(CUgraphExec exec, CUgraphNode node, CUgraph child) {
-    graph_prepare(child, graph_exec_steering(exec, node) & STEERS_RUNNING, NULL);
+    graph_prepare(child, graph_exec_steering(exec, node) & STEERS_RUNNING,
+                  graph_exec_place(exec, node));
     patches_begin_graph();
 }
 

@@ -139,8 +139,8 @@ static void prepare_node(const WalkedNode *node, void *memory) {
 }
 
 // To be called before the driver takes a copy of the graph. Not under launch_lock.
-void graph_prepare(CUgraph graph, Steering steering, const GraphMemory *memory) {
-    graph_walk(graph, NULL, steering, prepare_node, (void *)memory);
+void graph_prepare(CUgraph graph, Steering steering, NodePlace within) {
+    graph_walk(graph, within.top, steering, prepare_node, (void *)within.memory);
 }
 
 HOOK(cuGraphKernelNodeSetAttribute, cuGraphKernelNodeSetAttribute, 11000, LATEST,

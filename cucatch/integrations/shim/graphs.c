@@ -140,7 +140,7 @@ static void replace_exec(CUgraphExec handle, Exec *exec) {
 
 static GraphMemory *before_instantiating(CUgraph graph, Steering steering) {
     GraphMemory *memory = graph_memory_read(graph);
-    graph_prepare(graph, steering, memory);
+    graph_prepare(graph, steering, (NodePlace){memory, NULL});
     patches_begin_graph();
     return memory;
 }
@@ -219,14 +219,15 @@ void graph_exec_set_kernel(CUgraphExec handle, CUgraphNode name, Call call) {
 
 void graph_exec_set_child(CUgraphExec handle, CUgraphNode name, CUgraph child) {
     Steering steering = graph_exec_steering(handle, name) & STEERS_RUNNING;
+    CUgraphNode top = graph_exec_place(handle, name).top;
     LOCKED(launch_lock);
-    Exec *exec = graph_exec_find(handle), fresh = {0};
-    graph_walk(child, name, steering, add_node, &fresh);
+    Exec *exec = graph_exec_find(handle), fresh = {.memory = exec ? exec->memory : NULL};
+    graph_walk(child, top ?: name, steering, add_node, &fresh);
     if (exec) exec->looks_up |= fresh.looks_up;
     size_t taken = 0;
     FOR_NODES_NAMED(node, exec, name) {
         if (taken == fresh.length) break;
-        fresh.nodes[taken].top = node->top;
+        fresh.nodes[taken].handle = name;
         replace_node(exec, node, fresh.nodes[taken++]);
     }
     while (taken < fresh.length) discard_node(&fresh.nodes[taken++]);

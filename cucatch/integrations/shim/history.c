@@ -16,8 +16,9 @@ void history_note(uint64_t start, uint64_t end) {
     FOR_PIECES(piece, start, end) {
         uint32_t index = shadow_shown_as(piece.allocation);
         if (!is_tracked(index) || allocation(index)->born > last_looker) continue;
+        uint64_t until = next_stamp() + history_length / HISTORY_SLOTS % (1 << KERNEL_ID_BITS);
         history[history_length++ % HISTORY_SLOTS] =
-            (Overwritten){larger(piece.start, start), smaller(piece.end, end), next_stamp(), index};
+            (Overwritten){larger(piece.start, start), smaller(piece.end, end), until, index};
     }
 }
 

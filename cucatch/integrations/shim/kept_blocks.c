@@ -45,12 +45,17 @@ static bool is_in_use(uint32_t index) {
     return is_live(index) && block->memory == MEMORY_BLOCK && !(block->marks & MARK_KEPT);
 }
 
+static bool has_bounds_of(const Allocation *block, Piece span) {
+    return span.start == block->base && span.end == block->base + block->size;
+}
+
+// A pointer that a kernel loads may mean either, for as long as the graphs that use them last.
 static void mark_overlaid(Piece span) {
     FOR_PIECES(piece, span.start, span.end) {
-        const Allocation *block = allocation(piece.allocation);
-        if (is_in_use(piece.allocation) &&
-            (span.start < block->base || span.end > block->base + block->size))
-            allocation_mark(piece.allocation, MARK_OVERLAID);
+        if (!is_in_use(piece.allocation) || has_bounds_of(allocation(piece.allocation), span))
+            continue;
+        allocation_mark(piece.allocation, MARK_OVERLAID);
+        allocation_mark(span.allocation, MARK_OVERLAID);
     }
 }
 
@@ -152,16 +157,17 @@ uint32_t kept_span_at(uint64_t address) {
 
 // Returns whether the bounds are coarse. A live block over a span is taken for what a pointer
 // means, unless the last graph to run is not known to use it: the span may hold that graph's
-// output.
+// output. A capture cannot tell which graph will run before it, so it is sure only of newer blocks.
 bool kept_widen(Bounds *bounds, uint64_t pointer) {
     uint32_t index = bounds->info & INFO_INDEX_MASK;
     const Allocation *block = allocation(index);
     if (!(block->marks & MARK_PRIVATE) || !is_live(index)) return false;
     bool is_in_doubt =
-        block->marks & MARK_OVERLAID && !captures_under_way && graph_uses_may_overwrite(index);
+        block->marks & MARK_OVERLAID &&
+        (captures_under_way ? block->born <= sealed_at : graph_uses_may_overwrite(index));
     const Piece *span = is_in_doubt ? any_span(pointer, pointer + 1) : NULL;
     if (!span) return block->marks & MARK_COARSE;
     bounds->base = smaller(block->base, span->start);
     bounds->size = larger(block->base + block->size, span->end) - bounds->base;
-    return bounds->size != block->size || block->marks & MARK_COARSE;
+    return !has_bounds_of(block, *span) || block->marks & MARK_COARSE;
 }

@@ -3,9 +3,10 @@
 
 void launch_count(uint32_t kernel, Outcome outcome, const Verdict *verdict) {
     Kernel *counts = &journal->kernels[kernel];
-    if (verdict && verdict->is_coarse && (runs_twin(outcome) || needs_no_twin(outcome))) {
+    bool has_plan = runs_twin(outcome) || needs_no_twin(outcome);
+    if (verdict && verdict->is_coarse && (has_plan || outcome == OUTCOME_MACHINE_CODE)) {
         __atomic_fetch_add(&counts->coarse_launches, 1, __ATOMIC_RELAXED);
-        outcome = OUTCOME_CHECKED;  // it is not proved safe
+        if (has_plan) outcome = OUTCOME_CHECKED;  // it is not proved safe
     }
     __atomic_fetch_add(&counts->launches[outcome], 1, __ATOMIC_RELAXED);
     if (verdict && verdict->unbounded && runs_twin(outcome))

@@ -88,7 +88,7 @@ static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *ve
     tensor_maps_examine(kernel, buffers, &(MapFindings){0});
     bool *stale = sampling_site(launch->survey.site, buffers_most(kernel))->stale;
     touches_of_buffers(touches, kernel, buffers, launch->survey.site, stale, true);
-    PatchLaunch *description = buffers_describe(buffers, touches, &size);
+    PatchLaunch *description = buffers_describe(buffers, touches, &size, &verdict->is_coarse);
     *description = (PatchLaunch){.context = context->arena,
                                  .launch = verdict->stamp,
                                  .code = kernel->code,

@@ -87,8 +87,8 @@ static void take_earlier_bounds(Decision *decision, const Request *request) {
     LOCKED(table_lock);
     for (uint32_t i = 0; i < decision->kernel->plan.header.pointers; i++) {
         verdict->bounds[i] = request->earlier->bounds[i];
-        if (request->place.memory)
-            graph_memory_bind(request->place, true, pointer_argument(decision, i),
+        if (request->place.memory && !(verdict->bounds[i].info & INFO_DEAD))
+            graph_memory_bind(request->place, false, pointer_argument(decision, i),
                               &verdict->bounds[i]);
     }
 }
@@ -163,6 +163,10 @@ static bool needs_care(const Decision *decision) {
     return verdict->steering || waivers_exist(decision->kernel, verdict->stack);
 }
 
+static bool is_by_hand(const Request *request) {
+    return request->earlier ? request->earlier->stamp & LAUNCH_BY_HAND : request->is_node;
+}
+
 // OUTCOME_CHECKED if it has.
 static Outcome switch_to_twin(Decision *decision, const Request *request, VariantFlag variant,
                               bool wants_trial) {
@@ -194,7 +198,7 @@ static Outcome switch_to_twin(Decision *decision, const Request *request, Varian
     }
     verdict->stamp |= id | (verdict->steering ? LAUNCH_WATCHED : 0);
     if (decision->in_graph && plan->header.flags & PLAN_NEEDS_SHADOW)
-        verdict->stamp |= LAUNCH_REPLAYED;
+        verdict->stamp |= LAUNCH_REPLAYED | (is_by_hand(request) ? LAUNCH_BY_HAND : 0);
     if (needs_shadow && plan->header.flags & PLAN_LISTENS) {
         verdict->stamp |= LAUNCH_LISTENS;
         context->has_listeners = true;

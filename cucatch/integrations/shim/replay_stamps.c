@@ -45,9 +45,10 @@ static void claim_slots(Exec *exec, DeviceContext *context) {
         uint32_t leader = is_told ? exec->leader : 0;
         if (owner && facts->leader == leader) continue;
         facts->leader = leader;
+        // Replays that are still queued may be led here too, and must not find an old stamp.
         ReplaySlot filled = {leader ? facts->verdict.stamp >> KERNEL_ID_BITS : 0, leader - !!leader,
                              0};
-        shadow_write(context, slot_address(context, slot), &filled, offsetof(ReplaySlot, stamp));
+        shadow_write(context, slot_address(context, slot), &filled, sizeof filled);
     }
 }
 

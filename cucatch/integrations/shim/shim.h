@@ -628,7 +628,8 @@ size_t buffers_most(KnownKernel *kernel);
 const Buffers *buffers_find(const KnownKernel *kernel, const Call *call);
 uint64_t buffers_digest(const Buffers *buffers, const bool *stale, bool *any_is_freed);
 void buffers_note_stale(const Buffers *buffers, bool *stale);
-PatchLaunch *buffers_describe(const Buffers *buffers, Touches *touches, size_t *size);
+PatchLaunch *buffers_describe(const Buffers *buffers, Touches *touches, size_t *size,
+                              bool *is_coarse);
 void buffers_record(const Buffers *buffers, Launch *record);
 
 // touches.c. Under table_lock.
@@ -737,7 +738,7 @@ void graph_walk(CUgraph graph, CUgraphNode owner, Steering steering,
                 void (*visit)(const WalkedNode *, void *), void *state);
 void graph_note_bodies(CUgraphNode node, const CUgraph *bodies, unsigned count);
 Steering graph_node_steering(CUgraphNode node);
-void graph_prepare(CUgraph graph, Steering steering, const GraphMemory *memory);
+void graph_prepare(CUgraph graph, Steering steering, NodePlace within);
 
 // graphs.c
 typedef struct {

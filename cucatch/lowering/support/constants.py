@@ -110,6 +110,7 @@ CONSTANTS: dict[str, int] = {
     "WITNESS_MASK": abi.WITNESS_SLOTS - 1,
     "WITNESSES_AFTER_RECORDS": 8 * abi.REUSE_SLOTS + abi.TRIAL_SLOTS * ctypes.sizeof(abi.Trial),
     "BST_MASK": abi.BST_ENTRIES - 1,
+    "BELOW_LAUNCH_NUMBER": (1 << abi.KERNEL_ID_BITS) - 1,
     "STAMP_MASK": abi.BORN_BEFORE_NODES - 1,
     "REPLAY_MASK": abi.REPLAY_SLOTS - 1,
     "HISTORY_MASK": abi.HISTORY_SLOTS - 1,
