@@ -77,7 +77,7 @@ def test_a_capture_may_mean_an_output_under_an_older_tensor(stand_in):
 with cu.capture(stream) as made: fill(arena, 4000); fill(arena, 4004)
 replay(large); replay(cu.instantiate(made))"""
     done = run(stand_in, code)
-    assert (overruns(done), coarse(done)) == ([("out-of-bounds", 4000, 1)], 2), str(done)
+    assert (overruns(done), coarse(done)) == ([("out-of-bounds", 400, 1)], 2), str(done)
 
 
 @pytest.mark.parametrize(

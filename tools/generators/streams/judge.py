@@ -35,7 +35,7 @@ class Report(NamedTuple):
 @dataclass
 class Verdict:
     racy: bool = False
-    expected: int = 0  # new uses that must be reported
+    expected: int = 0  # races that a report must cover
     reports: int = 0
     words: int = 0  # compared with their right values
     stalled_at: int = 0
@@ -61,24 +61,35 @@ def _names(report: Report, race: Race, oracle: Oracle) -> bool:
     )
 
 
+def _is_covered(race: Race, races: Sequence[Race], reported: Sequence[Race]) -> bool:
+    """A use is reported once, with its first reuse, and stands for the uses that it follows."""
+    named = [other.old for other in reported if other.new.lines[0] <= race.new.lines[0]]
+    return any(
+        other.new.block is race.new.block
+        and other.old in named
+        and race.old.node & (other.old.node | other.old.past)
+        for other in races
+    )
+
+
 def judge(steps: Sequence[Step], played: Played, reports: Sequence[Report]) -> Verdict:
     oracle = truth(steps, played)
     verdict = Verdict(bool(oracle.races), reports=len(reports), stalled_at=played.stalled_at)
     end = played.stalled_at or len(steps) + 1  # from there on, nothing is sure to be held
-    reported = set()
+    reported = []
     for report in reports:
-        named = {race.new.lines[0] for race in oracle.races if _names(report, race, oracle)}
-        reported |= named
+        named = [race for race in oracle.races if _names(report, race, oracle)]
+        reported += named
         if not named:
             lines = f"lines {report.old_use} and {report.new_use}"
             verdict.false_alarms.append(f"a false alarm about {lines}: {report.text}")
-    due = {r.new.lines[0]: r for r in oracle.races if r.certain and r.new.lines[0] < end}
+    due = [race for race in oracle.races if race.certain and race.new.lines[0] < end]
     verdict.expected = len(due)
     verdict.misses = [
-        f"missed: line {line} uses {race.new.block.name} "
+        f"missed: line {race.new.lines[0]} uses {race.new.block.name} "
         f"while line {race.old.lines[0]} may still use {race.old.block.name}"
-        for line, race in due.items()
-        if line not in reported
+        for race in due
+        if not _is_covered(race, oracle.races, reported)
     ]
     verdict.wrong_results = [
         f"line {line} found held work finished" for line in oracle.impossible_polls if line < end
