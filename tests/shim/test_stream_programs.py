@@ -14,6 +14,8 @@ from generators.streams.steps import Block, Step
 from shim_harness import HERE
 
 PROGRAMS = 60
+# A node whose arguments are neighbours, and an allocation that takes a freed block's red zone.
+RARE_SEEDS = (540, 1615)
 OLD, NEW = Block("old", 512, offset=0), Block("new", 400, offset=0)
 NOTHING = Played({}, {}, b"", 0)
 REUSE = Report(old_use=3, allocation=1, free=5, new_allocation=6, new_use=8)
@@ -27,7 +29,7 @@ def test_the_driver_orders_work_as_documented(either_driver):
 
 def test_generated_programs_get_the_right_reports(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("CUCATCH_CACHE_DIR", str(shared_cache(tmp_path_factory)))
-    programs = {seed: generate(seed) for seed in range(PROGRAMS)}
+    programs = {seed: generate(seed) for seed in (*range(PROGRAMS), *RARE_SEEDS)}
     found = run_programs(programs, "sim", TIME_LIMIT_SECONDS)
     verdicts = {seed: judge(steps, *found[seed]) for seed, steps in programs.items()}
     for seed, verdict in verdicts.items():

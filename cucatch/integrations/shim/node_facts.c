@@ -66,8 +66,8 @@ static void note_uses(NodeFacts *facts, const Plan *plan, const uint8_t *packed)
         if (bounds[i].info & INFO_OR_BELOW) use.address = bounds[i].base;
         if (bounds[i].info & INFO_OUTDATED)  // the mapping, rather than its run
             use.allocation = allocation_root(ranges_owner(use.address));
-        if (use.address - bounds[i].base >= bounds[i].size || is_end_of_another(plan, bounds, i) ||
-            !allocation(use.allocation)->references)
+        if (use.address - bounds[i].base >= bounds[i].size ||
+            may_end_another(plan, &facts->verdict, i) || !allocation(use.allocation)->references)
             continue;
         facts_add_use(facts, use);
     }

@@ -634,7 +634,7 @@ void buffers_record(const Buffers *buffers, Launch *record);
 
 // touches.c. Under table_lock.
 bool is_host_kind(uint32_t index);
-bool is_end_of_another(const Plan *plan, const Bounds *bounds, uint32_t which);
+bool may_end_another(const Plan *plan, const Verdict *verdict, uint32_t which);
 bool buffer_is_sure(const Buffers *buffers, const Buffer *buffer, bool is_checked);
 bool witness_is_given(uint32_t witness);
 Touch *touches_append(Touches *touches, Touch touch);

@@ -28,7 +28,10 @@ Touch *touches_add(Touches *touches, Touch touch) {
 }
 
 // An argument at the end of another argument's allocation is most likely the end of a range.
-bool is_end_of_another(const Plan *plan, const Bounds *bounds, uint32_t which) {
+// A pointer to a block's start that is also another argument's end, unless the proof shows its use.
+bool may_end_another(const Plan *plan, const Verdict *verdict, uint32_t which) {
+    const Bounds *bounds = verdict->bounds;
+    if (verdict->proof_holds && plan->pointers[which].flags & POINTER_CERTAIN) return false;
     for (uint32_t i = 0; bounds[which].info & INFO_LOOSE && i < plan->header.pointers; i++)
         if (bounds[i].size && bounds[i].base + bounds[i].size == bounds[which].base) return true;
     return false;
@@ -40,8 +43,7 @@ static bool may_mean_neighbour(const Plan *plan, const Verdict *verdict, uint32_
     if (info & (INFO_OR_BELOW | INFO_OR_ABOVE)) return true;
     if (!(info & INFO_LOOSE)) return false;
     if (plan->header.flags & PLAN_HAS_PROOF && !verdict->proof_holds) return true;
-    bool is_sure = verdict->proof_holds && plan->pointers[which].flags & POINTER_CERTAIN;
-    return !is_sure && is_end_of_another(plan, verdict->bounds, which);
+    return may_end_another(plan, verdict, which);
 }
 
 static bool is_in_struct(const Plan *plan, uint32_t which) {

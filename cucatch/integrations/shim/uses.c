@@ -170,7 +170,9 @@ void uses_free_in_stream(uint32_t index, CUstream stream, bool captured) {
 void uses_allocate_in_stream(uint64_t start, uint64_t end, CUstream stream, bool captured) {
     Timeline *timeline = timeline_advance(stream, NULL, captured, tick_next());
     FOR_PIECES(piece, start, end) {
-        const Usage *usage = usage_of(allocation_root(piece.allocation));
+        uint32_t old = allocation_root(piece.allocation);
+        if (allocation(old)->base + allocation(old)->size <= start) continue;  // only its red zone
+        const Usage *usage = usage_of(old);
         if (usage && usage->freed.at.tick && usage->freed.capture == timeline->capture)
             timeline_join(timeline, &usage->freed);
     }
