@@ -5,8 +5,9 @@
     python tools/stream_races.py --seed 17 --show           # print one program
 
 A report is a false alarm unless it names two uses of the same memory, by a freed block and by its
-successor, that nothing orders. Such a pair must be reported if its first use is held back, or if
-both are in one capture. A program without such a pair must compute the right data.
+successor, that nothing orders. If the old use is held back, or both are in one capture, the pair is
+missed unless that old use, or a later one of the same memory that follows it, has been reported by
+then. A program without such a pair must compute the right data.
 A program depends only on its seed, so `--seed N --count 1` repeats it.
 """
 

@@ -17,6 +17,7 @@ PROGRAMS = 60
 # A node whose arguments are neighbours, and an allocation that takes a freed block's red zone.
 RARE_SEEDS = (540, 1615)
 OLD, NEW = Block("old", 512, offset=0), Block("new", 400, offset=0)
+AGAIN = Step("fill", "second", target=NEW)
 NOTHING = Played({}, {}, b"", 0)
 REUSE = Report(old_use=3, allocation=1, free=5, new_allocation=6, new_use=8)
 
@@ -67,6 +68,8 @@ def reuse(*, held=True, ordered=False, new=NEW):
         (reuse(), [], 0, 1),
         (reuse(), [REUSE._replace(old_use=4)], 1, 1),
         (reuse(), [REUSE._replace(free=1)], 1, 1),
+        ([*reuse(), AGAIN], [REUSE], 0, 0),
+        ([*reuse(), AGAIN], [REUSE._replace(new_use=9)], 0, 1),
         (reuse(held=False), [REUSE], 0, 0),
         (reuse(held=False), [], 0, 0),
         (reuse(ordered=True), [], 0, 0),
