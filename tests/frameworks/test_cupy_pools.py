@@ -18,9 +18,11 @@ def declare(address, size, extent=0, pool=0):
     clashes.extend(a for a, (_, e) in list(declared.items()) if a - extent < address < a + e)
     declared[address] = (size, extent)
 
+def release(address, pool=0):
+    del declared[address]
+
 client.declare_allocation = declare
-client.release_allocation = lambda address, pool=0: declared.pop(address)
-client.forget_allocation = client.release_allocation
+client.release_allocation = client.forget_allocation = release
 
 def free(address, free=driver.device.free):
     declared.pop(address, None)  # the shim ends a block with the memory under it
