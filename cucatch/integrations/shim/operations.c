@@ -37,7 +37,6 @@ void operation_note(Operation *operation) {
                                           operation->is_captured, operation->tick);
     if (operation->trail && timeline->context == operation->context)
         timeline->trail = operation->trail;
-    if (operation->touches.count) progress_catch_up(timeline);
     if (operation->waits) note_waits(timeline, operation);
     if (operation->graph) graph_uses_note(operation->graph, operation, timeline, &found);
     FOR_TOUCHES(touch, &operation->touches) {

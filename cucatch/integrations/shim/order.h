@@ -18,7 +18,7 @@ typedef struct Timeline {
     void *name;  // its `stream_key`
     CUcontext context;
     uint64_t capture;  // not 0 if its work only goes into a graph; equal for one capture's streams
-    uint64_t tick, last_use, operations;
+    uint64_t tick, last_use;
     Clock *past;
     // Its work up to these has ended; may have been told to the host; and to other streams.
     uint64_t finished, signalled, published;
@@ -58,7 +58,6 @@ void timelines_raise(size_t field, const Moment *moment);
 typedef enum { PROGRESS_ENDED, PROGRESS_UNDER_WAY, PROGRESS_UNKNOWN } Progress;
 uint64_t progress_reached(const Timeline *timeline);
 bool progress_is_past(Point point);
-void progress_catch_up(Timeline *timeline);
 Progress progress_of(Point point);  // also under launch_lock, like the next
 unsigned progress_open_waits(Point point, const Point *but_for);
 bool progress_needs_mark(const Timeline *timeline);

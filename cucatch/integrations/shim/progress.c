@@ -6,7 +6,6 @@
 
 // A launch that cannot fault leaves no crumb of its own, and one costs the device 2 microseconds.
 enum { MOST_MARKS = 32, MICROSECONDS_A_MARK = 200 };
-enum { OPERATIONS_A_LOOK = 4 };
 
 uint64_t progress_reached(const Timeline *timeline) {
     return timeline->trail && !timeline->is_closing ? trail_reached(timeline->trail) : 0;
@@ -14,13 +13,6 @@ uint64_t progress_reached(const Timeline *timeline) {
 
 bool progress_is_past(Point point) {
     return is_over(point) || point.tick <= progress_reached(timelines[point.timeline]);
-}
-
-// Uses that are known to be over need not be handed down. The crumb is a cache miss, though.
-void progress_catch_up(Timeline *timeline) {
-    if (++timeline->operations % OPERATIONS_A_LOOK) return;
-    Point reached = {timeline->number, progress_reached(timeline)};
-    if (!is_over(reached) && !stall_has_hurried(reached)) timeline->finished = reached.tick;
 }
 
 static Progress ask_stream(const Timeline *timeline) {

@@ -2,15 +2,13 @@
 // block's memory next inherits that, and each of its own uses must come after it.
 #include "order.h"
 
-typedef struct Usage {
-    struct Usage *next_spare;
+typedef struct {
     Moment freed;  // where in its stream, for the driver's pools
     uint32_t count, capacity;
     Use uses[];
 } Usage;
 
 bool uses_exist;
-static Usage *spare_usages;  // the last to be given up is still in the processor's cache
 
 static Usage *usage_of(uint32_t index) { return (Usage *)allocation(index)->usage; }
 
@@ -23,18 +21,14 @@ bool is_pooled(uint32_t index) {
 
 static Usage *usage_with_room(uint32_t index) {
     Usage *usage = usage_of(index);
-    if (!usage) {
-        usage = spare_usages ?: zeroed(sizeof *usage);
-        spare_usages = usage->next_spare;
-        *usage = (Usage){.capacity = usage->capacity};
-        uses_exist = true;
-    }
-    if (usage->count == usage->capacity) {
-        usage->capacity = 2 * usage->capacity ?: 2;
-        usage = resized(usage, sizeof *usage + usage->capacity * sizeof(Use));
-    }
-    allocation(index)->usage = (uintptr_t)usage;
-    return usage;
+    if (usage && usage->count < usage->capacity) return usage;
+    uint32_t capacity = usage ? 2 * usage->capacity : 2;
+    Usage *grown = resized(usage, sizeof *usage + capacity * sizeof(Use));
+    if (!usage) *grown = (Usage){0};
+    grown->capacity = capacity;
+    allocation(index)->usage = (uintptr_t)grown;
+    uses_exist = true;
+    return grown;
 }
 
 static void append_use(uint32_t index, const Use *use) {
@@ -149,10 +143,8 @@ void uses_close(uint32_t index) {
 
 void uses_forget(uint32_t index) {
     Usage *usage = usage_of(index);
-    if (!usage) return;
-    clock_drop(usage->freed.past);
-    usage->next_spare = spare_usages;
-    spare_usages = usage;
+    if (usage) clock_drop(usage->freed.past);
+    free(usage);
     allocation(index)->usage = 0;
 }
 
