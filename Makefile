@@ -15,7 +15,7 @@ WITH_TOOLS = bin="$$(cd $(BIN) && pwd)"; \
 	site="$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"; \
 	PATH="$$bin:$$site/nvidia/cu13/bin:$$PATH"
 
-.PHONY: demo test lint gpu clean
+.PHONY: demo test lint style types gpu clean
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python examples/demo.py
@@ -25,10 +25,14 @@ test: $(VENV)/installed-test $(PLUGIN)
 	@$(WITH_TOOLS) PYTHONPATH="$$(cd $(PLUGIN) && pwd)" $(BIN)/lit --succinct --verbose examples/plugin/tests
 	@$(WITH_TOOLS) $(BIN)/python -m pytest -q -rsfE -n $(WORKERS) --dist worksteal $(PYTEST_FLAGS)
 
-lint: $(VENV)/installed-dev
+lint: style types
+
+style: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache --no-logo
+
+types: $(VENV)/installed-dev
 	$(BIN)/mypy
 
 gpu: $(VENV)/installed-dev
