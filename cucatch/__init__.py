@@ -11,7 +11,7 @@ from cucatch.errors import CucatchError
 
 TYPE_CHECKING = False  # `typing` is slow to import, and `cucatch nvcc` starts once for each file
 if TYPE_CHECKING:
-    from cucatch.integrations.pools import declare_allocation, release_allocation
+    from cucatch.run.pools import declare_allocation, release_allocation
     from cucatch.runtime.sanitizer import Sanitizer
     from cucatch.runtime.violation import Kind, MemorySafetyError, Violation
 
@@ -32,8 +32,8 @@ _HOMES = {
     "MemorySafetyError": "cucatch.runtime.violation",
     "Sanitizer": "cucatch.runtime.sanitizer",
     "Violation": "cucatch.runtime.violation",
-    "declare_allocation": "cucatch.integrations.pools",
-    "release_allocation": "cucatch.integrations.pools",
+    "declare_allocation": "cucatch.run.pools",
+    "release_allocation": "cucatch.run.pools",
 }
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from checked_programs import shared_cache
 
-from cucatch.integrations.frameworks import environment
-from cucatch.integrations.shim.build import shim_library
+from cucatch.integrations.variables import environment
+from cucatch.run.shim.build import shim_library
 from cucatch.runtime.sources import Sources, users_frame
 from cucatch.settings import Settings
 from cucatch.single import Program, SingleKernel

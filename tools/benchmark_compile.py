@@ -28,7 +28,7 @@ from benchmarks.preparing import HERE, compile_kernel
 
 from cucatch.errors import CucatchError
 from cucatch.frontends.cuda_toolkit import find_toolkit
-from cucatch.runtime.demangle import plain_name
+from cucatch.toolchain.demangle import plain_name
 
 ENTRY = re.compile(r"\.visible \.entry (\w+)\((.*?)\)([^{]*)(\{.*\n\})", re.DOTALL)
 INSTRUCTION = re.compile(r"^\s*[@a-z].*;", re.MULTILINE)

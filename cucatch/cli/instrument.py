@@ -18,9 +18,9 @@ from cucatch.cli.main import CLEAN
 from cucatch.errors import InputError
 from cucatch.manifest import Frame, Manifest, Site, Status
 from cucatch.runtime import loading
-from cucatch.runtime.demangle import demangle
 from cucatch.runtime.report_text import plural, short_path
 from cucatch.runtime.sources import Sources, blamed_frame
+from cucatch.toolchain.demangle import demangle
 
 SUMMARY_VERSION = 1
 

@@ -17,10 +17,10 @@ from cucatch import textio
 from cucatch.cli import options, passing, values
 from cucatch.cli.main import CLEAN, VIOLATIONS
 from cucatch.cli.passing import Path
+from cucatch.device import DeviceFault
 from cucatch.errors import CucatchError
 from cucatch.runtime import element_types, report_json, report_text
 from cucatch.runtime.backends import BACKENDS
-from cucatch.runtime.device import DeviceFault
 from cucatch.runtime.log import Statistics
 from cucatch.runtime.sanitizer import Sanitizer
 from cucatch.runtime.violation import Violation

@@ -15,10 +15,11 @@ from cucatch import textio
 from cucatch.cli import options
 from cucatch.cli.main import VIOLATIONS
 from cucatch.errors import CucatchError, InputError
-from cucatch.integrations.run.config import Config, KernelFilter
-from cucatch.integrations.run.output import Output
-from cucatch.integrations.run.supervisor import Saver, supervise
-from cucatch.integrations.run.suppressions import read_suppressions
+from cucatch.integrations.variables import environment
+from cucatch.run.supervisor.config import Config, KernelFilter
+from cucatch.run.supervisor.main import Saver, supervise
+from cucatch.run.supervisor.output import Output
+from cucatch.run.supervisor.suppressions import read_suppressions
 from cucatch.runtime import report_json
 from cucatch.runtime.violation import Violation
 from cucatch.settings import Settings
@@ -48,7 +49,7 @@ def main(argv: list[str]) -> int:
         raise CucatchError(f"cannot run {command[0]}: there is no such executable file")
     _check_distinct([report, log], flags.suppressions, program)
     with _open_log(log) as stream:
-        return supervise(command, config, Output(stream), _claim_report(report))
+        return supervise(command, config, Output(stream), _claim_report(report), environment)
 
 
 def _parser() -> options.Parser:

@@ -53,7 +53,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _ensure_checked(config: pytest.Config, options: argparse.Namespace) -> None:
-    from cucatch.integrations import client
+    from cucatch.run import client
 
     flags = options.cucatch_options
     if client.active():
@@ -83,7 +83,7 @@ class _Checker:
     """Waits for the device after each phase of a test, so a bug lands on the test that made it."""
 
     def __init__(self) -> None:
-        from cucatch.integrations.client import checkpoint
+        from cucatch.run.client import checkpoint
 
         self._checkpoint = checkpoint
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cucatch import abi
+from cucatch.device import Device, DeviceError, DeviceFault
 from cucatch.runtime.blocks import Block, BlockIndex
-from cucatch.runtime.device import Device, DeviceError, DeviceFault
-from cucatch.runtime.host_stack import RawStack
+from cucatch.runtime.python_stack import RawStack
 from cucatch.runtime.tables import Tables
 
 RED_ZONE = 256  # at least this much on each side, which also keeps cudaMalloc's alignment

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from cucatch.device import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, Dim3
 from cucatch.errors import CucatchError
 from cucatch.manifest import Kernel, Parameter
 from cucatch.runtime import element_types
 from cucatch.runtime.blocks import Block
 from cucatch.runtime.declarations import declared_of
-from cucatch.runtime.demangle import demangle
-from cucatch.runtime.device import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, Dim3
-from cucatch.runtime.host_stack import RawStack
+from cucatch.runtime.python_stack import RawStack
 from cucatch.runtime.report_text import plural
 from cucatch.runtime.session import Session
 from cucatch.signatures import NUMBER_BYTES
+from cucatch.toolchain.demangle import demangle
 
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 _INTEGER_TYPES = tuple(np.dtype(code).type for code in "bBhHiIlLqQ")
@@ -71,8 +71,8 @@ class Packer:
     def __init__(self, session: Session, kernel: Kernel) -> None:
         self._session = session
         self._kernel = kernel
-        self._cupy_memory = session.backend.cupy_memory
-        self._cupy_array = sys.modules["cupy"].ndarray if self._cupy_memory else None
+        self._cupy_arrays = session.backend.cupy_arrays
+        self._cupy_array = sys.modules["cupy"].ndarray if self._cupy_arrays else None
         self._pointers = {p.parameter for p in kernel.pointers if p.certain}
         self._declared = declared_of(kernel)
         self._accepted: list[Any] = [None] * len(self._declared)  # each one's latest element type
@@ -94,9 +94,9 @@ class Packer:
 
     def _convert(self, index: int, value: Any, arguments: Arguments, check_types: bool) -> bytes:
         parameter = self._kernel.parameters[index]
-        if self._cupy_memory is not None and type(value) is self._cupy_array:
+        if self._cupy_arrays is not None and type(value) is self._cupy_array:
             address = value.data.ptr
-            block = self._cupy_memory.block_of(value) or self._block_around(address)
+            block = self._cupy_arrays.block_of(value) or self._block_around(address)
         elif isinstance(value, np.generic | bytes):
             return self._by_value(index, value)
         elif isinstance(value, np.ndarray):
@@ -168,7 +168,7 @@ class Packer:
         return data
 
     def _device_array(self, index: int, value: Any) -> tuple[int, Block | None]:
-        if self._cupy_memory is not None and hasattr(value, "untyped_storage") and value.is_cuda:
+        if self._cupy_arrays is not None and hasattr(value, "untyped_storage") and value.is_cuda:
             storage = value.untyped_storage()  # PyTorch's own record of the requested size
             whole = Block.exactly(storage.data_ptr(), storage.nbytes(), "PyTorch tensor")
             return value.data_ptr(), whole if whole.base else None
@@ -179,7 +179,7 @@ class Packer:
             )
         address = interface["data"][0] or 0
         block = self._block_around(address)
-        if block is None and address and self._cupy_memory is None:
+        if block is None and address and self._cupy_arrays is None:
             raise self._wrong(index, "GPU memory, which the simulator cannot reach", sized=False)
         return address, block
 

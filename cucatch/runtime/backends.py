@@ -8,12 +8,12 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from cucatch.device import Device, DeviceError, DeviceModule
 from cucatch.errors import CucatchError
 from cucatch.runtime.allocator import Allocator
-from cucatch.runtime.device import Device, DeviceError, DeviceModule
 
 if TYPE_CHECKING:
-    from cucatch.runtime.cupy_memory import CupyMemory
+    from cucatch.runtime.cupy_arrays import CupyArrays
 
 BACKENDS = ("auto", "gpu", "sim")
 
@@ -24,7 +24,7 @@ class Backend:
     table_device: Device  # its copies need not wait for kernels
     failure_limit: int  # failures after which one thread counts as a runaway
     architecture: int | None = None
-    cupy_memory: CupyMemory | None = None
+    cupy_arrays: CupyArrays | None = None
 
     def load(self, ptx: str, name: str, original: str | None) -> DeviceModule:
         return self.device.load(ptx, name)
@@ -49,7 +49,7 @@ class _Simulator(Backend):
     failure_limit = 1 << 14
 
     def __init__(self) -> None:
-        from cucatch.runtime.sim import SimDevice
+        from cucatch.simulator import SimDevice
 
         self.device = self.table_device = SimDevice()
 
@@ -75,13 +75,13 @@ class _Gpu(Backend):
         return self._gpu.stack_budget()
 
     def watch_frameworks(self, allocator: Allocator, lock: threading.RLock) -> None:
-        from cucatch.runtime.cupy_memory import CupyMemory
+        from cucatch.runtime.cupy_arrays import CupyArrays
 
-        self.cupy_memory = CupyMemory(self._gpu.cupy, self._gpu.ordinal, allocator, lock)
+        self.cupy_arrays = CupyArrays(self._gpu.cupy, self._gpu.ordinal, allocator, lock)
 
     def close(self, *, wait: bool = True) -> None:
-        if self.cupy_memory is not None:
-            self.cupy_memory.close()
+        if self.cupy_arrays is not None:
+            self.cupy_arrays.close()
         if wait:
             self._gpu.close()
 

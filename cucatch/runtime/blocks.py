@@ -6,8 +6,8 @@ import bisect
 from dataclasses import dataclass
 
 from cucatch import abi
-from cucatch.runtime import host_stack
-from cucatch.runtime.host_stack import RawStack
+from cucatch.runtime import python_stack
+from cucatch.runtime.python_stack import RawStack
 from cucatch.runtime.violation import Allocation
 
 
@@ -50,8 +50,8 @@ class Block:
             self.description,
             self.name,
             freed,
-            host_stack.resolve(self.allocated_at),
-            host_stack.resolve(self.freed_at) if freed else (),
+            python_stack.resolve(self.allocated_at),
+            python_stack.resolve(self.freed_at) if freed else (),
         )
 
 

@@ -10,8 +10,8 @@ import re
 
 from cucatch import signatures
 from cucatch.manifest import Kernel
-from cucatch.runtime.demangle import demangle, plain_name
 from cucatch.signatures import NUMBER_BYTES, Declared, Type
+from cucatch.toolchain.demangle import demangle, plain_name
 
 _SCALARS = {
     "bool": "bool",

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from cucatch import abi
 from cucatch.abi import Event, Origin
 from cucatch.manifest import Frame, Manifest, Site, Status
-from cucatch.runtime.demangle import demangle, plain_name, variable_name
 from cucatch.runtime.sources import Sources, blamed_frame, users_frame
 from cucatch.runtime.violation import Allocation, Element, Kind, Stack, Violation
+from cucatch.toolchain.demangle import demangle, plain_name, variable_name
 
 HEAP_BLOCK = "device-heap block"
 _KINDS = {

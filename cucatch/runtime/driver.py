@@ -7,7 +7,7 @@ import functools
 from ctypes import c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
-from cucatch.runtime.device import DeviceError, DeviceFault
+from cucatch.device import DeviceError, DeviceFault
 
 OUT_OF_MEMORY = 2
 UNSUPPORTED_PTX_VERSION = 222

@@ -12,11 +12,11 @@ from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
 from cucatch import abi, manifest_io
+from cucatch.device import DeviceError, Dim3
 from cucatch.errors import CucatchError, InputError
 from cucatch.lowering.registers import assemble_or_relax, isa_version, limit_registers
 from cucatch.runtime import driver as cuda
 from cucatch.runtime import newer_ptx
-from cucatch.runtime.device import DeviceError, Dim3
 from cucatch.runtime.gpu_stack import STACK_FACTOR, STACK_MARGIN, stack_budget, with_unbounded_stack
 from cucatch.runtime.map_layout import is_layout_known
 

@@ -9,17 +9,17 @@ from typing import Any
 
 from cucatch import abi
 from cucatch.abi import Origin
+from cucatch.device import DeviceFault, DeviceModule, Dim3
 from cucatch.errors import CucatchError
 from cucatch.manifest import Kernel, Pointer
-from cucatch.runtime import host_stack
+from cucatch.runtime import python_stack
 from cucatch.runtime.allocator import LOWEST_ADDRESS
 from cucatch.runtime.arguments import Arguments, HostCopies, Packer, launch_shape
 from cucatch.runtime.blocks import Block
-from cucatch.runtime.demangle import demangle
-from cucatch.runtime.device import DeviceFault, DeviceModule, Dim3
 from cucatch.runtime.log import LoadedKernel
 from cucatch.runtime.proofs import Extent, Prover
 from cucatch.runtime.session import Session
+from cucatch.toolchain.demangle import demangle
 
 _WORD = struct.Struct("<Q")
 _HEADER = struct.Struct("<QQ")  # abi.TwinHeader
@@ -104,7 +104,7 @@ class Function:
         return shape
 
     def _launch_with_copies(self, shape: _Shape, arguments: Arguments, cooperative: bool) -> None:
-        copies = HostCopies(self._session, host_stack.capture())
+        copies = HostCopies(self._session, python_stack.capture())
         try:
             copies.copy_in(arguments)
             self._launch(shape, arguments, cooperative)
@@ -152,8 +152,8 @@ class Function:
             return session.allocator.find(value)
         if self._twin is None:
             return None
-        if session.backend.cupy_memory is not None:
-            session.backend.cupy_memory.adopt_older_arrays()
+        if session.backend.cupy_arrays is not None:
+            session.backend.cupy_arrays.adopt_older_arrays()
         block = session.allocator.bounds_of(value)
         # The driver sees the device heap as one allocation. The kernel can find the real block.
         if block and 0 < session.heap_bytes <= block.size and session.allocator.at(value) is None:
@@ -189,7 +189,7 @@ class Function:
             session.update_tables()
         if self.kernel.uses_heap and not session.heap_bytes:
             session.track_heap()
-        session.log.note_launch(stamp, host_stack.capture(), blocks, values)
+        session.log.note_launch(stamp, python_stack.capture(), blocks, values)
         return b"".join(parts)
 
 

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from cucatch import abi
 from cucatch.abi import Event, Origin
+from cucatch.device import Device, DeviceFault
 from cucatch.manifest import Kernel, Manifest
-from cucatch.runtime import decode, host_stack
+from cucatch.runtime import decode, python_stack
 from cucatch.runtime.allocator import Allocator
 from cucatch.runtime.blocks import Block
-from cucatch.runtime.device import Device, DeviceFault
 from cucatch.runtime.elements import with_element
-from cucatch.runtime.host_stack import RawStack
+from cucatch.runtime.python_stack import RawStack
 from cucatch.runtime.sources import Sources
 from cucatch.runtime.violation import Violation
 
@@ -173,7 +173,7 @@ class Log:
             kernel.name,
             block.describe(record.launch) if block else None,
             argument=argument,
-            host_stack=host_stack.resolve(launch.stack),
+            host_stack=python_stack.resolve(launch.stack),
             sources=sources,
             manifests=self._manifests,
         )

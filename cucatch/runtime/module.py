@@ -5,15 +5,15 @@ from __future__ import annotations
 import difflib
 import re
 
+from cucatch.device import DeviceModule
 from cucatch.errors import CucatchError, InputError
 from cucatch.manifest import Kernel, Manifest
 from cucatch.runtime import templates
-from cucatch.runtime.demangle import demangle, plain_name
-from cucatch.runtime.device import DeviceModule
 from cucatch.runtime.launch import Function
 from cucatch.runtime.log import LoadedKernel
 from cucatch.runtime.session import Session
 from cucatch.runtime.sources import Sources
+from cucatch.toolchain.demangle import demangle, plain_name
 
 _LISTED_KERNELS = 8
 _INTEGER_SUFFIX = re.compile(r"\b(\d+)[ul]+\b")  # `k<256>` is demangled as `k<256u>`

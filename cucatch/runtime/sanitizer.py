@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from cucatch import abi
+from cucatch.device import DeviceFault
 from cucatch.errors import CucatchError, InputError
-from cucatch.runtime import host_stack, loading
+from cucatch.runtime import loading, python_stack
 from cucatch.runtime.backends import open_backend
 from cucatch.runtime.blocks import Block
-from cucatch.runtime.device import DeviceFault
 from cucatch.runtime.log import Statistics
 from cucatch.runtime.module import Module
 from cucatch.runtime.session import Session
@@ -97,7 +97,7 @@ class Sanitizer:
         """A device pointer. Reports call the allocation by `name`, if given."""
         size = _unsigned("a size", size)
         with self._using_device():
-            block = self._session.allocator.allocate(size, host_stack.capture(), managed=managed)
+            block = self._session.allocator.allocate(size, python_stack.capture(), managed=managed)
             block.name = name
             return block.pointer
 
@@ -118,7 +118,7 @@ class Sanitizer:
                 self._record(Kind.DOUBLE_FREE, "free", pointer, 0, block)
             else:
                 try:
-                    session.allocator.free(block, host_stack.capture())
+                    session.allocator.free(block, python_stack.capture())
                 except DeviceFault as fault:
                     session.absorb(fault)
 
@@ -226,7 +226,7 @@ class Sanitizer:
             pointer & abi.ADDRESS_MASK if block else pointer,
             size,
             allocation=block.describe() if block else None,
-            host_stack=host_stack.resolve(host_stack.capture()),
+            host_stack=python_stack.resolve(python_stack.capture()),
         )
         self._session.record(violation)
 

@@ -8,10 +8,10 @@ import weakref
 from dataclasses import replace
 
 from cucatch import abi
+from cucatch.device import DeviceError, DeviceFault
 from cucatch.errors import CucatchError
 from cucatch.runtime.allocator import Allocator, Clock
 from cucatch.runtime.backends import Backend
-from cucatch.runtime.device import DeviceError, DeviceFault
 from cucatch.runtime.log import Log, Statistics
 from cucatch.runtime.tables import Tables
 from cucatch.runtime.violation import Violation, fold
@@ -112,8 +112,8 @@ class Session:
 
     def update_tables(self) -> None:
         """Make the BST and the shadow map right for the latest launch, which is about to start."""
-        if self.backend.cupy_memory is not None:
-            self.backend.cupy_memory.adopt_older_arrays()
+        if self.backend.cupy_arrays is not None:
+            self.backend.cupy_arrays.adopt_older_arrays()
         self.clock.last_lookup = self.clock.launched
         self.tables.update(self.clock.launched << abi.KERNEL_ID_BITS)
 

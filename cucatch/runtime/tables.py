@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from cucatch import abi
+from cucatch.device import Device, DeviceError, DeviceFault
 from cucatch.runtime.blocks import Block
-from cucatch.runtime.device import Device, DeviceError, DeviceFault
 
 _FIRST_INDEX = 256  # the entries below are copies, which direct tags index
 _REGION_BYTES = 1 << abi.REGION_SHIFT

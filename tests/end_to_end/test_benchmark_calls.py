@@ -6,8 +6,8 @@ import pytest
 from benchmark_calls import choose, missed_checks
 from benchmarks.calls import FAMILIES, names_in, tables, thrust_build
 
-from cucatch.integrations.journal import Outcome
-from cucatch.integrations.run.reasons import REASONS
+from cucatch.run.journal import Outcome
+from cucatch.run.supervisor.reasons import REASONS
 
 
 def timed(repeated, new, digest=(1.0, 2.0), waited=False, exact=True):

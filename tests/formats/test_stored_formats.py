@@ -8,7 +8,7 @@ from store_formats import STORED
 
 import cucatch
 from cucatch.cli import opt
-from cucatch.integrations.run.suppressions import read_suppressions
+from cucatch.run.supervisor.suppressions import read_suppressions
 from cucatch.runtime import report_json
 from cucatch.runtime.violation import Element
 

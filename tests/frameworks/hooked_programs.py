@@ -7,7 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from cucatch.integrations.frameworks import environment
+from cucatch.integrations.variables import environment
 
 PROGRAMS = Path(__file__).parent / "programs"
 ROOT = Path(__file__).resolve().parents[2]

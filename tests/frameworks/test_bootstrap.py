@@ -8,7 +8,7 @@ import pytest
 from hooked_programs import run_hooked
 
 import cucatch
-from cucatch.integrations.frameworks import environment
+from cucatch.integrations.variables import environment
 
 
 def test_start_up_imports_nothing_of_cucatch_and_runs_the_users_sitecustomize(tmp_path):
@@ -59,7 +59,9 @@ def test_program_in_an_environment_without_cucatch_xdsl_or_numpy(tmp_path):
     venv.create(tmp_path / "other", symlinks=True)
     program = """
     import importlib.util
-    from cucatch.integrations.frameworks import cupy_kernels, numba_kernels, triton_kernels
+    from cucatch.integrations.cupy import kernels as cupy_kernels
+    from cucatch.integrations.numba import kernels as numba_kernels
+    from cucatch.integrations import triton as triton_kernels
     result = importlib.util.find_spec("xdsl")
     """
     python = tmp_path / "other/bin/python"

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.skipif(not importlib.util.find_spec("cupy"), reason="ne
 PROGRAM = """
 import gc, random, threading
 import cupy_without_gpu as driver
-from cucatch.integrations import client
+from cucatch.run import client
 
 declared, clashes = {}, []
 

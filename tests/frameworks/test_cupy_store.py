@@ -35,7 +35,7 @@ def allocate(size):  # an error cannot pass through the stand-in's callbacks
         raise runtime.CUDARuntimeError(2)
     return memory.MemoryPointer(memory.Memory(size), 0)
 
-if store := sys.modules.get("cucatch.integrations.frameworks.cupy_store"):
+if store := sys.modules.get("cucatch.integrations.cupy.store"):
     store._PLACEHOLDERS[allocate] = store._PLACEHOLDERS[memory._malloc]
 
 def new_pool(capacity):

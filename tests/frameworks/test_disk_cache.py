@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cucatch.integrations import cache
-from cucatch.integrations.frameworks.torch_memory import build_tracker
+from cucatch.integrations.torch.allocator import build_tracker
+from cucatch.toolchain import cache
 
 DATA = random.Random(0).randbytes(200)
 

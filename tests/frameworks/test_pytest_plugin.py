@@ -11,13 +11,13 @@ from hooked_programs import ROOT
 ALLOW = "--cucatch-options=--allow-unchecked"
 # Stands in for the run: each checkpoint hands over what the tests have queued.
 CONFTEST = """
-from cucatch.integrations import client
+from cucatch.run import client
 client.pending = []
 client.checkpoint = lambda: [client.pending.pop() for _ in list(client.pending)]
 """
 SUITE = """
 import pytest
-from cucatch.integrations.client import pending
+from cucatch.run.client import pending
 
 pending.append("bug at import")
 
@@ -75,7 +75,7 @@ def test_tests_that_check_no_kernel_fail_the_run_if_they_were_to_run(tmp_path, f
 
 
 def test_without_the_flag_nothing_is_loaded(tmp_path):
-    suite = "import sys\ndef test_light(): assert 'cucatch.integrations.client' not in sys.modules"
+    suite = "import sys\ndef test_light(): assert 'cucatch.run.client' not in sys.modules"
     done = run_pytest(tmp_path, suite)
     assert done.returncode == 0, done.stdout
 

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from cucatch.frontends.cuda import compile_source
-from cucatch.integrations.compiling import plans
-from cucatch.integrations.compiling.twin_images import encode_twin
-from cucatch.integrations.plan_format import CompileRequest, TwinImage
+from cucatch.run.compiling import plans
+from cucatch.run.compiling.twin_images import encode_twin
+from cucatch.run.plan_format import CompileRequest, TwinImage
 from cucatch.settings import Settings
 from cucatch.single import Program, SingleKernel
 from cucatch.toolchain.assemblers import run_ptxas

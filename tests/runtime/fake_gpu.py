@@ -5,10 +5,10 @@ import re
 from ctypes import c_int, c_uint64
 from types import SimpleNamespace
 
+from cucatch.device import DeviceError, DeviceFault
 from cucatch.frontends.ptx.reader import read_module
 from cucatch.runtime import driver
-from cucatch.runtime.device import DeviceError, DeviceFault
-from cucatch.runtime.sim import SimDevice
+from cucatch.simulator import SimDevice
 
 INVALID_VALUE, NOT_FOUND, ILLEGAL_ADDRESS = 1, 500, 700
 _ERROR_TEXT = ctypes.create_string_buffer(b"an illegal memory access was encountered")

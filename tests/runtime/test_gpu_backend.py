@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cucatch.runtime.device import DeviceFault
+from cucatch.device import DeviceFault
 
 SHARED = """
 extern "C" __global__ void last(int* out, int i) {

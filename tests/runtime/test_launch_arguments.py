@@ -9,8 +9,8 @@ import pytest
 import cucatch
 from cucatch import CucatchError
 from cucatch.abi import ADDRESS_MASK
+from cucatch.device import DeviceError
 from cucatch.runtime import driver, loading
-from cucatch.runtime.device import DeviceError
 
 NAMES = """
 namespace image { template <class T> __global__ void scale(T* p) { *p = sizeof(T); } }

@@ -10,9 +10,9 @@ from cucatch.abi import Event, Origin
 from cucatch.manifest import Frame, Manifest, MemoryObject, Site, Status
 from cucatch.runtime import report_json, report_text
 from cucatch.runtime.decode import decode_record
-from cucatch.runtime.demangle import plain_name
 from cucatch.runtime.sources import Sources
 from cucatch.runtime.violation import Allocation, Location, fold
+from cucatch.toolchain.demangle import plain_name
 
 OWN, OWN_HEADER = Frame("k.cu", 2, 5), Frame("util.cuh", 1, 1)
 LIBRARY = Frame("/usr/local/cuda/include/cub/block/block_load.cuh", 90, 1)

@@ -9,9 +9,9 @@ import pytest
 
 import cucatch
 from cucatch import abi
+from cucatch.device import DeviceError
 from cucatch.runtime import allocator, log, tables
-from cucatch.runtime.device import DeviceError
-from cucatch.runtime.sim import SimDevice
+from cucatch.simulator import SimDevice
 
 
 def touch_rows(bench, pointers, columns):

@@ -161,6 +161,8 @@ def test_ptx_leads_to_the_line_that_nvcc_counted(tmp_path):
 def test_the_framework_hooks_need_no_decoder():
     script = """import sys
 sys.modules["webencodings"] = None
-from cucatch.integrations.frameworks import cupy_kernels, numba_kernels, triton_kernels
+from cucatch.integrations.cupy import kernels as cupy_kernels
+from cucatch.integrations.numba import kernels as numba_kernels
+from cucatch.integrations import triton as triton_kernels
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import driver_api
 
-from cucatch.integrations import client
+from cucatch.run import client
 
 cu = driver_api.connect()
 if not cu.is_real:

@@ -6,7 +6,7 @@ from ctypes import byref
 from driver_api import KernelNode, parameter_list, shape
 from scenario_parts import FILLED, blocks, scenario
 
-from cucatch.integrations import client
+from cucatch.run import client
 
 
 def captured_fill(cu, address, count=100, kernel="fill"):

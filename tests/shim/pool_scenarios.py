@@ -2,7 +2,7 @@
 
 from scenario_parts import FILLED, MIB, blocks, overflow, scenario
 
-from cucatch.integrations import client
+from cucatch.run import client
 
 
 @scenario("pools")

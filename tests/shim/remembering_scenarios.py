@@ -10,8 +10,8 @@ from pathlib import Path
 from scenario_parts import blocks, scenario
 from stand_in_driver import Crumb
 
-from cucatch.integrations import client
-from cucatch.integrations.journal import Journal, Outcome
+from cucatch.run import client
+from cucatch.run.journal import Journal, Outcome
 
 CHECKED, REMEMBERED, PARTLY = Outcome.CHECKED, Outcome.REMEMBERED, Outcome.PARTLY_REMEMBERED
 THREADS = 4

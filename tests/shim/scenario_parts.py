@@ -1,6 +1,6 @@
 """The register of scenarios, and the steps that several groups of them share."""
 
-from cucatch.integrations import client
+from cucatch.run import client
 
 SCENARIOS = {}
 FILLED = list(range(1, 101))

@@ -13,7 +13,7 @@ import traceback
 from driver_api import connect
 from scenario_parts import SCENARIOS
 
-from cucatch.integrations import client
+from cucatch.run import client
 
 TOPICS = (
     *("memory", "pool", "launch", "graph", "graph_memory", "stream"),

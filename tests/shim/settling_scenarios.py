@@ -20,7 +20,7 @@ from remembering_scenarios import (
 from scenario_parts import scenario
 from steering_scenarios import DEVICE_LAUNCH, branch, make_updatable
 
-from cucatch.integrations import client
+from cucatch.run import client
 
 
 def captured(cu, out, count, rate=7):

@@ -9,7 +9,7 @@ from stand_in_parts import DriverError, low
 
 
 def is_on_device(address):
-    from cucatch.runtime.sim.memory import ALLOCATIONS, SHARED_WINDOW
+    from cucatch.simulator.memory import ALLOCATIONS, SHARED_WINDOW
 
     return ALLOCATIONS <= address < SHARED_WINDOW
 

@@ -65,7 +65,7 @@ def attach(library):
 
 class Driver(Queue, Streams, Captures, Memory, Copies, Modules, Graphs, Replays):
     def __init__(self):
-        from cucatch.runtime.sim import SimDevice
+        from cucatch.simulator import SimDevice
 
         super().__init__()
         self.device = SimDevice()

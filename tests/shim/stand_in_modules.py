@@ -99,7 +99,7 @@ class Modules:
         put(out, self.objects[kernel])
 
     def variable(self, module, name):
-        from cucatch.runtime.sim.memory import WINDOWS
+        from cucatch.simulator.memory import WINDOWS
 
         if not (found := module._program.variables.get(("", name))):
             raise DriverError(NOT_FOUND)

@@ -54,7 +54,7 @@ class Queue:
         return not isinstance(operation, Hold) or operation.released
 
     def perform(self, work):
-        from cucatch.runtime.device import DeviceFault
+        from cucatch.device import DeviceFault
 
         work.done, work.after = True, ()
         try:

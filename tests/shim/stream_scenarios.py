@@ -6,7 +6,7 @@ from ctypes import byref
 from driver_api import DISABLE_TIMING, INTERPROCESS, IpcHandle
 from scenario_parts import scenario
 
-from cucatch.integrations import client
+from cucatch.run import client
 
 
 class Race:

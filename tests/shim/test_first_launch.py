@@ -7,8 +7,8 @@ import random
 import pytest
 from shim_harness import ROOT, run_tool
 
-from cucatch.integrations.compiling.jobs import Job, Module, Step
-from cucatch.integrations.compiling.workers import Workers
+from cucatch.run.compiling.jobs import Job, Module, Step
+from cucatch.run.compiling.workers import Workers
 from cucatch.settings import Settings
 
 # No proof covers a loaded pointer, so this always needs a twin.

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from shim_harness import HERE, compile_c, run_tool
 
-from cucatch.integrations.run.host_stacks import HostStacks, RawFrame
+from cucatch.run.supervisor.user_frames import HostStacks, RawFrame
 
 SOURCES = HERE / "stacks"
 LAUNCH_ORDER = ("plain", "local", "space::generic<int, 2>", "first", "second", "by_address")

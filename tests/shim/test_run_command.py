@@ -9,7 +9,7 @@ import pytest
 from shim_harness import SECONDS
 
 from cucatch.cli.main import main
-from cucatch.integrations.run.config import Config, KernelFilter
+from cucatch.run.supervisor.config import Config, KernelFilter
 
 OVERFLOW = 'cu.launch("fill", 128, cu.malloc(400), 103)\n'
 

@@ -4,7 +4,7 @@ import sys
 
 from shim_harness import HERE, build_kernels
 
-from cucatch.integrations.journal import LAUNCH_POINTERS
+from cucatch.run.journal import LAUNCH_POINTERS
 from cucatch.runtime.violation import Element
 
 FIRST = [f"p{index}" for index in range(LAUNCH_POINTERS)]

@@ -5,7 +5,7 @@ import pytest
 from cucatch.settings import Settings
 from cucatch.single import Program, SingleKernel
 
-START = """from cucatch.integrations import client
+START = """from cucatch.run import client
 cu.module, good, streams = cu.without_ptx(), cu.malloc(4), [cu.stream(), cu.stream()]
 bad = 0x123456789000 if os.environ["BUG"] else good
 def innocent(stream=0):

@@ -7,7 +7,7 @@ from shim_harness import HERE, compile_c, run_tool
 
 from cucatch.toolchain import patching as toolchain
 
-BARE = """from cucatch.integrations import client
+BARE = """from cucatch.run import client
 cu.module, stand_in = cu.without_ptx(), cu.stand_in
 """
 # Each sample then seems to use up a minute's budget.

@@ -2,11 +2,11 @@
 
 import pytest
 
-from cucatch.integrations.run.reasons import COARSE_ARGUMENT
+from cucatch.run.supervisor.reasons import COARSE_ARGUMENT
 
 POOL = """
 import ctypes
-from cucatch.integrations import client
+from cucatch.run import client
 shim, word, stream = ctypes.CDLL(None), ctypes.c_uint64, cu.stream()
 pool, arena = client.register_pool("tensor"), cu.malloc(1 << 16)
 shim.cucatch_pool_segment(word(arena), word(1 << 16))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cucatch.integrations.journal import Outcome
+from cucatch.run.journal import Outcome
 
 REPEATS = """
 from remembering_scenarios import PARTLY, new_buffer, outcomes, repeat_until, scatter, spread

@@ -15,7 +15,7 @@ import time
 import pytest
 from shim_harness import SECONDS
 
-from cucatch.integrations.run.process import process_status
+from cucatch.run.supervisor.process import process_status
 
 # Prints each signal as it takes it, so that two in a row cannot pass for one.
 LISTENER = """

@@ -3,7 +3,7 @@
 import pytest
 
 from cucatch.cli.main import main
-from cucatch.integrations.run.suppressions import read_suppressions
+from cucatch.run.supervisor.suppressions import read_suppressions
 
 
 def test_suppressions(stand_in, native, tmp_path):

@@ -9,7 +9,7 @@ import sys
 import pytest
 from shim_harness import SECONDS, compile_c
 
-from cucatch.integrations.run.sightings import why_no_launch
+from cucatch.run.supervisor.sightings import why_no_launch
 
 LAUNCH = 'cu.launch("fill", 1, cu.malloc(4), 1); cu.CtxSynchronize()\n'
 FAILING_DRIVER = """
@@ -121,7 +121,7 @@ def test_a_fault_that_the_program_ignores(stand_in, flags, status):
 
 
 def test_a_lost_report(stand_in):
-    damaged = "from cucatch.integrations import client; client._ask('HELLO', '')"  # has no journal
+    damaged = "from cucatch.run import client; client._ask('HELLO', '')"  # has no journal
     done = stand_in.python(LAUNCH + damaged)
     assert (done.status, done.summary["lost_reports"]) == (2, 1), str(done)
     assert "no violations" not in done.stderr and "reports were lost" in done.stderr

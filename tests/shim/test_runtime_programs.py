@@ -3,8 +3,8 @@
 import pytest
 from shim_harness import HERE, run_tool
 
-from cucatch.integrations.run.host_stacks import HostStacks, RawFrame
-from cucatch.runtime.demangle import plain_name
+from cucatch.run.supervisor.user_frames import HostStacks, RawFrame
+from cucatch.toolchain.demangle import plain_name
 
 
 @pytest.mark.gpu

@@ -16,10 +16,10 @@ from shim_harness import HERE, compile_c, run_tool
 
 import cucatch
 from cucatch import abi
-from cucatch.integrations.compiling.plans import encode_plan
-from cucatch.integrations.shim.build import SOURCES
-from cucatch.integrations.shim.header import layout_header
 from cucatch.manifest import Kernel, Manifest, Parameter, Pointer, Proof, Step
+from cucatch.run.compiling.plans import encode_plan
+from cucatch.run.shim.build import SOURCES
+from cucatch.run.shim.header import layout_header
 from cucatch.runtime import launch, proofs
 
 EDGES = [0, 1, -1, 2, 7, 255, 2**31 - 1, -(2**31), 2**32, 2**63 - 1, -(2**63)]
@@ -185,7 +185,7 @@ ACCESSES = [
 def test_arguments_get_the_same_verdicts_as_under_sanitizer(stand_in, shim_kernels):
     done = stand_in.python(f"""
 import json
-from cucatch.integrations import client
+from cucatch.run import client
 found = []
 for offset, index, freed in {ACCESSES}:
     address = cu.malloc(400)

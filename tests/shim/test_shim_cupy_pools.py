@@ -58,7 +58,7 @@ def test_hooks_find_the_run_after_the_environment_is_cleared(stand_in):
     code = """
 os.environ.clear()
 import cupy
-from cucatch.integrations import client
+from cucatch.run import client
 print(client.active())
 """
     done = stand_in.python(code)

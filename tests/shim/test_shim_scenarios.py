@@ -64,7 +64,7 @@ def test_no_launch_of_the_scenarios_goes_unchecked(run_groups):
 )
 def test_a_graph_goes_on_with_memory_in_the_same_place(stand_in, follows, size, kinds):
     code = f"""
-from cucatch.integrations import client
+from cucatch.run import client
 from graph_scenarios import captured_fill
 if {follows}: client.graphs_follow_addresses()
 first = cu.get("MemAllocAsync", 400, 0)

@@ -13,11 +13,11 @@ import pytest
 from shim_harness import ROOT, run_tool
 
 from cucatch.errors import CucatchError
-from cucatch.integrations.compiling import jobs
-from cucatch.integrations.compiling.ahead import Lookahead
-from cucatch.integrations.compiling.jobs import Job, Step
-from cucatch.integrations.compiling.plans import only_lines
-from cucatch.integrations.plan_format import (
+from cucatch.run.compiling import jobs
+from cucatch.run.compiling.ahead import Lookahead
+from cucatch.run.compiling.jobs import Job, Step
+from cucatch.run.compiling.plans import only_lines
+from cucatch.run.plan_format import (
     CompileRequest,
     Link,
     LinkKind,

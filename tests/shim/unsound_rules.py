@@ -4,7 +4,7 @@ import contextlib
 import sys
 from unittest import mock
 
-from cucatch.integrations.compiling import jobs, workers
+from cucatch.run.compiling import jobs, workers
 
 RULES = ("loads_are_fixed", "branches_decide_nothing", "no_sizes", "no_low_bytes", "no_scalars")
 

@@ -6,8 +6,8 @@ from tile_kernels import COPIES, HEADER, LOAD, WAIT, Tensor, kernel_text, move
 
 from cucatch import Sanitizer
 from cucatch.compiler import instrument
-from cucatch.integrations.compiling.plans import encode_plan
-from cucatch.integrations.plan_format import PlanFlag, PlanHeader
+from cucatch.run.compiling.plans import encode_plan
+from cucatch.run.plan_format import PlanFlag, PlanHeader
 
 ROWS = Tensor(dims=(16, 8), strides=(64,), box=(16, 2))
 TOO_LONG = Tensor(dims=(16, 1000), strides=(64,), box=(16, 2))

@@ -4,7 +4,7 @@ import pytest
 from image_samples import behind, cubin, linked, needs_toolkit, ptxas_of_cuda_12
 from recorded_builds import machine_code
 
-from cucatch.integrations.compiling import twin_images
+from cucatch.run.compiling import twin_images
 from cucatch.toolchain.code import Code, NoPtxError
 
 pytestmark = needs_toolkit

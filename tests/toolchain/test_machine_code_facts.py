@@ -5,7 +5,7 @@ from ctypes import c_uint64
 import pytest
 
 from cucatch import abi
-from cucatch.runtime.sim import SimDevice
+from cucatch.simulator import SimDevice
 from cucatch.toolchain import patching
 from cucatch.toolchain.assemblers import run_ptxas
 from cucatch.toolchain.cubin import Cubin

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from cucatch.integrations.compiling.workers import collect_seldom
+from cucatch.run.compiling.workers import collect_seldom
 from cucatch.settings import Settings
 
 _KERNEL = re.compile(r"\.entry ([\w$]+)")

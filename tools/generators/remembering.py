@@ -11,7 +11,7 @@ from harness.under_run import SHIM, open_checker, under_run
 
 from cucatch import CucatchError
 from cucatch.frontends.cuda import compile_source
-from cucatch.integrations import client
+from cucatch.run import client
 from generators import sequences
 from generators.checking import SOURCE_NAME, Findings
 from generators.sequences import INPUTS, OUTPUTS, RARE, Place, Sequence, Step

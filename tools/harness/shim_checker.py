@@ -14,7 +14,7 @@ from driver_api import Cuda, CudaError
 from numpy.typing import NDArray
 
 from cucatch import CucatchError, Kind, Violation
-from cucatch.integrations import client
+from cucatch.run import client
 from harness.under_run import LEFT_OUT
 
 _INVALID_VALUE, _ATTACH_GLOBAL = 1, 1

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cucatch.errors import CucatchError
-from cucatch.integrations.cache import NOEXEC_ADVICE, cache_root
 from cucatch.textio import describe_error
+from cucatch.toolchain.cache import NOEXEC_ADVICE, cache_root
 
 
 def python_script(module: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cupy_backends.cuda.api import driver, runtime
 
-from cucatch.integrations.frameworks.labels import kernel_names
+from cucatch.integrations.labels import kernel_names
 
 loaded = []  # every module image
 capacity = 1 << 30

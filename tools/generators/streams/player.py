@@ -19,7 +19,7 @@ from typing import Any
 
 from driver_api import PER_THREAD, connect
 
-from cucatch.integrations import client
+from cucatch.run import client
 from generators.streams.steps import ARENA_BYTES, LARGEST, SLOTS
 
 _NOT_READY = 600

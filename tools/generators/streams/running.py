@@ -15,9 +15,9 @@ from harness.under_run import ROOT, STAND_IN
 
 from cucatch import CucatchError, Violation
 from cucatch.frontends.cuda import compile_source
-from cucatch.integrations import client
 from cucatch.runtime.report_json import from_json
 from cucatch.runtime.violation import Stack
+from cucatch.toolchain.cache import cache_directory
 from generators.streams.judge import Played, Report
 from generators.streams.steps import KERNELS, Step, source
 
@@ -33,7 +33,7 @@ def _environment(folder: Path, backend: str) -> dict[str, str]:
 
     (folder / "kernels.ptx").write_text(compile_source(KERNELS, "streams.cu"))
     stand_in = build_stand_in(folder) if backend == "sim" else None
-    variables = make_runner(folder, client.cache_directory(), folder, stand_in).environment
+    variables = make_runner(folder, cache_directory(), folder, stand_in).environment
     path = f"{variables['PYTHONPATH']}{os.pathsep}{ROOT / 'tools'}"
     return {**variables, **DRIVER_SETTINGS, "PYTHONPATH": path}
 

@@ -1,0 +1,1 @@
+"""CuPy: the names of its kernels, and the arrays in its pools."""

@@ -1,0 +1,1 @@
+"""Numba: the names and lines of its kernels, and when its arrays die."""

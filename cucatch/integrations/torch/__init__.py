@@ -1,0 +1,1 @@
+"""PyTorch: the tensors in its caching allocator, and the graphs of `torch.compile`."""

@@ -1,0 +1,105 @@
+"""Makes a twin ready for the shim: assembled, and with the links to its original's module."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from cucatch.errors import CucatchError
+from cucatch.links import Links
+from cucatch.lowering.registers import ROOMY, assemble_or_relax, limit_twin, needs_room
+from cucatch.run import plan_format as layout
+from cucatch.run.compiling.plans import c_string
+from cucatch.run.plan_format import CompileRequest, LinkKind
+from cucatch.runtime.gpu_stack import with_unbounded_stack
+from cucatch.toolchain.assemblers import Assembled, assemble
+from cucatch.toolchain.code import Code
+from cucatch.toolchain.cubin import Cubin
+from cucatch.toolchain.function_numbers import function_numbers
+from cucatch.toolchain.fused_sums import without_fusing
+from cucatch.toolchain.ptxas_options import fuses_multiplies
+
+if TYPE_CHECKING:
+    from cucatch.single.kernel import SideTwin
+
+_SPECIFIC_TARGET = re.compile(r"\.target\s[^\n]*\bsm_\d+([af])\b")
+_UNUSED_FUNCTION = 1  # stands for one whose address the machine code never takes
+
+_Row = tuple[LinkKind, int, str, int]  # with its index, its name and `Link.value`
+
+
+def encode_twin(twin: SideTwin, code: Code, request: CompileRequest, *, may_spread: bool) -> bytes:
+    """`may_spread` if no block waits for another, so that fewer may run at once."""
+    name, ptx, links = twin.name, twin.ptx, twin.links
+    rows = list(_rows(links, Cubin(code.cubin) if code.cubin else None))
+    functions = [row[2] for row in rows if row[0] is LinkKind.FUNCTION]
+    probe = _probe(code, functions) if functions and not (code.cubin or code.linked) else b""
+    # A linked cubin leaves out the `a` or `f` of its parts' target.
+    target = code.target or f"sm_{request.binary_version}"
+    target += "".join(_SPECIFIC_TARGET.findall(ptx)[:1]) * target[-1].isdigit()
+
+    def image_of(text: str) -> Assembled:
+        made = assemble(text, code, target, request.driver_version // 1000)
+        return made or Assembled(_for_the_driver(text, code))
+
+    image, spilled = assemble_or_relax(limit_twin(ptx, name, request.registers), image_of)
+    if may_spread and needs_room(request.registers, spilled, twin.instructions):
+        image, _ = assemble_or_relax(limit_twin(ptx, name, ROOMY), image_of)
+    strings, entries = bytearray(c_string(name)), []
+    for kind, index, symbol, value in rows:
+        entries.append(bytes(layout.Link(value, len(strings), kind, index)))
+        strings += c_string(symbol)
+    header = layout.TwinImage(len(image), len(probe), len(rows), name in with_unbounded_stack(ptx))
+    return b"".join([bytes(header), *entries, _padded(image), _padded(probe), strings])
+
+
+def encode_failure(reason: str) -> bytes:
+    return bytes(layout.TwinImage()) + c_string(reason)
+
+
+def _for_the_driver(ptx: str, code: Code) -> bytes:
+    """The driver's own compiler takes no option that stops it fusing, so the PTX must say so."""
+    return c_string(ptx if fuses_multiplies(code.options) else without_fusing(ptx))
+
+
+def _rows(links: Links, cubin: Cubin | None) -> Iterator[_Row]:
+    symbols = Counter(s.name for s in cubin.symbols if s.kind == "variable") if cubin else Counter()
+    functions = [name for name in links.addresses if name and name not in links.sizes]
+    numbers = (
+        _numbers(functions, links.calls_through_pointers, cubin) if cubin and functions else {}
+    )
+    for index, name in enumerate(links.addresses):
+        if symbols[name] > 1:
+            raise CucatchError(f"its module has several variables called {name}")
+        if name in links.sizes:
+            yield LinkKind.VARIABLE, index, name, links.sizes[name] or 0
+        elif name:
+            yield LinkKind.FUNCTION, index, name, numbers.get(name, 0)
+    for index, name in enumerate(links.listed):
+        if name and symbols[name] <= 1:
+            yield LinkKind.LISTED, index, name, links.sizes[name] or 0
+
+
+def _numbers(functions: Sequence[str], are_called: bool, cubin: Cubin) -> dict[str, int]:
+    """Without those that have code of their own, whose pointers are addresses."""
+    numbers = function_numbers(cubin)
+    names = {
+        symbol.name for symbol in cubin.symbols if symbol.kind == "function" and symbol.section
+    }
+    copied = {name.rpartition("$")[2] for name in names if name.startswith("$")}
+    has_strangers = are_called and not numbers.keys() <= set(functions)
+    if has_strangers or (not numbers and copied.intersection(functions)):
+        raise CucatchError("its module's function pointers could not be decoded")
+    return {name: numbers.get(name, _UNUSED_FUNCTION) for name in functions if name not in names}
+
+
+def _probe(code: Code, functions: Sequence[str]) -> bytes:
+    """Functions are numbered as they are met, so a table at the end changes no number."""
+    table = f".global .align 8 .u64 {layout.PROBE_TABLE}[] = {{{', '.join(functions)}}};"
+    return c_string(f"{code.modules[0]}\n{table}\n")
+
+
+def _padded(data: bytes) -> bytes:
+    return data + bytes(-len(data) % 8)

@@ -1,0 +1,81 @@
+"""Compiles the shim on first use, so that installing cucatch needs no compiler."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from cucatch.errors import CucatchError
+from cucatch.run.shim.header import layout_header
+from cucatch.toolchain.cache import is_sealed, seal_library
+
+LIBRARY_NAME = "libcucatch-shim.so"
+SOURCES = Path(__file__).parent
+# -O2 makes dlsym's forwarding a tail call, which RTLD_NEXT depends on.
+FLAGS = ("-std=gnu11", "-O2", "-g1", "-fPIC", "-fvisibility=hidden", "-D_GNU_SOURCE")
+_LINK_FLAGS = ("-shared", "-Wl,-Bsymbolic,--version-script=versions.map", "-pthread", "-ldl")
+_UNITS = 8  # compiled side by side; one for each file would take twice the work
+
+
+def shim_library(cache: Path) -> Path:
+    """The shim for this version of cucatch and this machine, from the cache or built into it."""
+    if sys.platform != "linux":
+        raise CucatchError("`cucatch run` needs Linux")
+    header = layout_header()
+    system = (platform.machine(), os.confstr("CS_GNU_LIBC_VERSION"), FLAGS, _LINK_FLAGS)
+    digest = hashlib.sha256(f"{system}{header}".encode())
+    for source in sorted([*SOURCES.glob("*.[ch]"), *SOURCES.glob("*.map")]):
+        digest.update(source.read_bytes())
+    library = cache / "shim" / digest.hexdigest()[:24] / LIBRARY_NAME
+    if not is_sealed(library):
+        library.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=library.parent) as folder:
+            os.replace(_compile(Path(folder), header), library)
+    return library
+
+
+def _compile(folder: Path, header: str) -> Path:
+    (folder / "layout.h").write_text(header)
+    shutil.copy(SOURCES / "versions.map", folder)
+    compiler, sources = _compiler(), sorted(SOURCES.glob("*.c"), key=os.path.getsize)
+
+    def run(*arguments: str) -> None:
+        done = subprocess.run(
+            [*compiler, *FLAGS, *arguments],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        if done.returncode:
+            raise CucatchError(f"{compiler[0]} could not compile cucatch's shim:\n{done.stderr}")
+
+    def compile_unit(number: int) -> str:
+        includes = (f'#include "{source.name}"\n' for source in sources[number::_UNITS])
+        (folder / f"unit{number}.c").write_text("".join(includes))
+        run("-I", str(SOURCES), "-I.", "-c", f"unit{number}.c")
+        return f"unit{number}.o"
+
+    with ThreadPoolExecutor(_UNITS) as pool:
+        run(*pool.map(compile_unit, range(_UNITS)), "-o", LIBRARY_NAME, *_LINK_FLAGS)
+    seal_library(folder / LIBRARY_NAME)
+    return folder / LIBRARY_NAME
+
+
+def _compiler() -> list[str]:
+    for command in (["cc"], ["gcc"], ["clang"], shlex.split(os.environ.get("CC", ""))):
+        if command and (path := shutil.which(command[0])):
+            return [os.path.abspath(path), *command[1:]]
+    raise CucatchError(
+        "`cucatch run` compiles a small library on first use, but found no C compiler: "
+        "install gcc or clang, or set CC"
+    )

@@ -1,0 +1,174 @@
+"""What a run checked and what it did not, as data and as its closing lines."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cucatch.run.journal import Outcome
+from cucatch.run.supervisor.config import Config
+from cucatch.run.supervisor.faults import FaultLaunch
+from cucatch.run.supervisor.findings import Findings
+from cucatch.run.supervisor.reasons import COVERED, EXPLAINED, REASONS
+from cucatch.runtime.report_text import plural, summarise
+from cucatch.runtime.violation import Violation
+from cucatch.toolchain.demangle import plain_name
+
+_NAMES_SHOWN = 3
+_NAME_COLUMNS = 50
+
+
+@dataclass
+class Tally:
+    processes: int = 0
+    # By outcome, kernel, and the compiler's reason for giving it no twin.
+    launches: Counter[tuple[Outcome, str, str]] = field(default_factory=Counter)
+    unchecked_accesses: Counter[str] = field(default_factory=Counter)
+    # By reason, the checked launches of kernels that hold accesses which can have no check.
+    unchecked_sites: Counter[str] = field(default_factory=Counter)
+    lost_reports: int = 0
+    faults: list[str] = field(default_factory=list)  # the CUDA errors with which contexts died
+    fault_launches: list[FaultLaunch] = field(default_factory=list)
+
+    def count(self, *outcomes: Outcome) -> int:
+        return sum(count for (outcome, _, _), count in self.launches.items() if outcome in outcomes)
+
+    def unchecked_kernels(self) -> dict[str, Counter[str]]:
+        by_reason: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for (outcome, kernel, reason), count in self.launches.most_common():
+            if outcome not in EXPLAINED:
+                reason = ""
+            if outcome in REASONS:
+                by_reason[reason or REASONS[outcome]][kernel] += count
+        return by_reason
+
+
+def summary_document(tally: Tally, findings: Findings, config: Config) -> dict[str, Any]:
+    """The `summary` of the JSON report. docs/run.md lists its fields."""
+    return {
+        "processes": tally.processes,
+        "launches_checked": tally.count(*COVERED),
+        "launches_proved": tally.count(Outcome.PROVED),
+        "launches_partly_proved": tally.count(Outcome.PARTIAL),
+        "launches_remembered": tally.count(Outcome.REMEMBERED),
+        "launches_partly_remembered": tally.count(Outcome.PARTLY_REMEMBERED),
+        "launches_checked_in_machine_code": tally.count(Outcome.MACHINE_CODE),
+        "launches_not_sampled": tally.count(Outcome.NOT_SAMPLED),
+        "launches_unchecked": tally.count(*REASONS),
+        "unchecked_launches": [
+            {"reason": reason, "launches": kernels.total(), "kernels": dict(kernels)}
+            for reason, kernels in tally.unchecked_kernels().items()
+        ],
+        "unchecked_accesses": dict(tally.unchecked_accesses),
+        "unchecked_sites": dict(tally.unchecked_sites),
+        "lost_reports": tally.lost_reports,
+        "faults": list(tally.faults),
+        "fault_launches": [launch.document() for launch in tally.fault_launches],
+        "leaks": [
+            {
+                "bytes": leak.size,
+                "allocations": leak.allocations,
+                "allocated_at": [frame._asdict() for frame in leak.allocated_at],
+            }
+            for leak in findings.leaks.values()
+        ],
+        "suppressed": {rule.place: findings.suppressed[rule] for rule in config.suppressions},
+        "warnings": findings.output.warnings,
+    }
+
+
+def why_unchecked(tally: Tally, config: Config) -> str | None:
+    """Why none of the run's launches was checked; None if one was."""
+    if tally.count(*COVERED, Outcome.MACHINE_CODE):
+        return None
+    reasons = []
+    for reason, kernels in tally.unchecked_kernels().items():
+        if reason == REASONS[Outcome.FILTERED]:
+            reasons.append(
+                f"{_flags_to_blame(kernels, config)} left out {_launches(kernels.total())}"
+            )
+        else:
+            reasons.append(reason)
+    return "; ".join(reasons)
+
+
+def _flags_to_blame(kernels: Iterable[str], config: Config) -> str:
+    flags = {}
+    for kernel in kernels:
+        if any(names.matches(kernel) for names in config.excluded):
+            flags["--kernel-name-exclude"] = True
+        elif not config.selects(kernel):
+            flags["--kernel-name"] = True
+        else:
+            flags[f"--launch-skip {config.launch_skip}"] = config.launch_skip > 0
+            flags[f"--launch-count {config.launch_count}"] = config.launch_count > 0
+    return " and ".join(flag for flag, is_given in flags.items() if is_given)
+
+
+def summary_lines(violations: Sequence[Violation], summary: Mapping[str, Any]) -> Iterator[str]:
+    yield "; ".join(_headline(violations, summary))
+    yield _checked_line(summary)
+    if summary["launches_checked_in_machine_code"] and not summary["launches_checked"]:
+        yield "kernels without PTX get weaker checks (if they are yours, build with -lineinfo)"
+    for group in summary["unchecked_launches"]:
+        yield f"{_launches(group['launches'])} unchecked: {group['reason']}"
+        yield f"    {_some_names(list(group['kernels']))}"
+    for reason, count in summary["unchecked_accesses"].items():
+        yield f"{plural(count, 'access', 'accesses')} unchecked: {reason}"
+    for reason, count in summary["unchecked_sites"].items():
+        yield f"{_launches(count)} checked only in part: {reason}"
+    if lost := summary["lost_reports"]:
+        yield f"{plural(lost, 'event')} went unreported, as the log was full or damaged"
+
+
+def _headline(violations: Sequence[Violation], summary: Mapping[str, Any]) -> Iterator[str]:
+    """It says "no violations" only of a run that would have shown them."""
+    faults, lost, nothing = summary["faults"], summary["lost_reports"], summary["nothing_checked"]
+    if violations or not (faults or lost or nothing):
+        yield summarise(violations)
+    if faults:
+        yield f"the device stopped with {', '.join(dict.fromkeys(faults))}"
+    if lost:
+        yield "reports were lost"
+    if leaks := summary["leaks"]:
+        leaked = plural(sum(leak["bytes"] for leak in leaks), "byte")
+        yield f"{plural(len(leaks), 'leak')} of {leaked}"
+    if suppressed := sum(summary["suppressed"].values()):
+        yield f"{suppressed:,} suppressed"
+    if nothing:
+        yield f"NO KERNEL WAS CHECKED: {nothing}"
+
+
+def _checked_line(summary: Mapping[str, Any]) -> str:
+    line = f"{_launches(summary['launches_checked'])} checked"
+    if patched := summary["launches_checked_in_machine_code"]:
+        line += " with PTX"
+    if summary["launches_checked"]:
+        shares = [_share(summary, "proved", "proved safe")]
+        if summary["launches_remembered"] or summary["launches_partly_remembered"]:
+            shares.append(_share(summary, "remembered", "remembered"))
+        line += f" ({'; '.join(shares)})"
+    if patched:
+        line += f", {patched:,} in machine code"
+    if not_sampled := summary["launches_not_sampled"]:
+        line += f", {not_sampled:,} not sampled"
+    line += f", {summary['launches_unchecked']:,} unchecked"
+    return line + (f", in {summary['processes']} processes" if summary["processes"] > 1 else "")
+
+
+def _share(summary: Mapping[str, Any], field: str, words: str) -> str:
+    wholly, partly = summary[f"launches_{field}"], summary[f"launches_partly_{field}"]
+    return f"{wholly:,} {words}" + (f", {partly:,} in part" if partly else "")
+
+
+def _launches(count: int) -> str:
+    return plural(count, "launch", "launches")
+
+
+def _some_names(kernels: Sequence[str]) -> str:
+    names = (plain_name(kernel) or "(unknown)" for kernel in kernels[:_NAMES_SHOWN])
+    cut = (name[:_NAME_COLUMNS] + "..." * (len(name) > _NAME_COLUMNS) for name in names)
+    others = len(kernels) - _NAMES_SHOWN
+    return ", ".join(cut) + (f" and {others:,} more" if others > 0 else "")

@@ -1,5 +1,0 @@
-"""A CPU simulator that runs PTX with lanes as NumPy vectors. See docs/simulator.md."""
-
-from cucatch.runtime.sim.device import SimDevice
-
-__all__ = ["SimDevice"]
