@@ -106,7 +106,7 @@ def test_a_loop_that_frees_is_hoisted():
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
 @pytest.mark.parametrize("free_at", [0, 4, 9])
 def test_a_free_in_the_middle_of_a_hoisted_loop_is_seen(backend, settings, free_at):
-    """Freeing in the last round is the clean twin."""
+    """Freeing in the last round is the clean version."""
     with cucatch.Sanitizer(backend=backend, **settings) as s:
         module, n = s.load(code=FREES), np.int32(10)
         slot, out = np.uint64(s.malloc(8)), upload(s, [0])

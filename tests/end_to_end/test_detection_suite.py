@@ -44,7 +44,7 @@ def test_every_bug_in_a_kernel_has_a_marked_line():
 
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("file", FILES)
-def test_bugs_are_caught_and_twins_are_quiet(file, build):
+def test_bugs_are_caught_and_clean_versions_are_quiet(file, build):
     problems = {name: v.problem(CASES[name]) for name, v in verdicts(file, build).items()}
     assert {name: problem for name, problem in problems.items() if problem} == {}
 

@@ -19,7 +19,7 @@ def cache(monkeypatch, tmp_path_factory):
 
 
 @pytest.mark.parametrize("build", BUILDS)
-def test_bugs_are_caught_and_twins_are_quiet(backend, build):
+def test_bugs_are_caught_and_clean_versions_are_quiet(backend, build):
     verdicts = run_through_shim([*CASES], build, backend, "default", TIME_LIMIT_SECONDS)
     assert verdicts.keys() == CASES.keys()
     problems = {name: verdict.problem(CASES[name]) for name, verdict in verdicts.items()}

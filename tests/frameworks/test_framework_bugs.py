@@ -1,4 +1,4 @@
-"""Unmodified programs on a GPU: each bug is reported at its line, and its twin is quiet."""
+"""Unmodified programs on a GPU: a bug is reported at its line, and its clean version is quiet."""
 
 import importlib.util
 import re
@@ -45,7 +45,7 @@ def start(tmp_path, tmp_path_factory):
 
 @pytest.fixture
 def run_bug(start):
-    """Returns the outcome of the bug, once its twin has proved quiet and right."""
+    """Returns the outcome of the bug, once its clean version has proved quiet and right."""
 
     def run_bug(framework, *cases):
         running = [start(framework, variant, *cases) for variant in ("bug", "clean")]
@@ -114,7 +114,7 @@ def test_host_pointer(run_bug):
 
 
 def test_free_after_waiting_for_the_other_stream_is_quiet(start):
-    """Its buggy twins are in tests/lifetimes/."""
+    """The bugs that go with it are in tests/lifetimes/."""
     start("cupy", "clean", "wrong_stream").finish().assert_clean()
 
 

@@ -1,4 +1,4 @@
-"""Triton's tensor descriptors on a GPU: a bug is reported at its line, and its twin is quiet."""
+"""Triton's tensor descriptors: a bug is reported at its line, and its clean version is quiet."""
 
 import importlib.util
 import re

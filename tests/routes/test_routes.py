@@ -1,4 +1,4 @@
-"""By each way to compile and load a kernel, an overflow is caught and its twin is quiet.
+"""By each way to compile and load a kernel, an overflow is caught and its clean version is quiet.
 
 CuPy, Numba, Triton and Inductor are in tests/frameworks.
 """

@@ -126,12 +126,12 @@ def checked(*arguments):
     before = stand_in.patched_launches
     fill(*arguments); cu.CtxSynchronize()
     return stand_in.patched_launches - before
-small, twin, large, freed = map(cu.malloc, (16, 16, 32, 16))
+small, alike, large, freed = map(cu.malloc, (16, 16, 32, 16))
 def again(): return [checked(*a) for a in cases]
 cases = [[small]] * 9
 for step in range(5):
     print(*again())
-    cases = [[twin], [large], [large], [small, 8], [small, 8]] if step < 3 else [[freed]]
+    cases = [[alike], [large], [large], [small, 8], [small, 8]] if step < 3 else [[freed]]
     if step == 2: client.checkpoint()
     if step == 3: cu.MemFree_v2(freed)
 """

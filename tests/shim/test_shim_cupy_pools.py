@@ -1,4 +1,4 @@
-"""CuPy's real pools, with the hooks and the shim: each bug is reported, and its twin is quiet."""
+"""CuPy's real pools under the shim: each bug is reported, and its clean version is quiet."""
 
 import importlib.util
 import json

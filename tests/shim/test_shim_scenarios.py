@@ -38,7 +38,7 @@ def run_groups(runner_for):
 
 
 @pytest.mark.parametrize(("driver", "name"), list(cases()))
-def test_bug_is_reported_and_its_twin_is_quiet(run_groups, driver, name):
+def test_bug_is_reported_and_its_clean_version_is_quiet(run_groups, driver, name):
     function = SCENARIOS[name]
     # On a GPU each group has its own process, so that a fault costs only that group.
     done, results = run_groups(driver, GROUPS if driver == "sim" else (function.group,))

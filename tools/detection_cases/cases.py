@@ -1,6 +1,6 @@
 """The cases: 56 in the cuCatch paper's taxonomy, then extras for what the paper leaves out.
 
-Where it can, a clean twin uses the last valid element, so that it is one step from its bug.
+Where it can, a clean version uses the last valid element, so that it is one step from its bug.
 """
 
 from collections.abc import Callable
@@ -139,7 +139,7 @@ freed = Category("use after free", "lifetime.cu", Kind.USE_AFTER_FREE)
 
 
 def _use_freed(s: Script, kernel: str, *, managed: bool, later_allocations: int = 0) -> None:
-    """The twin frees just after the launch, without waiting for it."""
+    """The clean version frees just after the launch, without waiting for it."""
     data = s.malloc(128, managed=managed)
     argument = s.table(data) if kernel == "write_through_table" else data
     if s.bug:

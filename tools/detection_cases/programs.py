@@ -86,10 +86,10 @@ class Programs:
         def score_one(case: Case) -> Verdict:
             # A fault ends the context, so each bug needs a process of its own.
             buggy = self._run(prefix, [case], bug=True)
-            twin = self._run(prefix, [case], bug=False) if _complains(clean) else clean
+            own = self._run(prefix, [case], bug=False) if _complains(clean) else clean
             return Verdict(
                 caught=_complains(buggy),
-                false_alarm=twin.trouble() if _complains(twin) else "",
+                false_alarm=own.trouble() if _complains(own) else "",
                 error=buggy.trouble() if buggy.status is None else "",
             )
 
@@ -120,7 +120,7 @@ class Programs:
                     total is not None and (bug or found or not finished.status)
                 )
                 outcomes[case.name] = Outcome(total, own, "" if explained else finished.trouble())
-            kind = f"{'checked' if checked else 'plain'} {'bugs' if bug else 'twins'}"
+            kind = f"{'checked' if checked else 'plain'} {'bugs' if bug else 'clean versions'}"
             say(f"-{self.build}: {count} {kind}, {len(found)} reports, status {finished.status}")
         return outcomes
 
@@ -129,11 +129,11 @@ class Programs:
             return pool.submit(self._outcomes, batch, checked=checked, bug=bug)
 
         batches = [start(batch, True, True) for batch in separable_batches(cases)]
-        twins = [start(cases, checked, False) for checked in (True, False)]
+        cleans = [start(cases, checked, False) for checked in (True, False)]
         with_bug = {name: one for batch in batches for name, one in batch.result().items()}
         verdicts = {}
         for case in cases:
-            buggy, clean, plain = with_bug[case.name], *(t.result()[case.name] for t in twins)
+            buggy, clean, plain = with_bug[case.name], *(c.result()[case.name] for c in cleans)
             same = clean.checksum == plain.checksum
             verdict = verdicts[case.name] = judge(case, buggy.found, clean.found, same)
             verdict.error = buggy.error or clean.error or plain.error

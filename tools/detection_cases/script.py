@@ -74,7 +74,7 @@ class Script:
 
 @dataclass(frozen=True)
 class Case:
-    """A bug and its clean twin, which differ only in what the host passes or in when it frees."""
+    """A bug and its clean version, which differ only in what the host passes or when it frees."""
 
     name: str
     category: str

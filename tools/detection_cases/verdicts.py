@@ -16,7 +16,7 @@ from detection_cases.script import Case
 @dataclass
 class Verdict:
     caught: bool = False
-    false_alarm: str = ""  # the twin was reported or changed, or the bug got a wrong report
+    false_alarm: str = ""  # the clean version was reported or changed, or a report was wrong
     error: str = ""  # why the case could not be run
     reports: list[tuple[str, str, int, int]] = field(default_factory=list)
 
@@ -36,9 +36,9 @@ def judge(
     wrong = [violation for violation in with_bug if not _is_expected(case, violation)]
     verdict = Verdict(caught=len(wrong) < len(with_bug), reports=signature(list(with_bug)))
     if clean:
-        verdict.false_alarm = f"the clean twin was reported: {_brief(clean[0])}"
+        verdict.false_alarm = f"the clean version was reported: {_brief(clean[0])}"
     elif not same_output:
-        verdict.false_alarm = "the clean twin's output differs from the plain kernel's"
+        verdict.false_alarm = "the clean version's output differs from the plain kernel's"
     elif wrong:
         verdict.false_alarm = f"expected {case.kind} on line {case.line}, got {_brief(wrong[0])}"
     return verdict
@@ -57,7 +57,7 @@ def _brief(violation: Violation) -> str:
 
 
 def score_table(columns: Mapping[str, Verdicts]) -> str:
-    """Markdown: bugs caught in each category, then the twins that were not quiet."""
+    """Markdown: bugs caught in each category, then the clean versions that were not quiet."""
     cases = [case for case in CASES.values() if any(case.name in c for c in columns.values())]
     paper = [case for case in cases if case.category in PAPER_CATEGORIES]
     extras = [case for case in cases if case.category not in PAPER_CATEGORIES]

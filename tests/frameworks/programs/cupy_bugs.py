@@ -1,4 +1,4 @@
-"""Bugs in CuPy programs, and their clean twins."""
+"""Bugs in CuPy programs, and their clean versions."""
 
 import subprocess
 import tempfile

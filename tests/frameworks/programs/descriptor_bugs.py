@@ -1,4 +1,4 @@
-"""Bugs in Triton's tensor descriptors, and their clean twins."""
+"""Bugs in Triton's tensor descriptors, and their clean versions."""
 
 import cases
 import descriptor_kernels as kernels

@@ -1,4 +1,4 @@
-"""Bugs in Numba programs, and their clean twins."""
+"""Bugs in Numba programs, and their clean versions."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Bugs in Triton kernels and extensions that work on PyTorch's tensors, and their clean twins."""
+"""Bugs in Triton kernels and extensions on PyTorch's tensors, and their clean versions."""
 
 import ctypes
 
