@@ -121,7 +121,7 @@ def warm_up(group: Group, folder: Path, options: argparse.Namespace) -> list[Sid
 
 def measure(groups: list[Group], folder: Path, options: argparse.Namespace) -> dict[str, Any]:
     # An installed cucatch has its bytecode, and a bare checkout may not.
-    importing = "import cucatch.single, cucatch.run.supervisor.main"
+    importing = "import cucatch.run.compiling.single_kernel, cucatch.run.supervisor.main"
     Program(PLAIN, folder / "caches", "-c", importing, PYTHONDONTWRITEBYTECODE="").finish()
     with ThreadPoolExecutor(len(groups)) as pool:
         warm = pool.map(lambda group: warm_up(group, folder, options), groups)

@@ -113,7 +113,7 @@ def time_runs(program: Path, sizes: list[str], cache: str) -> bool:
     # This builds the shim, and the bytecode that an installed cucatch would have.
     warm = {"CUCATCH_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
     timed([*CUCATCH, "run", "--allow-unchecked", "--", "true"], **warm)
-    timed([sys.executable, "-c", "import cucatch.single"], **warm)
+    timed([sys.executable, "-c", "import cucatch.run.compiling.single_kernel"], **warm)
     print(f"{'run':20}{'ms a round':>11}{'ratio':>9}{'whole program, s':>18}")
     rounds: dict[str, float] = {}
     for name, command in commands.items():

@@ -200,7 +200,7 @@ def start_up_lines(folder: Path) -> Iterator[str]:
 
 def measure(parts: list[str], folder: Path, sanitizer: bool) -> Iterator[tuple[str, Iterator[str]]]:
     # An installed cucatch has its bytecode, and a bare checkout may not.
-    importing = "import cucatch.single, cucatch.run.supervisor.main"
+    importing = "import cucatch.run.compiling.single_kernel, cucatch.run.supervisor.main"
     Program(PLAIN, folder, "-c", importing, PYTHONDONTWRITEBYTECODE="").finish()
 
     first = {part: start(part, folder, sanitizer) for part in parts if part in FIRST_RUN_TARGETS}

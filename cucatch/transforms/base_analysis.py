@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from cucatch import abi
+from cucatch.analysis.call_targets import SYSTEM_CALLS
 from cucatch.analysis.calls import CallGraph
 from cucatch.analysis.escapes import Usage, escapes_below
 from cucatch.analysis.exposure import taggable_pointers
@@ -141,7 +142,7 @@ def _keep_tags(functions: Iterable[FunctionPointers], taggable: Container[SSAVal
 
 def _calls_out(pointers: FunctionPointers) -> bool:
     callees = (call.call.data.callee for call in pointers.calls)
-    return any(not c.endswith(twins.SUFFIX) and c not in twins.SYSTEM_CALLS for c in callees)
+    return any(not c.endswith(twins.SUFFIX) and c not in SYSTEM_CALLS for c in callees)
 
 
 def _takes_bounds(signature: ptx.Signature) -> bool:

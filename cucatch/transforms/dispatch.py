@@ -6,45 +6,22 @@ them, the indirect call is made as it was.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
+from cucatch.analysis.call_targets import CallShape
 from cucatch.analysis.calls import calls_in, is_indirect
 from cucatch.dialects import editing, ptx
-from cucatch.dialects.traits import bits_of
 from cucatch.transforms.forwarders import can_forward, forwarder
 
 # Comparisons beyond one for each call and each target. With more, the calls share a dispatcher.
 _MOST_REPEATS = 4
-_ALIGN = re.compile(r"\.align\s+(\w+)")
-
-# How an argument is declared, or a bare register's bits, or None for a literal.
-_Shape = tuple[str, str, str] | int | None
 
 
 def retarget(call: ptx.CallOp, callee: str) -> None:
     call.properties["call"] = ptx.CallAttr(call.call.data._replace(callee=callee, prototype=""))
-
-
-class CallShape(NamedTuple):
-    """What a call through a pointer passes and takes."""
-
-    arguments: tuple[_Shape, ...]
-    results: tuple[_Shape, ...]
-
-    @staticmethod
-    def of(call: ptx.CallOp) -> CallShape:
-        layout = call.call.data
-        return CallShape(
-            _shapes(layout.arguments, call.operands), _shapes(layout.results, call.results)
-        )
-
-    def fits(self, target: ptx.Signature) -> bool:
-        return _fits(self.arguments, target.params) and _fits(self.results, target.results)
 
 
 def dispatch_calls(
@@ -95,32 +72,6 @@ def _call_through(call: ptx.CallOp, dispatcher: str) -> None:
     pointer = ptx.Argument((ptx.Transfer("st.param.b64", 0, (layout.callee,)),), ".param .b64")
     call.properties["call"] = ptx.CallAttr(layout._replace(arguments=(*layout.arguments, pointer)))
     retarget(call, dispatcher)
-
-
-def _declared(prefix: str, suffix: str) -> tuple[str, str, str]:
-    """What ptxas compares in a direct call: the width, and an array's length and alignment."""
-    align = _ALIGN.search(prefix) if suffix else None
-    return prefix.rpartition(".")[2].lstrip("usbf"), suffix, align[1] if align else ""
-
-
-def _shapes(arguments: Sequence[ptx.Argument], values: Sequence[SSAValue]) -> tuple[_Shape, ...]:
-    def shape(argument: ptx.Argument) -> _Shape:
-        if argument.prefix:
-            return _declared(argument.prefix, argument.suffix)
-        item = argument.transfers[0].items[0]
-        is_register = item[0] in "%#" and item[1:].isdigit()
-        return bits_of(values[int(item[1:])]) if is_register else None
-
-    return tuple(map(shape, arguments))
-
-
-def _fits(shapes: Sequence[_Shape], params: Sequence[ptx.Declaration]) -> bool:
-    def fits(shape: _Shape, param: ptx.Declaration) -> bool:
-        if isinstance(shape, tuple):
-            return shape == _declared(param.prefix, param.suffix)
-        return not param.suffix and shape in (None, 8 * (param.size or 0))
-
-    return len(shapes) == len(params) and all(map(fits, shapes, params))
 
 
 def _compare_and_call(call: ptx.CallOp, targets: Sequence[str]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
+from cucatch.analysis.call_targets import SYSTEM_CALLS
 from cucatch.analysis.calls import CallGraph
 from cucatch.analysis.cfg import Cfg
 from cucatch.analysis.fixed_accesses import fixed_accesses
@@ -15,7 +16,6 @@ from cucatch.manifest import Fixed, Status
 from cucatch.transforms.base import CucatchPass
 from cucatch.transforms.insert_checks import InsertChecks
 from cucatch.transforms.prove_launches import is_self_contained, open_accesses
-from cucatch.transforms.twins import SYSTEM_CALLS
 
 _MOST_KEY_WORDS = 256  # which bounds the memory that remembered launches take
 _REMEMBERED = "a launch just like this one was clean"

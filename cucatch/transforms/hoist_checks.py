@@ -11,6 +11,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from cucatch.analysis.call_targets import SYSTEM_CALLS
 from cucatch.analysis.calls import ops_in
 from cucatch.analysis.cfg import Cfg, Loop
 from cucatch.analysis.ranges import safety
@@ -26,7 +27,6 @@ from cucatch.transforms.base import CucatchPass
 from cucatch.transforms.guard_code import Anchor, ExtentLeaf, GuardWriter
 from cucatch.transforms.guard_needs import simplified
 from cucatch.transforms.insert_checks import InsertChecks
-from cucatch.transforms.twins import SYSTEM_CALLS
 
 # A check is copied once for each level of loops that is versioned around it.
 _MOST_LEVELS = 3

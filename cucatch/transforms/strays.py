@@ -5,13 +5,13 @@ from __future__ import annotations
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from cucatch.analysis.call_targets import SYSTEM_CALLS
 from cucatch.analysis.parameter_places import parameter_place
 from cucatch.dialects import checks, cucatch, editing, ptx, semantics, state
 from cucatch.dialects.memory_instructions import element_bytes
 from cucatch.dialects.traits import Input
 from cucatch.manifest import LATE_CALL
 from cucatch.transforms.catalog import place_of
-from cucatch.transforms.twins import SYSTEM_CALLS
 
 _INDEXED_PARAMETER = "an index into a parameter that is passed by value"
 _KINDS = frozenset((ptx.ArithOp, ptx.InstOp, ptx.MemoryOp, ptx.CallOp))

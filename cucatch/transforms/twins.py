@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Region
 
 from cucatch import abi
+from cucatch.analysis.call_targets import SYSTEM_CALLS
 from cucatch.analysis.calls import CallGraph, addresses_taken, aliases_in, calls_in, is_indirect
 from cucatch.analysis.cfg import graph_of
 from cucatch.dialects import editing, originals, ptx, state
@@ -23,8 +24,6 @@ from cucatch.transforms.inlining import inline_small_functions
 from cucatch.transforms.recursion import is_way_out, limit_recursion
 
 SUFFIX = "__cucatch"
-# The driver provides these, so there is no checked copy to link with.
-SYSTEM_CALLS = ("malloc", "free", "vprintf", "__assertfail")
 _DRIVER_PREFIXES = ("cuda", "__cuda", "cnp", "__nv", "__ray")
 
 

@@ -10,10 +10,11 @@ from cucatch.analysis.ranges import bounds, safety, values
 from cucatch.compiler import instrument
 from cucatch.dialects import editing
 from cucatch.frontends.cuda import compile_source
+from cucatch.frontends.ptx.slicing import Program
 from cucatch.lowering import call_saves, notes
 from cucatch.manifest import Status
+from cucatch.run.compiling.single_kernel import SingleKernel
 from cucatch.settings import Settings
-from cucatch.single import Program, SingleKernel
 from cucatch.transforms import hoist_checks, versioning
 
 SELECTION = """
@@ -70,7 +71,8 @@ def test_calls_without_recursion_need_no_graph_library():
     script = """if True:
         import sys
         from cucatch.settings import Settings
-        from cucatch.single import Program, SingleKernel
+        from cucatch.frontends.ptx.slicing import Program
+        from cucatch.run.compiling.single_kernel import SingleKernel
         SingleKernel(Program([sys.stdin.read()], "k.ptx"), "k", Settings()).twin(partial=False)
         print(*sys.modules)
     """

@@ -3,9 +3,9 @@
 import pytest
 
 from cucatch import compiler
+from cucatch.frontends.ptx.slicing import Program
+from cucatch.run.compiling.single_kernel import SingleKernel
 from cucatch.settings import Settings
-from cucatch.single.kernel import SingleKernel
-from cucatch.single.slicing import Program
 
 MODULE = """\
 .version 8.7

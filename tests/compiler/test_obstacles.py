@@ -3,8 +3,9 @@
 import pytest
 
 from cucatch.errors import CucatchError
+from cucatch.frontends.ptx.slicing import Program
+from cucatch.run.compiling.single_kernel import SingleKernel
 from cucatch.settings import Settings
-from cucatch.single import Program, SingleKernel
 
 MODULE = """.version 8.0
 .target sm_75

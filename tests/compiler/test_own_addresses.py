@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from cucatch.errors import CucatchError
+from cucatch.frontends.ptx.slicing import Program
+from cucatch.run.compiling.single_kernel import SingleKernel
 from cucatch.settings import Settings
-from cucatch.single import Program, SingleKernel
 
 SOURCE = Path(__file__).with_name("own_addresses.cu")
 KERNELS = re.findall(r"KERNEL ((?:shows|hides)_\w+)", SOURCE.read_text())

@@ -11,9 +11,10 @@ from harness.memory import run_once
 
 import cucatch
 from cucatch.frontends.cuda import compile_source
+from cucatch.frontends.ptx.slicing import Program
+from cucatch.run.compiling.single_kernel import SingleKernel
 from cucatch.runtime import launch
 from cucatch.settings import Settings
-from cucatch.single import Program, SingleKernel
 
 WORDS, THREADS, CULPRIT = 64, 64, 37
 # Thread 37 has index `bad`, and every other thread its own number.

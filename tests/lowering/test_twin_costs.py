@@ -6,11 +6,12 @@ import subprocess
 import pytest
 
 from cucatch.frontends.cuda import compile_source
+from cucatch.frontends.ptx.slicing import Program
 from cucatch.run.compiling import plans
+from cucatch.run.compiling.single_kernel import SingleKernel
 from cucatch.run.compiling.twin_images import encode_twin
 from cucatch.run.plan_format import CompileRequest, TwinImage
 from cucatch.settings import Settings
-from cucatch.single import Program, SingleKernel
 from cucatch.toolchain.assemblers import run_ptxas
 from cucatch.toolchain.code import Code
 from cucatch.toolchain.cubin import registers_in_cubin

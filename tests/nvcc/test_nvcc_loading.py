@@ -3,8 +3,9 @@
 import pytest
 from nvcc_helpers import cucatch_nvcc, needs_nvcc, plain_nvcc
 
+from cucatch.frontends.ptx.slicing import Program
+from cucatch.run.compiling.single_kernel import SingleKernel
 from cucatch.settings import Settings
-from cucatch.single import Program, SingleKernel
 
 pytestmark = needs_nvcc
 

@@ -2,8 +2,9 @@
 
 import pytest
 
+from cucatch.frontends.ptx.slicing import Program
+from cucatch.run.compiling.single_kernel import SingleKernel
 from cucatch.settings import Settings
-from cucatch.single import Program, SingleKernel
 
 START = """from cucatch.run import client
 cu.module, good, streams = cu.without_ptx(), cu.malloc(4), [cu.stream(), cu.stream()]

@@ -21,7 +21,8 @@ _INSTRUCTION = re.compile(r"^[ \t]*[@a-z][^;\n]*;", re.MULTILINE)
 
 def twins_of(text: str) -> Iterator[dict[str, Any]]:
     """The first twin pays for reading the module, and for the plans of kernels that have none."""
-    from cucatch.single import Program, SingleKernel
+    from cucatch.frontends.ptx.slicing import Program
+    from cucatch.run.compiling.single_kernel import SingleKernel
 
     start = time.process_time()
     program = Program([text], "module.ptx")
@@ -41,7 +42,7 @@ def twins_of(text: str) -> Iterator[dict[str, Any]]:
 
 def main() -> None:
     collect_seldom()
-    importlib.import_module("cucatch.single")
+    importlib.import_module("cucatch.run.compiling.single_kernel")
     start_seconds = time.process_time()
     modules = json.loads(Path(sys.argv[1]).read_text("utf-8"))
     twins = [twin for text in modules for twin in twins_of(text)]

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from cucatch.errors import CucatchError
 from cucatch.frontends.cuda_toolkit import find_toolkit
+from cucatch.frontends.ptx.slicing import Program
 from cucatch.lowering.registers import limit_registers
+from cucatch.run.compiling.single_kernel import SingleKernel
 from cucatch.settings import Settings
-from cucatch.single import Program, SingleKernel
 
 HERE = Path(__file__).resolve().parent
 ARCHITECTURE = "-arch=sm_90"

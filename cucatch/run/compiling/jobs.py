@@ -33,7 +33,8 @@ from cucatch.toolchain.machine_code import read_machine_code
 from cucatch.toolchain.ptxas_options import DEBUG
 
 if TYPE_CHECKING:
-    from cucatch.single import Program, SingleKernel
+    from cucatch.frontends.ptx.slicing import Program
+    from cucatch.run.compiling.single_kernel import SingleKernel
 
 KEEP_FAILURES_VARIABLE = "CUCATCH_KEEP_FAILURES"
 _MODULES_KEPT = 4
@@ -205,13 +206,13 @@ class _Source:
 
     @functools.cached_property
     def program(self) -> Program:
-        from cucatch.single import Program
+        from cucatch.frontends.ptx.slicing import Program
 
         return Program(self.code.modules, self.name)
 
     def planned(self, kernel: str, settings: Settings, *, keep: bool) -> SingleKernel:
         """A twin is mostly asked for just after its plan, and then goes on from there."""
-        from cucatch.single import SingleKernel
+        from cucatch.run.compiling.single_kernel import SingleKernel
 
         last, self._planned = self._planned, None
         if last is None or last[0] != (kernel, settings):

@@ -22,7 +22,7 @@ from cucatch.toolchain.fused_sums import without_fusing
 from cucatch.toolchain.ptxas_options import fuses_multiplies
 
 if TYPE_CHECKING:
-    from cucatch.single.kernel import SideTwin
+    from cucatch.run.compiling.single_kernel import SideTwin
 
 _SPECIFIC_TARGET = re.compile(r"\.target\s[^\n]*\bsm_\d+([af])\b")
 _UNUSED_FUNCTION = 1  # stands for one whose address the machine code never takes

@@ -162,7 +162,9 @@ def collect_seldom() -> None:
 def serve(megabytes: int, preload: bool) -> None:
     collect_seldom()
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    loader = threading.Thread(target=importlib.import_module, args=["cucatch.single"], daemon=True)
+    loader = threading.Thread(
+        target=importlib.import_module, args=["cucatch.run.compiling.single_kernel"], daemon=True
+    )
     if preload:
         sys.setswitchinterval(1e-4)  # so that answers from the cache do not wait for it
         loader.start()

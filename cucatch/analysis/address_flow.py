@@ -12,7 +12,18 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from xdsl.ir import Operation, SSAValue
 
 from cucatch.analysis import calls
+from cucatch.analysis.call_targets import SYSTEM_CALLS
 from cucatch.analysis.closure import closure
+from cucatch.analysis.private_memory import (
+    CODE,
+    LITERAL,
+    OTHER,
+    Fact,
+    PrivateMemory,
+    Reader,
+    grow,
+    refuse_own_addresses,
+)
 from cucatch.analysis.ranges.function import Ranges
 from cucatch.analysis.roots import slot_of
 from cucatch.dialects import editing, ptx
@@ -25,17 +36,6 @@ from cucatch.dialects.traits import (
     constant_of,
     signed_value,
 )
-from cucatch.single.private_memory import (
-    CODE,
-    LITERAL,
-    OTHER,
-    Fact,
-    PrivateMemory,
-    Reader,
-    grow,
-    refuse_own_addresses,
-)
-from cucatch.transforms.twins import SYSTEM_CALLS
 
 _WIDTH = re.compile(r"\.[bsuf](\d+)\b")
 # Its calls keep nothing that they are given, but for those that change a graph's nodes.

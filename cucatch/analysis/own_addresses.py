@@ -16,15 +16,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from cucatch.analysis import calls
+from cucatch.analysis.address_flow import UNCHANGED, AddressFlow, start_of
+from cucatch.analysis.call_targets import SYSTEM_CALLS, CallShape
 from cucatch.analysis.closure import closure
+from cucatch.analysis.private_memory import CODE, LITERAL, OTHER, Fact
 from cucatch.analysis.ranges.function import Ranges
 from cucatch.dialects import editing, ptx, state
 from cucatch.dialects.templates import operand_index
 from cucatch.dialects.traits import arithmetic_of, without_copies
-from cucatch.single.address_flow import UNCHANGED, AddressFlow, start_of
-from cucatch.single.private_memory import CODE, LITERAL, OTHER, Fact
-from cucatch.transforms.dispatch import CallShape
-from cucatch.transforms.twins import SYSTEM_CALLS
 
 _LITERAL = re.compile(r"\$str|__unnamed")
 

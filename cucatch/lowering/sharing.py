@@ -11,12 +11,12 @@ from collections.abc import Collection, Iterator, Sequence
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from cucatch.analysis.calls import ops_in
+from cucatch.analysis.obstacles import ODD_CONSTANTS
 from cucatch.dialects import editing, ptx, state
 from cucatch.dialects.templates import operand_index
 from cucatch.errors import CucatchError
 from cucatch.links import ADDRESSES, LISTED_VARIABLES, Links
 from cucatch.lowering.snippet import Snippet
-from cucatch.single.obstacles import ODD_CONSTANTS
 
 TARGETS = "__cucatch_targets"  # the twin module's own addresses of `Slice.targets`
 

@@ -10,28 +10,28 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from cucatch import compiler, signatures
 from cucatch.analysis.calls import has_function_pointers, ops_in
+from cucatch.analysis.faults import may_fault
+from cucatch.analysis.obstacles import refuse_obstacles
+from cucatch.analysis.own_addresses import refuse_visible_addresses
 from cucatch.dialects import editing, ptx, state
 from cucatch.errors import CucatchError
 from cucatch.frontends.ptx import linking, syntax
 from cucatch.frontends.ptx.builder import build_module, state_signatures
 from cucatch.frontends.ptx.reader import read_module
+from cucatch.frontends.ptx.slicing import COMPILER_CONSTANT, Program, Slice
 from cucatch.links import Links
 from cucatch.lowering.emit import module_text
 from cucatch.lowering.module import lower_module
 from cucatch.lowering.registers import with_routine_addresses
+from cucatch.lowering.sharing import TARGETS, share, still_read
 from cucatch.lowering.variants import Care
 from cucatch.manifest import Kernel, Manifest
 from cucatch.settings import Settings
-from cucatch.single.faults import may_fault
-from cucatch.single.obstacles import refuse_obstacles
-from cucatch.single.own_addresses import refuse_visible_addresses
-from cucatch.single.plain_arguments import take_arguments_as_untagged
-from cucatch.single.planning import plan
-from cucatch.single.sharing import TARGETS, share, still_read
-from cucatch.single.slicing import COMPILER_CONSTANT, Program, Slice
 from cucatch.transforms.find_fixed_accesses import drop_fixed_checks
 from cucatch.transforms.fusion import keep_products_from_calls
 from cucatch.transforms.hoist_checks import HoistChecks
+from cucatch.transforms.plain_arguments import take_arguments_as_untagged
+from cucatch.transforms.planning import plan
 from cucatch.transforms.prove_launches import drop_proved_checks, make_partial
 from cucatch.transforms.twins import SUFFIX
 
