@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from checked_programs import shared_cache
 
+from cucatch.blame import users_frame
 from cucatch.frontends.ptx.slicing import Program
 from cucatch.integrations.variables import environment
 from cucatch.run.compiling.single_kernel import SingleKernel
 from cucatch.run.shim.build import shim_library
-from cucatch.runtime.sources import Sources, users_frame
+from cucatch.runtime.sources import Sources
 from cucatch.settings import Settings
 from cucatch.toolchain import builds
 from cucatch.toolchain.cubin import Cubin

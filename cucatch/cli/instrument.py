@@ -13,13 +13,14 @@ from dataclasses import replace
 from typing import Any
 
 from cucatch import textio
+from cucatch.blame import blamed_frame
 from cucatch.cli import options
 from cucatch.cli.main import CLEAN
 from cucatch.errors import InputError
 from cucatch.manifest import Frame, Manifest, Site, Status
 from cucatch.runtime import loading
 from cucatch.runtime.report_text import plural, short_path
-from cucatch.runtime.sources import Sources, blamed_frame
+from cucatch.runtime.sources import Sources
 from cucatch.toolchain.demangle import demangle
 
 SUMMARY_VERSION = 1

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 from cucatch import abi
 from cucatch.abi import Event, Origin
+from cucatch.blame import blamed_frame, users_frame
 from cucatch.manifest import Frame, Manifest, Site, Status
-from cucatch.runtime.sources import Sources, blamed_frame, users_frame
+from cucatch.runtime.sources import Sources
 from cucatch.runtime.violation import Allocation, Element, Kind, Stack, Violation
 from cucatch.toolchain.demangle import demangle, plain_name, variable_name
 

@@ -10,10 +10,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cucatch import manifest_io, signatures, textio
+from cucatch.blame import GENERATED_PTX
 from cucatch.errors import CucatchError, InputError
 from cucatch.frontends.ptx import dumps
 from cucatch.manifest import Kernel, Manifest, Parameter
-from cucatch.runtime.sources import GENERATED_PTX
 from cucatch.settings import Settings
 
 _CODE = "<code>"

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cucatch.simulator.batch import STACK_GRANULE, Batch
 from cucatch.simulator.memory import (
     ALLOCATION_BYTES,
     ALLOCATIONS,
@@ -21,12 +21,6 @@ from cucatch.simulator.memory import (
     WINDOW_SHIFT,
 )
 from cucatch.simulator.values import LOW_WORD, Array, FaultError, spread
-
-if TYPE_CHECKING:
-    from cucatch.simulator.batch import Batch
-
-# The stacks of a batch are interleaved in granules, top first: only the depth in use is touched.
-STACK_GRANULE = 16
 
 _highest = np.maximum.reduce
 _any_bits = np.bitwise_or.reduce

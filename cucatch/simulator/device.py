@@ -10,9 +10,11 @@ import numpy as np
 
 from cucatch.device import DeviceError, Dim3
 from cucatch.frontends.ptx.reader import read_module
+from cucatch.simulator.grid import run_grid
 from cucatch.simulator.launch import Launch
 from cucatch.simulator.memory import HEAP, OPEN, OPEN_BYTES, Memory
 from cucatch.simulator.program import Program
+from cucatch.simulator.scheduler import Code
 
 
 class SimDevice:
@@ -80,6 +82,7 @@ class SimModule:
         self, program: Program, lock: threading.RLock, launch_numbers: itertools.count[int]
     ) -> None:
         self._program = program
+        self._code: Code = {}
         self._lock = lock
         self._launch_numbers = launch_numbers
 
@@ -97,5 +100,7 @@ class SimModule:
         if not routine or not routine.function.is_kernel or routine.function.body is None:
             raise DeviceError(f"{self._program.module.name} has no kernel named {kernel}")
         with self._lock:
-            launch = Launch(routine, grid, block, shared_bytes, next(self._launch_numbers))
-            launch.run(arguments, cooperative)
+            number = next(self._launch_numbers)
+            launch = Launch(self._program, routine, grid, block, shared_bytes, number)
+            launch.prepare(arguments, cooperative)
+            run_grid(launch, self._code)

@@ -1,16 +1,14 @@
-"""One kernel launch: validate it as the driver would, and run its blocks in batches."""
+"""One kernel launch: its shape and its arguments, which are validated as the driver would."""
 
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Sequence
 
 import numpy as np
 
 from cucatch.device import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, DeviceError, Dim3
 from cucatch.frontends.ptx.reader_constants import MalformedError, read_integer
-from cucatch.simulator.batch import Batch
 from cucatch.simulator.memory import (
     GIB,
     GRID_WORKSPACE,
@@ -20,12 +18,13 @@ from cucatch.simulator.memory import (
     SHARED_START,
     STACK_TOP,
 )
+from cucatch.simulator.program import Program
 from cucatch.simulator.routine import Routine
-from cucatch.simulator.special import MULTIPROCESSORS
 from cucatch.simulator.values import WARP, round_up
 from cucatch.toolchain.demangle import kernel_name
 
 # The limits of an H100.
+MULTIPROCESSORS = 132
 MAX_CLUSTER_BLOCKS = 16
 MAX_SHARED_BYTES = 227 << 10
 MAX_LOCAL_BYTES = 512 << 10
@@ -38,33 +37,35 @@ _BATCH_STACK_BYTES = 4 * GIB
 _SPARE_STACK_BYTES = 64 << 10  # for recursion and alloca
 _SPARE_SHARED_BYTES = 1 << 10  # a small overrun does not fault
 
-# A round runs each resident batch until all its threads give way. In an idle one no memory changed.
-_IDLE_ROUNDS_BEFORE_ADMITTING = 16
-_ROUNDS_BEFORE_ADMITTING = 256
-_IDLE_ROUNDS_BEFORE_GIVING_UP = 1 << 18  # for threads that count their turns while they wait
-
 
 class Launch:
     def __init__(
-        self, kernel: Routine, grid: Dim3, block: Dim3, shared_bytes: int, number: int
+        self,
+        program: Program,
+        kernel: Routine,
+        grid: Dim3,
+        block: Dim3,
+        shared_bytes: int,
+        number: int,
     ) -> None:
-        footprint = kernel.program.footprint(kernel)
+        footprint = program.footprint(kernel)
+        self.program = program
         self.kernel = kernel
-        self.memory = kernel.program.memory
+        self.memory = program.memory
         self.cluster: Dim3 = self._directive(".reqnctapercluster") or (1, 1, 1)
         if ".blocksareclusters" in kernel.function.directives:
             grid, block = self._from_clusters(grid, block)
-        self.grid: Dim3 = grid
-        self.block: Dim3 = block
-        self.number: int = number
+        self.grid = grid
+        self.block = block
+        self.number = number
         self.clock = number << 32
         self.workspace = 0  # where `grid.sync()` counts arrivals
         self.output: list[str] = []
         self.block_threads = math.prod(block)
-        self.block_lanes: int = round_up(self.block_threads, WARP)
-        self.cluster_blocks: int = math.prod(self.cluster)
-        self.dynamic_shared_bytes: int = shared_bytes
-        self.shared_end: int = footprint.dynamic_shared_start + shared_bytes
+        self.block_lanes = round_up(self.block_threads, WARP)
+        self.cluster_blocks = math.prod(self.cluster)
+        self.dynamic_shared_bytes = shared_bytes
+        self.shared_end = footprint.dynamic_shared_start + shared_bytes
         self.shared_stride = round_up(self.shared_end + _SPARE_SHARED_BYTES, 1 << 10)
         self.shared_addresses = {k: np.array([a]) for k, a in footprint.shared_addresses.items()}
         frames = min(footprint.frame_bytes, MAX_LOCAL_BYTES)
@@ -78,24 +79,15 @@ class Launch:
             _BATCH_STACK_BYTES // self.stack_bytes,
         )
         clusters = max(lanes // (self.block_lanes * self.cluster_blocks), 1)
-        self._batch_blocks = clusters * self.cluster_blocks
+        self.batch_blocks = clusters * self.cluster_blocks
 
-    def run(self, arguments: Sequence[bytes], cooperative: bool) -> None:
+    def prepare(self, arguments: Sequence[bytes], cooperative: bool) -> None:
         self._pass(arguments)
         if cooperative:
             if math.prod(self.grid) * self.block_lanes > MAX_RESIDENT_LANES:
                 raise self._refusal(f"a cooperative launch exceeds {MAX_RESIDENT_LANES} threads")
             self.workspace = OPEN + GRID_WORKSPACE.start
             self.memory.zero(self.workspace, len(GRID_WORKSPACE))
-        resident: list[Batch] = []
-        try:
-            with np.errstate(all="ignore"):
-                self._run_batches(resident)
-        finally:
-            for batch in resident:
-                batch.close()
-            if self.output:
-                print("".join(self.output), end="", file=sys.stdout, flush=True)
 
     def _from_clusters(self, clusters: Dim3, block: Dim3) -> tuple[Dim3, Dim3]:
         """The host's grid counts clusters, and its block of one stands for the required one."""
@@ -104,42 +96,6 @@ class Launch:
             raise self._refusal(".blocksareclusters needs .reqntid and .reqnctapercluster")
         x, y, z = (count * size for count, size in zip(clusters, self.cluster, strict=True))
         return (x, y, z), required if math.prod(block) == 1 else block
-
-    def _run_batches(self, resident: list[Batch]) -> None:
-        """One batch at a time, and more only while it may be waiting for later blocks."""
-        total = math.prod(self.grid)
-        started = rounds = idle_rounds = 0
-        states: set[tuple[int, ...]] = set()
-        while resident or started < total:
-            has_room = started < total and sum(b.width for b in resident) < MAX_RESIDENT_LANES
-            stalled = (
-                idle_rounds >= _IDLE_ROUNDS_BEFORE_ADMITTING or rounds >= _ROUNDS_BEFORE_ADMITTING
-            )
-            if not resident or (has_room and stalled):
-                resident.append(Batch(self, started, min(self._batch_blocks, total - started)))
-                started += resident[-1].blocks
-                rounds = idle_rounds = 0
-            rounds += 1
-            if self._run_round(resident):
-                idle_rounds = 0
-                states.clear()
-                continue
-            idle_rounds += 1
-            if not has_room and idle_rounds.bit_count() == 1 and idle_rounds > 1:
-                state = tuple(batch.fingerprint() for batch in resident)
-                if state in states or idle_rounds >= _IDLE_ROUNDS_BEFORE_GIVING_UP:
-                    raise resident[0].deadlock()
-                states.add(state)
-
-    def _run_round(self, resident: list[Batch]) -> bool:
-        """Says whether memory changed or a batch ended."""
-        before = (self.memory.changes, len(resident))
-        for batch in list(resident):
-            batch.advance()
-            if not batch.is_spinning:
-                batch.close()
-                resident.remove(batch)
-        return (self.memory.changes, len(resident)) != before
 
     def _pass(self, arguments: Sequence[bytes]) -> None:
         parameters = self.kernel.function.params

@@ -14,7 +14,7 @@ import sys
 import numpy as np
 
 from cucatch.device import DeviceError
-from cucatch.simulator.allocator import Allocator
+from cucatch.simulator.best_fit import BestFit
 from cucatch.simulator.values import DTYPES, Array, round_up
 
 MIB = 1 << 20
@@ -67,9 +67,9 @@ class Memory:
             ) from None
         self.bytes: Array = np.frombuffer(self._mapping, np.uint8)
         self.views = {dtype: self.bytes.view(dtype) for dtype in set(DTYPES.values())}
-        self.allocations = Allocator(ALLOCATIONS + _SLAB, ALLOCATION_BYTES - 3 * _SLAB, 512)
-        self.heap = Allocator(OPEN + HEAP.start, len(HEAP), 16)
-        self.scratch = Allocator(ALLOCATION_BYTES + OPEN_BYTES, SCRATCH_BYTES, mmap.PAGESIZE)
+        self.allocations = BestFit(ALLOCATIONS + _SLAB, ALLOCATION_BYTES - 3 * _SLAB, 512)
+        self.heap = BestFit(OPEN + HEAP.start, len(HEAP), 16)
+        self.scratch = BestFit(ALLOCATION_BYTES + OPEN_BYTES, SCRATCH_BYTES, mmap.PAGESIZE)
         self.mapped_bytes = 0  # from ALLOCATIONS on
         self.changes = 0  # rises whenever a kernel may have changed what other threads can see
         self._next_static = {CONSTANTS: CONSTANTS.start, VARIABLES: VARIABLES.start}

@@ -20,13 +20,17 @@ from cucatch.frontends.ptx.syntax import (
 from cucatch.simulator.addressing import locate
 from cucatch.simulator.flow import Block
 from cucatch.simulator.memory import WINDOWS
-from cucatch.simulator.routine import WORD, Routine, word_name
+from cucatch.simulator.program import Program
+from cucatch.simulator.register_file import WORD, View, word_name
+from cucatch.simulator.routine import Routine
 from cucatch.simulator.special import special_register
+from cucatch.simulator.stack import frame_address
 from cucatch.simulator.threads import Reader, Step, Threads, Writer
 from cucatch.simulator.values import (
     DTYPES,
     UNSIGNED,
     Array,
+    DType,
     UnsupportedError,
     literal_bits,
     spread,
@@ -37,7 +41,10 @@ Operation = Callable[..., Array]
 
 
 class Site:
-    def __init__(self, routine: Routine, block: Block, instruction: Instruction) -> None:
+    def __init__(
+        self, program: Program, routine: Routine, block: Block, instruction: Instruction
+    ) -> None:
+        self.program = program
         self.routine = routine
         self.block = block
         self.operands = instruction.operands
@@ -95,15 +102,27 @@ class Site:
             return lambda threads: write(threads, operation(a(threads), b(threads)))
         return lambda threads: write(threads, operation(*[read(threads) for read in readers]))
 
+    def reader(self, register: str, size: int, dtype: DType, offset: int = 0) -> Reader:
+        number = self.routine.view_number(View(register, size, dtype, offset))
+        return lambda threads: threads.registers[number][threads.index]
+
+    def writer(self, register: str, size: int, dtype: DType, offset: int = 0) -> Writer:
+        number = self.routine.view_number(View(register, size, dtype, offset))
+
+        def write(threads: Threads, values: Array) -> None:
+            threads.registers[number][threads.index] = values
+
+        return write
+
     def source(self, operand: Operand, type_name: str) -> Reader:
         """Its result may be a view of a register, or one element for all threads."""
         dtype = DTYPES[type_name]
         if isinstance(operand, Register) and operand.bits <= 64:
             size = max(operand.bits // 8, 1)
             if size < dtype.itemsize:
-                narrow = self.routine.reader(operand.name, size, UNSIGNED[size])
+                narrow = self.reader(operand.name, size, UNSIGNED[size])
                 return lambda threads: narrow(threads).astype(dtype)
-            read = self.routine.reader(operand.name, size, dtype)
+            read = self.reader(operand.name, size, dtype)
             return (lambda threads: ~read(threads)) if operand.negated else read
         if isinstance(operand, Immediate):
             return constant(literal_bits(operand, type_name), type_name)
@@ -133,9 +152,7 @@ class Site:
         if not isinstance(operand, Register) or operand.bits > 64:
             raise UnsupportedError("its destination has an unexpected form")
         size, dtype = max(operand.bits // 8, 1), DTYPES[type_name]
-        return self.routine.writer(
-            operand.name, size, dtype if size == dtype.itemsize else UNSIGNED[size]
-        )
+        return self.writer(operand.name, size, dtype if size == dtype.itemsize else UNSIGNED[size])
 
     def elements(self, operand: Operand, type_name: str) -> tuple[list[Operand], str]:
         """The scalars of an operand that may be a vector or 128 bits wide, and their type."""
@@ -181,19 +198,19 @@ class Site:
         routine = self.routine
         if name in routine.frame_layout[0]:
             return "local"
-        variable = routine.variables.get(name) or routine.program.variables.get(("", name))
+        variable = routine.variables.get(name) or self.program.variables.get(("", name))
         return variable.space if variable else "global"
 
     def _symbol_address(self, name: str) -> Reader:
         routine = self.routine
         if name in routine.frame_layout[0]:
-            return routine.frame_address(name)
+            return frame_address(routine, name)
         if name in routine.parameter_addresses:
             return constant(routine.parameter_addresses[name], "s64")
-        key = routine.program.key(routine.function.name, name)
+        key = self.program.key(routine.function.name, name)
         if self._symbol_space(name) == "shared":
             return lambda threads: threads.batch.launch.shared_addresses[key]
-        return constant(routine.program.address(key), "s64")
+        return constant(self.program.address(key), "s64")
 
 
 def constant(value: int, type_name: str) -> Reader:

@@ -43,7 +43,7 @@ class Program:
                     self.variables["", item.name] = item
             elif isinstance(item, Function):
                 if item.body is not None or item.name not in self.routines:
-                    self.routines[item.name] = Routine(self, item, number)
+                    self.routines[item.name] = Routine(item, number)
                 self.variables.update({(item.name, v.name): v for v in item.variables})
             elif item.text.startswith(".alias"):
                 aliases.append(item.text.removeprefix(".alias").rstrip(";").split(","))

@@ -1,11 +1,8 @@
-"""A function made ready to run: its frame, its registers and its blocks of compiled steps."""
+"""A function made ready to run: its blocks, the layout of its frame and its registers' numbers."""
 
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from cucatch.frontends.ptx.syntax import (
     Address,
@@ -17,24 +14,18 @@ from cucatch.frontends.ptx.syntax import (
     Variable,
 )
 from cucatch.simulator.flow import Block, ordered_blocks
-from cucatch.simulator.memory import LOCAL_END, PARAMETERS
-from cucatch.simulator.threads import Reader, Step, Threads, View, Writer
-from cucatch.simulator.values import DTYPES, Array, DType, FaultError, round_up
+from cucatch.simulator.memory import PARAMETERS
+from cucatch.simulator.register_file import WORD, View
+from cucatch.simulator.values import DTYPES, round_up
 
-if TYPE_CHECKING:
-    from cucatch.simulator.program import Program
-
-WORD = 8  # call parameters and 128-bit registers are held as registers of this many bytes
 _STACK_ALIGNMENT = 16
 
 
 class Routine:
-    def __init__(self, program: Program, function: Function, number: int) -> None:
-        self.program = program
+    def __init__(self, function: Function, number: int) -> None:
         self.function = function
         self.number = number
         self.views: list[View] = []
-        self.steps: dict[int, list[tuple[Step, Instruction | None]]] = {}  # by block, once reached
         self._view_numbers: dict[View, int] = {}
 
     @cached_property
@@ -93,40 +84,18 @@ class Routine:
         return lay_out(in_frame, 0, WORD)
 
     @cached_property
-    def _stack_use(self) -> tuple[int, int, int] | None:
+    def stack_use(self) -> tuple[int, int, int] | None:
         """The frame's alignment, and the views that hold its base and the caller's stack."""
         offsets = self.frame_layout[0]
         if not offsets and not any(item.opcode.startswith("alloca") for item in self.instructions):
             return None
         alignment = max([_STACK_ALIGNMENT, *(self.variables[name].align for name in offsets)])
-        return alignment, self._hidden("frame"), self._hidden("caller's stack")
+        return alignment, self.frame_view, self._hidden("caller's stack")
 
-    def enter(self, threads: Threads) -> None:
-        if self._stack_use:
-            alignment, base, saved = self._stack_use
-            threads.registers[saved][threads.index] = threads.batch.stack_pointers[threads.index]
-            threads.registers[base][threads.index] = push(threads, self.frame_layout[1], alignment)
-
-    def leave(self, threads: Threads) -> None:
-        if self._stack_use:
-            saved = threads.registers[self._stack_use[2]]
-            threads.batch.stack_pointers[threads.index] = saved[threads.index]
-
-    def frame_address(self, name: str) -> Reader:
-        base, offset = self._hidden("frame"), self.frame_layout[0][name]
-        return lambda threads: threads.registers[base][threads.index] + offset
-
-    def reader(self, register: str, size: int, dtype: DType, offset: int = 0) -> Reader:
-        number = self._number(View(register, size, dtype, offset))
-        return lambda threads: threads.registers[number][threads.index]
-
-    def writer(self, register: str, size: int, dtype: DType, offset: int = 0) -> Writer:
-        number = self._number(View(register, size, dtype, offset))
-
-        def write(threads: Threads, values: Array) -> None:
-            threads.registers[number][threads.index] = values
-
-        return write
+    @cached_property
+    def frame_view(self) -> int:
+        """The view that holds the frame's base."""
+        return self._hidden("frame")
 
     def is_in_registers(self, operand: Operand | None) -> bool:
         """Whether this names a .param variable that needs no memory."""
@@ -139,18 +108,13 @@ class Routine:
         )
 
     def _hidden(self, name: str) -> int:
-        return self._number(View(f"<{name}>", WORD, DTYPES["s64"], 0))
+        return self.view_number(View(f"<{name}>", WORD, DTYPES["s64"], 0))
 
-    def _number(self, view: View) -> int:
+    def view_number(self, view: View) -> int:
         if view not in self._view_numbers:
             self._view_numbers[view] = len(self.views)
             self.views.append(view)
         return self._view_numbers[view]
-
-
-def word_name(name: str, offset: int) -> str:
-    """The register that holds a byte of a call parameter or of a 128-bit register."""
-    return f"{name}#{offset // WORD}"
 
 
 def lay_out(variables: list[Variable], start: int, grain: int = 1) -> tuple[dict[str, int], int]:
@@ -160,15 +124,3 @@ def lay_out(variables: list[Variable], start: int, grain: int = 1) -> tuple[dict
         offsets[variable.name] = start = round_up(start, max(variable.align, grain))
         start += round_up(variable.size or 0, grain)
     return offsets, start
-
-
-def push(threads: Threads, size: Array | int, alignment: int) -> Array:
-    """Take room from each thread's stack, and return its local address."""
-    batch = threads.batch
-    pointers: Array = batch.stack_pointers[threads.index] - size
-    pointers &= -alignment
-    overflowing = (LOCAL_END - pointers).view(np.uint64) > batch.launch.stack_bytes
-    if np.count_nonzero(overflowing):
-        raise FaultError("stack overflow", int(overflowing.argmax()))
-    batch.stack_pointers[threads.index] = pointers
-    return pointers

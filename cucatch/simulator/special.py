@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cucatch.device import Dim3
+from cucatch.simulator.batch import Batch
+from cucatch.simulator.launch import MULTIPROCESSORS
 from cucatch.simulator.memory import SHARED_START
 from cucatch.simulator.threads import Reader, Threads
 from cucatch.simulator.values import LOW_WORD, WARP, Array, UnsupportedError
 
-if TYPE_CHECKING:
-    from cucatch.simulator.batch import Batch
-
-MULTIPROCESSORS = 132  # as on an H100
 _TICKS_PER_READING = 1000  # so that a loop that waits for the clock ends soon
 _CLOCK_SHIFTS = {
     **dict.fromkeys(("%clock", "%clock64", "%globaltimer", "%globaltimer_lo"), 0),

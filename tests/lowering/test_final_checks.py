@@ -169,7 +169,7 @@ def until_it_stops(code, bad):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # of the fault
 @pytest.mark.parametrize("name", ENDINGS)
 def test_a_report_is_made_before_the_kernel_stops_or_hangs(both, name, monkeypatch):
-    monkeypatch.setattr("cucatch.simulator.launch._IDLE_ROUNDS_BEFORE_GIVING_UP", 1 << 10)
+    monkeypatch.setattr("cucatch.simulator.grid._IDLE_ROUNDS_BEFORE_GIVING_UP", 1 << 10)
     code = source(ENDINGS[name])
     assert both(lambda: until_it_stops(code, CULPRIT)) == []
     first = both(lambda: until_it_stops(code, WORDS))[0]

@@ -10,11 +10,12 @@ from dataclasses import replace
 
 from cucatch import abi
 from cucatch.abi import Event, Origin
+from cucatch.blame import blamed_frame
 from cucatch.manifest import Frame
 from cucatch.run import journal
 from cucatch.run.supervisor.journal_view import JournalView
 from cucatch.runtime import decode
-from cucatch.runtime.sources import Sources, blamed_frame
+from cucatch.runtime.sources import Sources
 from cucatch.runtime.violation import Allocation, Kind, Violation
 from cucatch.toolchain.demangle import demangle, plain_name
 from cucatch.toolchain.machine_code import MachineCode

@@ -9,10 +9,11 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from cucatch.blame import is_library
 from cucatch.run.shim.build import LIBRARY_NAME
 from cucatch.run.supervisor import binutils
 from cucatch.run.supervisor.tail_calls import jumps_between
-from cucatch.runtime.sources import Sources, is_library
+from cucatch.runtime.sources import Sources
 from cucatch.runtime.violation import Location, Stack
 
 _OURS = str(Path(__file__).parents[2]) + os.sep

@@ -8,6 +8,7 @@ from itertools import dropwhile
 
 from cucatch import abi
 from cucatch.abi import Origin
+from cucatch.blame import blamed_frame, is_library
 from cucatch.manifest import Kernel, Manifest
 from cucatch.run import journal
 from cucatch.run.compiling.plans import Description
@@ -20,7 +21,7 @@ from cucatch.run.supervisor.suppressions import Suppression, suppression_for
 from cucatch.run.supervisor.waivers import waived_kinds, waiver_table
 from cucatch.runtime import decode
 from cucatch.runtime.elements import with_element
-from cucatch.runtime.sources import Sources, blamed_frame, is_library
+from cucatch.runtime.sources import Sources
 from cucatch.runtime.violation import Allocation, Kind, Reuse, Stack, Violation
 from cucatch.toolchain.demangle import demangle, plain_name
 from cucatch.toolchain.machine_code import MachineCode

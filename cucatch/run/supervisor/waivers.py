@@ -7,10 +7,10 @@ from functools import cache
 
 from cucatch import abi
 from cucatch.abi import Event
+from cucatch.blame import blamed_frame
 from cucatch.manifest import Manifest
 from cucatch.run.supervisor.suppressions import Suppression
 from cucatch.runtime.decode import blame_rank
-from cucatch.runtime.sources import blamed_frame
 from cucatch.runtime.violation import Kind
 
 _BITS = {

@@ -21,17 +21,20 @@ from cucatch.simulator.instructions import (  # noqa: F401 (each registers its c
     tensors,
 )
 from cucatch.simulator.operands import COMPILERS, Site
+from cucatch.simulator.program import Program
 from cucatch.simulator.routine import Routine
 from cucatch.simulator.threads import Reader, Step, Threads
 from cucatch.simulator.values import FaultError, UnsupportedError, is_float
 
+Steps = list[tuple[Step, Instruction | None]]
 
-def compile_block(routine: Routine, block: Block) -> list[tuple[Step, Instruction | None]]:
+
+def compile_block(program: Program, routine: Routine, block: Block) -> Steps:
     """The last step sends the threads on."""
-    steps: list[tuple[Step, Instruction | None]] = []
+    steps: Steps = []
     onward = _fall_through(block)
     for instruction in block.instructions:
-        site = Site(routine, block, instruction)
+        site = Site(program, routine, block, instruction)
         step = _compile(site)
         if instruction.guard:
             otherwise = onward if site.name in TRANSFERS else None
@@ -47,8 +50,8 @@ def _fall_through(block: Block) -> Step:
         return control.leave
     following = block.following.rank
     if block.is_latch:
-        return lambda threads: threads.batch.repeat(threads, following)
-    return lambda threads: threads.batch.jump(threads, following)
+        return lambda threads: threads.repeat(following)
+    return lambda threads: threads.jump(following)
 
 
 def _compile(site: Site) -> Step:

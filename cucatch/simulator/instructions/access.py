@@ -16,7 +16,7 @@ from cucatch.simulator.memory import (
     WINDOWS,
 )
 from cucatch.simulator.operands import SINK, Site, compiles, constant
-from cucatch.simulator.routine import WORD, word_name
+from cucatch.simulator.register_file import WORD, word_name
 from cucatch.simulator.threads import Reader, Step, Threads, Writer
 from cucatch.simulator.values import (
     DTYPES,
@@ -128,11 +128,11 @@ def _load(site: Site) -> Step:
     dtype = DTYPES[type_name]
     writers = [site.target(item, type_name) for item in items]
     if views := _parameter_views(site, site.operands[1], dtype, len(items)):
-        return _move_together([site.routine.reader(*view) for view in views], writers)
+        return _move_together([site.reader(*view) for view in views], writers)
     locator = site.locator(site.operands[1], site.space, dtype.itemsize * len(items))
     polls = site.has("volatile", "relaxed", "acquire", "cv", "cg", "mmio")
     shift = dtype.itemsize.bit_length() - 1
-    elements = site.routine.program.memory.views[dtype]
+    elements = site.program.memory.views[dtype]
 
     def run(threads: Threads) -> None:
         threads.batch.polls += polls
@@ -153,11 +153,11 @@ def _store(site: Site) -> Step:
     dtype = DTYPES[type_name]
     readers = {i: site.source(item, type_name) for i, item in enumerate(items) if item != SINK}
     if views := _parameter_views(site, site.operands[0], dtype, len(items)):
-        writers = [site.routine.writer(*views[index]) for index in readers]
+        writers = [site.writer(*views[index]) for index in readers]
         return _move_together(list(readers.values()), writers)
     locator = site.locator(site.operands[0], site.space, dtype.itemsize * len(items))
     shift = dtype.itemsize.bit_length() - 1
-    memory = site.routine.program.memory
+    memory = site.program.memory
     elements = memory.views[dtype]
     is_visible = site.space not in ("local", "param")
 

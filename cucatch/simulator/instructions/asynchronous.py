@@ -151,7 +151,7 @@ def _small_copy(site: Site) -> Step:
     target = site.locator(site.operands[0], "shared", size)
     source = site.address(site.operands[1], "global")
     source_sizes = _source_sizes(site, size)
-    memory = site.routine.program.memory
+    memory = site.program.memory
     chunks = memory.bytes.view(f"V{size}")
 
     def run(threads: Threads) -> None:

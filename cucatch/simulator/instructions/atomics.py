@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cucatch.simulator.addressing import locate
+from cucatch.simulator.ieee import flush, narrow, odd_sum, widen
 from cucatch.simulator.instructions.floating import extremum, halves
 from cucatch.simulator.memory import (
     ALLOCATION_BYTES,
@@ -17,7 +18,6 @@ from cucatch.simulator.memory import (
     Memory,
 )
 from cucatch.simulator.operands import SINK, Operation, Site, compiles
-from cucatch.simulator.rounding import flush, narrow, odd_sum, widen
 from cucatch.simulator.threads import Reader, Step, Threads
 from cucatch.simulator.values import (
     DTYPES,
@@ -191,7 +191,7 @@ def _atomic(site: Site) -> Step:
     readers = [[site.vector(item, kind) for item in row] for row in zip(*columns, strict=True)]
     writers = [site.target(result, kind) for result in results]
     locator = _locator(site, address_index, size * len(readers))
-    memory = site.routine.program.memory
+    memory = site.program.memory
     # Adding singles flushes subnormal numbers in global memory, but not in shared memory.
     in_shared, in_global = (
         update_for(name, kind, flushes=f and kind == "f32") for f in (False, not site.has("noftz"))

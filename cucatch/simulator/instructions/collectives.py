@@ -9,7 +9,7 @@ import numpy as np
 from cucatch.frontends.ptx.syntax import Immediate, Operand
 from cucatch.simulator.instructions.atomics import REDUCTIONS
 from cucatch.simulator.operands import Site, compiles, nothing
-from cucatch.simulator.threads import Reader, Step, Threads
+from cucatch.simulator.threads import Meeting, Reader, Step, Threads
 from cucatch.simulator.values import (
     DTYPES,
     LOW_WORD,
@@ -19,14 +19,7 @@ from cucatch.simulator.values import (
     UnsupportedError,
     spread,
 )
-from cucatch.simulator.waiting import (
-    BARRIERS,
-    BLOCK_BARRIER,
-    CLUSTER_BARRIER,
-    Meeting,
-    member_bits,
-    warp_bits,
-)
+from cucatch.simulator.waiting import BARRIERS, BLOCK_BARRIER, CLUSTER_BARRIER, warp_bits
 
 WHOLE_WARP = Immediate("-1", -1)
 
@@ -45,9 +38,9 @@ def warp_wide(
             waiting.offers[threads.index] = offer(threads)
         complete = threads.count == waiting.live_count
         if not complete:
-            absent = warp_bits(waiting.live) & ~member_bits(threads)
+            absent = warp_bits(waiting.live) & ~warp_bits(threads.flags())
             complete = not np.count_nonzero(absent[threads.lanes // WARP] & masks)
-        waiting.meet(threads, meeting, complete=complete)
+        threads.meet(meeting, complete=complete)
 
     return run
 
@@ -77,7 +70,7 @@ def _synchronised(site: Site) -> None:
 @compiles("activemask")
 def _active_mask(site: Site) -> Step:
     write = site.target(site.operands[0], "b32")
-    return lambda threads: write(threads, member_bits(threads)[threads.lanes // WARP])
+    return lambda threads: write(threads, warp_bits(threads.flags())[threads.lanes // WARP])
 
 
 @compiles("shfl")
@@ -190,7 +183,7 @@ def _barrier(site: Site) -> Step:
     def run(threads: Threads) -> None:
         batch, waiting = threads.batch, threads.batch.waiting
         if is_plain and threads.count == waiting.live_count:
-            batch.jump(threads, meeting.following)
+            threads.jump(meeting.following)
             return
         barriers = spread(read_barrier(threads), threads.count)
         if barriers.max() >= BARRIERS:
@@ -199,12 +192,12 @@ def _barrier(site: Site) -> Step:
         waiting.expected[blocks, barriers] = read_count(threads) if read_count else 0
         if only_arrives:
             waiting.arrive(threads.lanes, barriers)
-            batch.jump(threads, meeting.following)
+            threads.jump(meeting.following)
             return
         waiting.awaited[threads.index] = barriers
         if offer:
             waiting.offers[threads.index] = offer(threads)
-        waiting.meet(threads, meeting, complete=False)
+        threads.meet(meeting, complete=False)
 
     return run
 
@@ -232,8 +225,8 @@ def _cluster_barrier(site: Site) -> Step:
 
     def arrive(threads: Threads) -> None:
         threads.batch.waiting.cluster_phases[threads.index] += 1
-        threads.batch.jump(threads, meeting.following)
+        threads.jump(meeting.following)
 
     if site.has("arrive"):
         return arrive
-    return lambda threads: threads.batch.waiting.meet(threads, meeting, complete=False)
+    return lambda threads: threads.meet(meeting, complete=False)

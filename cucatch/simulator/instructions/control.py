@@ -19,7 +19,9 @@ from cucatch.frontends.ptx.syntax import (
 )
 from cucatch.simulator.instructions.services import SERVICES
 from cucatch.simulator.operands import Site, compiles, nothing
-from cucatch.simulator.routine import WORD, Routine, push, word_name
+from cucatch.simulator.register_file import WORD, word_name
+from cucatch.simulator.routine import Routine
+from cucatch.simulator.stack import pop_frame, push, push_frame
 from cucatch.simulator.threads import Frame, Reader, Step, Threads, Writer
 from cucatch.simulator.values import (
     DTYPES,
@@ -36,7 +38,7 @@ MAX_CALL_DEPTH = 2000
 @compiles("bra")
 def _branch(site: Site) -> Step:
     target = site.block.targets[0].rank
-    return lambda threads: threads.batch.jump(threads, target)
+    return lambda threads: threads.jump(target)
 
 
 @compiles("brx")
@@ -49,14 +51,14 @@ def _indexed_branch(site: Site) -> Step:
         if indices.max() >= len(targets):
             raise FaultError("branch index out of range", int(indices.argmax()))
         for index in np.unique(indices):
-            threads.batch.jump(threads.subset(indices == index), targets[index])
+            threads.subset(indices == index).jump(targets[index])
 
     return run
 
 
 @compiles("exit")
 def _exit(site: Site) -> Step:
-    return lambda threads: threads.batch.waiting.exit(threads)
+    return Threads.exit
 
 
 @compiles("ret")
@@ -67,10 +69,10 @@ def _return(site: Site) -> Step:
 def leave(threads: Threads) -> None:
     frame = threads.frame
     if frame.caller and frame.resume:
-        frame.routine.leave(threads)
+        pop_frame(threads)
         frame.resume(threads, threads.within(frame.caller))
     else:
-        threads.batch.waiting.exit(threads)
+        threads.exit()
 
 
 @compiles("trap", "brkpt")
@@ -130,7 +132,7 @@ def _call(site: Site) -> Step:
     results = _items(operands.pop(0)) if isinstance(operands[0], Group) else ()
     target = operands[0]
     arguments = _items(operands[1]) if len(operands) > 1 else ()
-    program = site.routine.program
+    program = site.program
 
     @cache
     def call_to(callee: Routine) -> Step:
@@ -182,7 +184,7 @@ def _link(
     def resume(finished: Threads, threads: Threads) -> None:
         for read, write in returned:
             write(threads, read(finished))
-        threads.batch.jump(threads, following)
+        threads.jump(following)
 
     def run(threads: Threads) -> None:
         path = threads.frame.path + step_in
@@ -191,10 +193,10 @@ def _link(
             raise FaultError("stack overflow")
         registers = threads.batch.registers(callee, depth)
         called = threads.within(Frame(callee, registers, path, threads.frame, resume))
-        callee.enter(called)
+        push_frame(called)
         for read, write in passed:
             write(called, read(threads))
-        threads.batch.jump(called, 0)
+        called.jump(0)
 
     return run
 
@@ -225,7 +227,7 @@ def _link_service(
         threads.batch.memory.changes += 1
         for write in writers:
             write(threads, np.array(answers, np.int64).view(np.uint64))
-        threads.batch.jump(threads, following)
+        threads.jump(following)
 
     return run
 
@@ -259,7 +261,7 @@ def _is_parameter(site: Site, operand: Operand) -> bool:
 
 def _word_reader(site: Site, operand: Operand, offset: int, formal: Variable) -> Reader:
     if isinstance(operand, Symbol) and site.routine.is_in_registers(operand):
-        return site.routine.reader(word_name(operand.name, offset), WORD, UNSIGNED[WORD])
+        return site.reader(word_name(operand.name, offset), WORD, UNSIGNED[WORD])
     if isinstance(operand, Symbol) and _is_parameter(site, operand):
         offsets = site.locator(Address(operand, offset), "param", 1)
         return lambda threads: _unaligned_words(threads, offsets(threads))
@@ -276,7 +278,7 @@ def _unaligned_words(threads: Threads, offsets: Array) -> Array:
 
 def _word_writer(site: Site, operand: Operand, offset: int) -> Writer:
     if isinstance(operand, Symbol) and site.routine.is_in_registers(operand):
-        return site.routine.writer(word_name(operand.name, offset), WORD, UNSIGNED[WORD])
+        return site.writer(word_name(operand.name, offset), WORD, UNSIGNED[WORD])
     if isinstance(operand, Symbol):
         offsets = site.locator(Address(operand, offset), "param", WORD)
         return lambda threads, values: threads.batch.memory.store(

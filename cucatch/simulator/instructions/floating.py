@@ -8,9 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from cucatch.simulator.instructions.integer import comparison
-from cucatch.simulator.operands import Operation, Site, compiles
-from cucatch.simulator.rounding import (
+from cucatch.simulator.ieee import (
     FORMATS,
     ROUNDINGS,
     flush,
@@ -21,6 +19,8 @@ from cucatch.simulator.rounding import (
     redirect,
     widen,
 )
+from cucatch.simulator.instructions.integer import comparison
+from cucatch.simulator.operands import Operation, Site, compiles
 from cucatch.simulator.threads import Reader, Step
 from cucatch.simulator.values import DTYPES, UNSIGNED, Array, UnsupportedError, packed
 
@@ -89,20 +89,20 @@ def halves(type_name: str) -> list[Operation]:
     ]
 
 
-def decoder(site: Site, name: str) -> Operation:
+def to_doubles(site: Site, name: str) -> Operation:
     """From an operand's bits to doubles."""
     if site.has("ftz"):
         return lambda bits: widen(flush(bits, name), name)
     return lambda bits: widen(bits, name)
 
 
-def encoder(site: Site, name: str, *, flushes: bool) -> Operation:
+def from_doubles(site: Site, name: str, *, flushes: bool) -> Operation:
     """From doubles to a result's bits."""
     mode = site.choice(ROUNDINGS, "rn")
     saturates, rectifies, stays_finite = site.has("sat"), site.has("relu"), site.has("satfinite")
     largest = FORMATS[name].largest
 
-    def encode(values: Array) -> Array:
+    def as_bits(values: Array) -> Array:
         if saturates:
             values = np.where(values > 0, np.minimum(values, 1), 0)
         if rectifies:
@@ -112,7 +112,7 @@ def encoder(site: Site, name: str, *, flushes: bool) -> Operation:
         bits = narrow(values, name, mode)
         return flush(bits, name) if flushes else bits
 
-    return encode
+    return as_bits
 
 
 def _elementwise(site: Site, operation: Operation, arity: int = 1) -> Step:
@@ -120,11 +120,11 @@ def _elementwise(site: Site, operation: Operation, arity: int = 1) -> Step:
     if len(site.types) != 1:
         raise UnsupportedError("it mixes precisions")
     name = site.type.removesuffix("x2")
-    decode, encode = decoder(site, name), encoder(site, name, flushes=site.has("ftz"))
+    as_doubles, as_bits = to_doubles(site, name), from_doubles(site, name, flushes=site.has("ftz"))
     parts = halves(site.type)
 
     def run(*operands: Array) -> Array:
-        results = [encode(operation(*[decode(part(x)) for x in operands])) for part in parts]
+        results = [as_bits(operation(*[as_doubles(part(x)) for x in operands])) for part in parts]
         return results[0] if len(results) == 1 else packed(*results)
 
     return site.apply(run, *[site.type] * (arity + 1))
@@ -233,10 +233,10 @@ def _classify(site: Site) -> Step:
 @compiles("setp.float", "set.float")
 def _compare(site: Site) -> Step:
     compare = _COMPARISONS[site.choice(_COMPARISONS)]
-    decode = decoder(site, site.type.removesuffix("x2"))
+    as_doubles = to_doubles(site, site.type.removesuffix("x2"))
     a, b = (site.source(operand, site.type) for operand in site.operands[1:3])
 
     def test(part: Operation) -> Reader:
-        return lambda threads: compare(decode(part(a(threads))), decode(part(b(threads))))
+        return lambda threads: compare(as_doubles(part(a(threads))), as_doubles(part(b(threads))))
 
     return comparison(site, [test(part) for part in halves(site.type)])

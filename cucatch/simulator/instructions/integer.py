@@ -120,8 +120,8 @@ def _with_carry(site: Site) -> Step:
     write = site.target(site.operands[0], f"u{site.type[1:]}")
     *factors, last = (site.source(operand, site.type) for operand in site.operands[1:])
     product: Operation = _product(site) if site.name.startswith("mad") else lambda a: a
-    carry_in = site.routine.reader(*_CARRY) if site.name.endswith("c") else None
-    carry_out = site.routine.writer(*_CARRY) if site.has("cc") else None
+    carry_in = site.reader(*_CARRY) if site.name.endswith("c") else None
+    carry_out = site.writer(*_CARRY) if site.has("cc") else None
     subtracts = site.name.startswith("sub")
 
     def run(threads: Threads) -> None:

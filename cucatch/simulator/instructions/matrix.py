@@ -9,9 +9,9 @@ import numpy as np
 
 from cucatch.frontends.ptx.syntax import Operand
 from cucatch.simulator.addressing import locate
+from cucatch.simulator.ieee import narrow, widen
 from cucatch.simulator.instructions.collectives import WHOLE_WARP, warp_wide
 from cucatch.simulator.operands import Site, compiles
-from cucatch.simulator.rounding import narrow, widen
 from cucatch.simulator.threads import Step, Threads
 from cucatch.simulator.values import (
     DTYPES,

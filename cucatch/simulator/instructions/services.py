@@ -6,13 +6,10 @@ import math
 import re
 import struct
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from cucatch.simulator.addressing import locate_bytes
+from cucatch.simulator.batch import Batch
 from cucatch.simulator.values import FaultError, round_up
-
-if TYPE_CHECKING:
-    from cucatch.simulator.batch import Batch
 
 _CONVERSION = re.compile(
     r"%([-+ #0]*)(\*|[0-9]{0,6})(?:\.(\*|[0-9]{0,6}))?(hh|h|ll|l|z|j|t|L)?([diouxXcspeEfFgGaA%])"

@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right, insort
 from cucatch.simulator.values import round_up
 
 
-class Allocator:
+class BestFit:
     def __init__(self, start: int, size: int, alignment: int) -> None:
         self.high_water = start
         self._alignment = alignment
