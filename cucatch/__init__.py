@@ -12,8 +12,9 @@ from cucatch.errors import CucatchError
 TYPE_CHECKING = False  # `typing` is slow to import, and `cucatch nvcc` starts once for each file
 if TYPE_CHECKING:
     from cucatch.run.pools import declare_allocation, release_allocation
+    from cucatch.runtime.details import Kind
     from cucatch.runtime.sanitizer import Sanitizer
-    from cucatch.runtime.violation import Kind, MemorySafetyError, Violation
+    from cucatch.runtime.violation import MemorySafetyError, Violation
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,7 +29,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Kind": "cucatch.runtime.violation",
+    "Kind": "cucatch.runtime.details",
     "MemorySafetyError": "cucatch.runtime.violation",
     "Sanitizer": "cucatch.runtime.sanitizer",
     "Violation": "cucatch.runtime.violation",

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from cucatch import abi
 from cucatch.runtime import python_stack
+from cucatch.runtime.details import Allocation
 from cucatch.runtime.python_stack import RawStack
-from cucatch.runtime.violation import Allocation
 
 
 @dataclass(slots=True, eq=False)

@@ -8,8 +8,9 @@ from cucatch import abi
 from cucatch.abi import Event, Origin
 from cucatch.blame import blamed_frame, users_frame
 from cucatch.manifest import Frame, Manifest, Site, Status
+from cucatch.runtime.details import Allocation, Element, Kind, Stack
 from cucatch.runtime.sources import Sources
-from cucatch.runtime.violation import Allocation, Element, Kind, Stack, Violation
+from cucatch.runtime.violation import Violation
 from cucatch.toolchain.demangle import demangle, plain_name, variable_name
 
 HEAP_BLOCK = "device-heap block"

@@ -8,8 +8,9 @@ from dataclasses import replace
 from cucatch import abi, signatures
 from cucatch.manifest import Kernel, Manifest
 from cucatch.runtime.declarations import declared_of
+from cucatch.runtime.details import Element
 from cucatch.runtime.sources import Sources
-from cucatch.runtime.violation import Element, Violation
+from cucatch.runtime.violation import Violation
 from cucatch.signatures import DYNAMIC, Declared, Type
 
 

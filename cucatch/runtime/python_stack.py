@@ -9,7 +9,7 @@ import sys
 import sysconfig
 from types import CodeType, FrameType
 
-from cucatch.runtime.violation import Location, Stack
+from cucatch.runtime.details import Location, Stack
 
 # Code objects and instruction offsets. Nearly all are never shown, so lines are found late.
 RawStack = tuple[tuple[CodeType, int], ...]

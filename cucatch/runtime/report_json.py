@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cucatch.errors import InputError
-from cucatch.runtime.violation import Allocation, Element, Kind, Location, Reuse, Stack, Violation
+from cucatch.runtime.details import Allocation, Element, Kind, Location, Reuse, Stack
+from cucatch.runtime.violation import Violation
 
 REPORT_FORMAT = "cucatch-report"
 REPORT_VERSION = 1

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from cucatch.runtime.violation import Allocation, Element, Kind, Location, Reuse, Stack, Violation
+from cucatch.runtime.details import Allocation, Details, Element, Kind, Location, Reuse, Stack
 from cucatch.textio import printable
 
 _ERROR, _BOLD, _PLACE, _FAINT = "1;31", "1", "36", "2"
@@ -25,16 +25,16 @@ def use_colour(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def render(violation: Violation, *, colour: bool = False) -> str:
+def render(violation: Details, *, colour: bool = False) -> str:
     """One report, without a final newline."""
     return "\n".join(Writer(colour).report(violation))
 
 
-def render_all(violations: Sequence[Violation], *, colour: bool = False) -> str:
+def render_all(violations: Sequence[Details], *, colour: bool = False) -> str:
     return "\n\n".join(render(violation, colour=colour) for violation in violations)
 
 
-def summarise(violations: Sequence[Violation]) -> str:
+def summarise(violations: Sequence[Details]) -> str:
     """`3 violations: 2 out-of-bounds, 1 double-free`."""
     if not violations:
         return "no violations"
@@ -59,7 +59,7 @@ class Writer:
     def __init__(self, colour: bool) -> None:
         self._colour = colour
 
-    def report(self, violation: Violation) -> Iterator[str]:
+    def report(self, violation: Details) -> Iterator[str]:
         yield self.heading(violation.kind, _title(violation))
         if violation.kernel is None:
             yield from self.host_stack("at", violation.host_stack)
@@ -116,7 +116,7 @@ class Writer:
                 "", f"index {index} is outside dimension {dimension}, whose extent is {extent}"
             )
 
-    def _device_frames(self, violation: Violation) -> Iterator[str]:
+    def _device_frames(self, violation: Details) -> Iterator[str]:
         frames = violation.frames
         if not frames and violation.file is not None:
             frames = (Location(violation.file, violation.line or 0),)
@@ -162,7 +162,7 @@ class Writer:
         return f"\x1b[{style}m{text}\x1b[0m" if self._colour and style and text.strip() else text
 
 
-def _title(violation: Violation) -> str:
+def _title(violation: Details) -> str:
     what = violation.action
     if what != "free" and not violation.size:
         what = "use of a pointer"
@@ -190,7 +190,7 @@ def _place(frame: Location, with_function: bool) -> str:
     return f"{place} in {frame.function}" if with_function and frame.function else place
 
 
-def _position(violation: Violation) -> str:
+def _position(violation: Details) -> str:
     address, allocation = f"{violation.address:#x}", violation.allocation
     if violation.kind is Kind.MISALIGNED:
         address += " is not aligned for this access, and"

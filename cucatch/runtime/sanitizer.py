@@ -19,11 +19,12 @@ from cucatch.errors import CucatchError, InputError
 from cucatch.runtime import loading, python_stack
 from cucatch.runtime.backends import open_backend
 from cucatch.runtime.blocks import Block
+from cucatch.runtime.details import Kind
 from cucatch.runtime.log import Statistics
 from cucatch.runtime.module import Module
 from cucatch.runtime.session import Session
 from cucatch.runtime.sources import Sources
-from cucatch.runtime.violation import Kind, MemorySafetyError, Violation
+from cucatch.runtime.violation import MemorySafetyError, Violation
 from cucatch.settings import Settings
 
 DEFAULT_QUARANTINE = 256 << 20

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from cucatch import textio
 from cucatch.errors import InputError
 from cucatch.manifest import Frame
-from cucatch.runtime.violation import Location
+from cucatch.runtime.details import Location
 
 _MAX_SOURCE_COLUMNS = 400
 

@@ -1,128 +1,21 @@
-"""What a report says, as plain data."""
+"""A violation as programs get it, and the error that carries those that nobody collected."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
-
-class Kind(StrEnum):
-    OUT_OF_BOUNDS = "out-of-bounds"
-    USE_AFTER_FREE = "use-after-free"
-    USE_AFTER_SCOPE = "use-after-scope"
-    INVALID_FREE = "invalid-free"
-    DOUBLE_FREE = "double-free"
-    MISALIGNED = "misaligned"
-    WILD_POINTER = "wild-pointer"
-
-
-class Location(NamedTuple):
-    """A place in device or host code. A native frame without line info has only a file."""
-
-    file: str
-    line: int = 0
-    column: int = 0
-    function: str = ""
-    source: str = ""  # the line's text
-
-
-Stack = tuple[Location, ...]  # innermost first
+from cucatch.runtime.details import Details
+from cucatch.runtime.report_text import render, render_all, summarise, use_colour
 
 
 @dataclass(frozen=True)
-class Allocation:
-    """The memory that an address was meant for."""
-
-    base: int
-    size: int | None  # None if it is no longer known
-    description: str = "allocation"  # a noun: "CuPy array", "shared variable"
-    name: str = ""
-    freed: bool = False
-    allocated_at: Stack = ()  # for a variable, its declaration
-    freed_at: Stack = ()
-
-
-@dataclass(frozen=True)
-class Element:
-    """The array element that an access was for, in the source's terms."""
-
-    name: str  # of the array or the pointer; empty if it is not known
-    type: str  # the element type's name
-    indices: tuple[int, ...]
-    shape: tuple[int, ...] = ()  # one extent for each index; empty if it is not known
-
-    @property
-    def outside(self) -> list[int]:
-        """The dimensions, from 0, whose index is outside their extent."""
-        pairs = enumerate(zip(self.indices, self.shape, strict=False))
-        return [dimension for dimension, (index, extent) in pairs if not 0 <= index < extent]
-
-
-@dataclass(frozen=True)
-class Reuse:
-    """The work that was given freed memory too early."""
-
-    stream: str
-    kernel: str | None  # None for a copy or a fill
-    host_stack: Stack
-    allocation: Allocation  # the new one
-
-
-@dataclass(frozen=True)
-class Violation:
-    """One bug. Its details are those of the first occurrence, and `count` counts them all."""
-
-    kind: Kind
-    action: str  # "read", "write", "atomic" or "free"
-    address: int  # without its tag
-    size: int = 0  # bytes accessed
-    space: str = "global"
-    kernel: str | None = None  # demangled. None for a host error, as are the next five.
-    mangled_kernel: str | None = None
-    file: str | None = None  # the user's own line among `frames`
-    line: int | None = None
-    thread: tuple[int, int, int] | None = None
-    block: tuple[int, int, int] | None = None
-    frames: Stack = ()  # the access and the calls that lead to it
-    argument: int | None = None  # the kernel parameter that the pointer came from, from 0
-    allocation: Allocation | None = None
-    host_stack: Stack = ()  # the launch, or the host call that was at fault
-    count: int = 1
-    note: str = ""
-    reached: Allocation | None = None  # another live allocation, in which the access landed
-    suppression: str = ""  # the line that would allow that access, which may be meant
-    element: Element | None = None
-    code_offset: int | None = None  # of the instruction in its kernel, if that has no PTX
-    stream: str = ""  # that of the use, if there is a `reuse`
-    reuse: Reuse | None = None
-
-    @property
-    def offset(self) -> int | None:
-        """The signed distance from the start of the allocation to the address."""
-        base = self.allocation.base if self.allocation else 0
-        return self.address - base if base else None
-
-    @property
-    def source(self) -> str:
-        """The text of `line`, if the file could be read."""
-        own = (frame for frame in self.frames if (frame.file, frame.line) == (self.file, self.line))
-        return next((frame.source for frame in own), "")
-
-    @property
-    def identity(self) -> tuple[object, ...]:
-        """Equal for repeats of one bug, such as the copies of an access in an unrolled loop."""
-        place = self.frames or self.host_stack[:1]
-        if self.reuse and self.allocation:  # whatever happened to get the memory
-            place += self.host_stack[:1] + self.allocation.freed_at[:1]
-        name = self.allocation.name if self.allocation else ""
-        return (self.kind, self.action, self.mangled_kernel, place, self.argument, name)
+class Violation(Details):
+    """One bug, which prints as its report."""
 
     def render(self, stream: TextIO | None = None) -> str:
         """The report, in colour if it is meant for a stream that is a terminal."""
-        from cucatch.runtime.report_text import render, use_colour
-
         return render(self, colour=stream is not None and use_colour(stream))
 
     def __str__(self) -> str:
@@ -146,6 +39,4 @@ class MemorySafetyError(Exception):
         self.violations = list(violations)
 
     def __str__(self) -> str:
-        from cucatch.runtime.report_text import render_all, summarise
-
         return f"{summarise(self.violations)}\n\n{render_all(self.violations)}"

@@ -10,7 +10,7 @@ import numpy as np
 import cucatch
 from cucatch.cli import opt
 from cucatch.runtime import report_json
-from cucatch.runtime.violation import Kind, Reuse
+from cucatch.runtime.details import Kind, Reuse
 
 STORED = Path(__file__).resolve().with_name("stored")
 

@@ -10,7 +10,7 @@ import cucatch
 from cucatch.cli import opt
 from cucatch.run.supervisor.suppressions import read_suppressions
 from cucatch.runtime import report_json
-from cucatch.runtime.violation import Element
+from cucatch.runtime.details import Element
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,9 @@ from cucatch.abi import Event, Origin
 from cucatch.manifest import Frame, Manifest, MemoryObject, Site, Status
 from cucatch.runtime import report_json, report_text
 from cucatch.runtime.decode import decode_record
+from cucatch.runtime.details import Allocation, Location
 from cucatch.runtime.sources import Sources
-from cucatch.runtime.violation import Allocation, Location, fold
+from cucatch.runtime.violation import fold
 from cucatch.toolchain.demangle import plain_name
 
 OWN, OWN_HEADER = Frame("k.cu", 2, 5), Frame("util.cuh", 1, 1)

@@ -6,7 +6,8 @@ from cucatch import manifest_io
 from cucatch.compiler import instrument, reprint
 from cucatch.errors import InputError
 from cucatch.runtime import report_json
-from cucatch.runtime.violation import Allocation, Element, Kind, Violation
+from cucatch.runtime.details import Allocation, Element, Kind
+from cucatch.runtime.violation import Violation
 from cucatch.signatures import DYNAMIC, Declared, comment, number, pointer_to
 
 PTX = """.version 7.3

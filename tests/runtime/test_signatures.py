@@ -7,8 +7,8 @@ import cucatch
 from cucatch import CucatchError, signatures
 from cucatch.frontends.cuda import compile_source
 from cucatch.runtime.declarations import comments_from_source
+from cucatch.runtime.details import Element
 from cucatch.runtime.element_types import from_bfloat16, number_in, to_bfloat16
-from cucatch.runtime.violation import Element
 
 XYZ = [("x", "f4"), ("y", "f4"), ("z", "f4")]
 # By what a pointer points to: the arrays that it takes, and some that it refuses.

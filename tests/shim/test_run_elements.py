@@ -5,7 +5,7 @@ import sys
 from shim_harness import HERE, build_kernels
 
 from cucatch.run.journal import LAUNCH_POINTERS
-from cucatch.runtime.violation import Element
+from cucatch.runtime.details import Element
 
 FIRST = [f"p{index}" for index in range(LAUNCH_POINTERS)]
 SOURCE = f"""

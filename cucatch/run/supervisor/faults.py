@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cucatch.runtime.details import Stack
 from cucatch.runtime.report_text import Writer, kernel_title
-from cucatch.runtime.violation import Stack
 from cucatch.toolchain.demangle import demangle
 
 

@@ -10,8 +10,9 @@ from cucatch.run.supervisor.config import Config
 from cucatch.run.supervisor.faults import FaultLaunch, render_fault
 from cucatch.run.supervisor.output import Output
 from cucatch.run.supervisor.suppressions import Suppression
+from cucatch.runtime.details import Allocation, Stack
 from cucatch.runtime.report_text import plural, render, short_path
-from cucatch.runtime.violation import Allocation, Stack, Violation
+from cucatch.runtime.violation import Violation
 from cucatch.textio import printable
 
 _LEAK_FRAMES = 3

@@ -12,7 +12,7 @@ from cucatch import abi
 from cucatch.run import journal
 from cucatch.run.journal import Mark, Memory
 from cucatch.run.supervisor.user_frames import HostStacks, RawFrame
-from cucatch.runtime.violation import Allocation, Stack
+from cucatch.runtime.details import Allocation, Stack
 
 _NOUNS = {
     Memory.DEVICE: "allocation",

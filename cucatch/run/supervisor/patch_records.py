@@ -15,8 +15,9 @@ from cucatch.manifest import Frame
 from cucatch.run import journal
 from cucatch.run.supervisor.journal_view import JournalView
 from cucatch.runtime import decode
+from cucatch.runtime.details import Allocation, Kind
 from cucatch.runtime.sources import Sources
-from cucatch.runtime.violation import Allocation, Kind, Violation
+from cucatch.runtime.violation import Violation
 from cucatch.toolchain.demangle import demangle, plain_name
 from cucatch.toolchain.machine_code import MachineCode
 

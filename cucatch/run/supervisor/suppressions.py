@@ -11,8 +11,9 @@ from fnmatch import fnmatchcase
 
 from cucatch import textio
 from cucatch.errors import InputError
+from cucatch.runtime.details import Allocation, Kind, Stack
 from cucatch.runtime.report_text import short_path
-from cucatch.runtime.violation import Allocation, Kind, Stack, Violation
+from cucatch.runtime.violation import Violation
 from cucatch.toolchain.demangle import demangle, plain_name
 
 FORMAT_NAME = "cucatch-suppressions"

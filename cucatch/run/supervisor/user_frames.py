@@ -13,8 +13,8 @@ from cucatch.blame import is_library
 from cucatch.run.shim.build import LIBRARY_NAME
 from cucatch.run.supervisor import binutils
 from cucatch.run.supervisor.tail_calls import jumps_between
+from cucatch.runtime.details import Location, Stack
 from cucatch.runtime.sources import Sources
-from cucatch.runtime.violation import Location, Stack
 
 _OURS = str(Path(__file__).parents[2]) + os.sep
 _INSTALLED_PYTHON = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+/|^<frozen ")

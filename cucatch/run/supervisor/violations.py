@@ -20,9 +20,10 @@ from cucatch.run.supervisor.journal_view import JournalView
 from cucatch.run.supervisor.suppressions import Suppression, suppression_for
 from cucatch.run.supervisor.waivers import waived_kinds, waiver_table
 from cucatch.runtime import decode
+from cucatch.runtime.details import Allocation, Kind, Reuse, Stack
 from cucatch.runtime.elements import with_element
 from cucatch.runtime.sources import Sources
-from cucatch.runtime.violation import Allocation, Kind, Reuse, Stack, Violation
+from cucatch.runtime.violation import Violation
 from cucatch.toolchain.demangle import demangle, plain_name
 from cucatch.toolchain.machine_code import MachineCode
 

@@ -11,7 +11,7 @@ from cucatch.blame import blamed_frame
 from cucatch.manifest import Manifest
 from cucatch.run.supervisor.suppressions import Suppression
 from cucatch.runtime.decode import blame_rank
-from cucatch.runtime.violation import Kind
+from cucatch.runtime.details import Kind
 
 _BITS = {
     Kind.OUT_OF_BOUNDS: Event.OUT_OF_BOUNDS,

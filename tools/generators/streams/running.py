@@ -15,8 +15,8 @@ from harness.under_run import ROOT, STAND_IN
 
 from cucatch import CucatchError, Violation
 from cucatch.frontends.cuda import compile_source
+from cucatch.runtime.details import Stack
 from cucatch.runtime.report_json import from_json
-from cucatch.runtime.violation import Stack
 from cucatch.toolchain.cache import cache_directory
 from generators.streams.judge import Played, Report
 from generators.streams.steps import KERNELS, Step, source
