@@ -9,7 +9,7 @@ from cucatch.device import DeviceModule
 from cucatch.errors import CucatchError, InputError
 from cucatch.manifest import Kernel, Manifest
 from cucatch.runtime import templates
-from cucatch.runtime.launch import Function
+from cucatch.runtime.launching import Function
 from cucatch.runtime.log import LoadedKernel
 from cucatch.runtime.session import Session
 from cucatch.runtime.sources import Sources

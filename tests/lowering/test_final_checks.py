@@ -13,7 +13,7 @@ import cucatch
 from cucatch.frontends.cuda import compile_source
 from cucatch.frontends.ptx.slicing import Program
 from cucatch.run.compiling.single_kernel import SingleKernel
-from cucatch.runtime import launch
+from cucatch.runtime import launching
 from cucatch.settings import Settings
 
 WORDS, THREADS, CULPRIT = 64, 64, 37
@@ -94,7 +94,7 @@ def both(monkeypatch):
     def compare(run):
         exact = run()
         with monkeypatch.context() as patch:
-            patch.setattr(launch, "_is_in_doubt", lambda *_: True)
+            patch.setattr(launching, "_is_in_doubt", lambda *_: True)
             assert run() == exact
         return exact
 

@@ -20,7 +20,7 @@ from cucatch.manifest import Kernel, Manifest, Parameter, Pointer, Proof, Step
 from cucatch.run.compiling.plans import encode_plan
 from cucatch.run.shim.build import SOURCES
 from cucatch.run.shim.header import layout_header
-from cucatch.runtime import launch, proofs
+from cucatch.runtime import launching, proofs
 
 EDGES = [0, 1, -1, 2, 7, 255, 2**31 - 1, -(2**31), 2**32, 2**63 - 1, -(2**63)]
 LIVE = abi.Origin.ARGUMENT << abi.ORIGIN_SHIFT
@@ -79,7 +79,7 @@ def random_launch(rng):
         own.base, own.size = rng.choice((0, 512, 2**40)), rng.choice((0, 400, 2**40))
         own.info = rng.choice([LIVE] * 20 + [LIVE | abi.INFO_DEAD, 0, 1 << abi.ORIGIN_SHIFT])
         block = SimpleNamespace(base=own.base, size=own.size, freed=abi.NEVER)
-        extents.append(launch._extent(value, block if own.info == LIVE else None))
+        extents.append(launching._extent(value, block if own.info == LIVE else None))
     shape = [rng.choice((1, 32, 2**32 - 1)) for _ in range(7)]
     return struct.pack("3Q", *values), shape, bounds, extents
 

@@ -22,7 +22,7 @@ from cucatch.run.supervisor.reasons import (
     UNCLEAR_MAP,
 )
 from cucatch.run.supervisor.summary import Tally
-from cucatch.run.supervisor.violations import Decoder
+from cucatch.run.supervisor.violations import RecordReader
 from cucatch.runtime import decode
 from cucatch.runtime.violation import Violation
 
@@ -44,7 +44,7 @@ class CheckedProcess:
         self, pid: int, view: JournalView, findings: Findings, tally: Tally, compiler: Compiler
     ) -> None:
         self.pid = pid
-        self.decoder = Decoder(view, compiler)
+        self.reader = RecordReader(view, compiler)
         self._view = view
         self._findings = findings
         self._tally = tally
@@ -77,7 +77,7 @@ class CheckedProcess:
         for record, finding, counted in progress.findings:
             finding.count += _count(log, record) - counted
         for record in progress.unchecked:
-            reason = decode.explain_unchecked(record, self.decoder.manifest(record))
+            reason = decode.explain_unchecked(record, self.reader.manifest(record))
             self._tally.unchecked_accesses[reason] += _count(log, record)
         for record in progress.records:
             if record.event == Event.CHANGED:
@@ -91,14 +91,14 @@ class CheckedProcess:
 
     def report_host_error(self, error: journal.HostError) -> bool:
         """Whether it was suppressed."""
-        violation = self.decoder.host_error(error)
+        violation = self.reader.host_error(error)
         if error.watched:
             self._watched[error.watched][error.pointer] = violation
             return False
         return self._report(violation).suppressed
 
     def report_early_reuse(self, reuse: journal.EarlyReuse) -> None:
-        self._report(self.decoder.early_reuse(reuse))
+        self._report(self.reader.early_reuse(reuse))
 
     def note_heap(self, census: journal.HeapCensus) -> None:
         self._heap_sites[census.context] = [site for site in census.sites if site.blocks]
@@ -111,7 +111,7 @@ class CheckedProcess:
         launch = record.launch & abi.KERNEL_ID_MASK, self._view.launch(record.launch).stack
         if is_patched and launch not in running:
             return
-        violation = self.decoder.device_error(record, wild.allocation)
+        violation = self.reader.device_error(record, wild.allocation)
         action = "access" if violation.action == "lookup" else violation.action
         note = "no table knew this pointer and the device then faulted, so it is the likely cause"
         self._report(replace(violation, action=action, note=note))
@@ -124,7 +124,7 @@ class CheckedProcess:
     def report_fault(self, error: str) -> None:
         self.drain()
         self._tally.faults.append(error)
-        launches = list(dict.fromkeys(self.decoder.fault_launch(error, s) for s in self._suspects))
+        launches = list(dict.fromkeys(self.reader.fault_launch(error, s) for s in self._suspects))
         self._suspects = []
         self._tally.fault_launches += launches
         if self._fault_explained:
@@ -166,14 +166,14 @@ class CheckedProcess:
             self._tally.unchecked_sites[UNBOUNDED_ARGUMENT] += kernel.unbounded_launches
         if kernel.coarse_launches:
             self._tally.unchecked_sites[COARSE_ARGUMENT] += kernel.coarse_launches
-        if kernel.unclear_map_launches and self.decoder.map_use(index) is not MapUse.NONE:
+        if kernel.unclear_map_launches and self.reader.map_use(index) is not MapUse.NONE:
             self._tally.unchecked_sites[UNCLEAR_MAP] += kernel.unclear_map_launches
         return set(counts)
 
     def _add_heap_leaks(self, *, all_checked: bool) -> None:
         for site in chain.from_iterable(self._heap_sites.values()):
             if all_checked:
-                self._findings.add_leak(self.decoder.heap_blocks(site), site.blocks)
+                self._findings.add_leak(self.reader.heap_blocks(site), site.blocks)
             else:
                 self._findings.output.warn(
                     "no checked kernel freed some blocks of in-kernel malloc; they are not listed "
@@ -193,17 +193,17 @@ class CheckedProcess:
         while (record := self._next_record(index)) is not None:
             progress.records.append(record)
             if record.event == Event.RUNAWAY:
-                manifest, kernel = self.decoder.manifest(record), self.decoder.kernel_name(record)
+                manifest, kernel = self.reader.manifest(record), self.reader.kernel_name(record)
                 self._findings.output.warn(decode.explain_runaway(record, manifest, kernel))
                 self._fault_explained = True
             elif record.event == Event.WATCHED:
                 for violation in self._watched[record.launch].values():
                     self._report(violation)
-            elif self.decoder.is_unchecked(record):
+            elif self.reader.is_unchecked(record):
                 progress.unchecked.append(record)
             elif record.event != Event.CHANGED:
                 count = _count(self._view.data.logs[index], record)
-                finding = self._report(replace(self.decoder.device_error(record), count=count))
+                finding = self._report(replace(self.reader.device_error(record), count=count))
                 progress.findings.append((record, finding, count))
 
     def _report(self, violation: Violation) -> Finding:

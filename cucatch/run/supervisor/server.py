@@ -159,9 +159,9 @@ class Server:
                 return self._exported.get(payload, 0).to_bytes(8, "little")
             case Message.WAIVERS if client.process is not None:
                 place = journal.LaunchPlace.from_buffer_copy(payload)
-                return client.process.decoder.waivers(place, self._config.suppressions)
+                return client.process.reader.waivers(place, self._config.suppressions)
             case Message.MAP_USE if client.process is not None:
-                return bytes([client.process.decoder.map_use(int.from_bytes(payload, "little"))])
+                return bytes([client.process.reader.map_use(int.from_bytes(payload, "little"))])
             case Message.HOST_ERROR if client.process is not None:
                 error = journal.HostError.from_buffer_copy(payload)
                 return bytes([client.process.report_host_error(error)])

@@ -32,7 +32,7 @@ _NO_MANIFEST = Manifest(0, "", (), (), ())
 _NO_KERNEL = Kernel("", None, None, (), (), None, False, False)
 
 
-class Decoder:
+class RecordReader:
     def __init__(self, view: JournalView, compiler: Compiler) -> None:
         self._view, self._compiler = view, compiler
 
