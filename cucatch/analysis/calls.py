@@ -42,7 +42,7 @@ def addresses_taken(module: ModuleOp, functions: Iterable[ptx.FuncOp]) -> set[st
     taken = {name for variable in state.variables(module).values() for name in variable.refers}
     for function in functions:
         for op in editing.ops_among(editing.blocks_of(function.body), {ptx.ArithOp}):
-            if not op._operands and (found := arithmetic_of(op.results[0])):
+            if not editing.operands_of(op) and (found := arithmetic_of(op.results[0])):
                 taken.add(found.detail)
     return taken
 

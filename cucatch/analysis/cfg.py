@@ -170,7 +170,7 @@ class Cfg(Graph):
         super().__init__(*_edges(body))
         self.incoming: dict[Block, list[Incoming]] = {block: [] for block in self.order}
         for block in self.order:
-            if type(branch := block._last_op) is BranchOp:
+            if type(branch := block.last_op) is BranchOp:
                 for index, (target, values) in enumerate(branch.edges()):
                     self.incoming[target].append(Incoming(block, index, values))
 

@@ -15,7 +15,7 @@ def made_from_data(cfg: Cfg) -> set[SSAValue]:
     receivers: dict[SSAValue, list[SSAValue]] = {}
     for block, edges in cfg.incoming.items():
         for edge in edges:
-            for value, argument in zip(edge.values, block._args, strict=True):
+            for value, argument in zip(edge.values, editing.arguments_of(block), strict=True):
                 receivers.setdefault(value, []).append(argument)
     for value in pending:  # grows as the loop runs
         made = receivers.get(value, [])

@@ -89,16 +89,16 @@ def passed_to(branch: ptx.BranchOp, index: int) -> SSAValue | None:
 
 
 def _follow(use: Use) -> tuple[Usage, SSAValue | None]:
-    user = use._operation
+    user, index = editing.user_and_index(use)
     if isinstance(user, ptx.BranchOp):
-        argument = passed_to(user, use.index)
+        argument = passed_to(user, index)
         return Usage.OBSERVED if argument is None else Usage.ADDRESS, argument
     if isinstance(user, ptx.CallOp):
         return Usage.OBSERVED if user.call.data.callee in _BORROWERS else Usage.ESCAPES, None
     result = next(iter(user.results), None)
     if result is not None and (op := arithmetic_of(result)) is not None:
-        return through_arithmetic(op, user._operands[use._index], result)
-    is_address = any(access.operand == use.index for access in accesses_of(user))
+        return through_arithmetic(op, editing.operand_at(user, index), result)
+    is_address = any(access.operand == index for access in accesses_of(user))
     return Usage.ADDRESS if is_address else Usage.ESCAPES, None
 
 

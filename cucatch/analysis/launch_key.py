@@ -130,7 +130,7 @@ class _Follower:
             return _NONE
         inputs = list(map(self.of, op.operands))
         if isinstance(op, cucatch.SelectMetadataOp):
-            return self._one_of(op.operands[2], inputs[:2])
+            return self._one_of(op.condition, inputs[:2])
         if isinstance(op, cucatch.NarrowMetadataOp):
             self.settle(*inputs[1:])
             return inputs[0]

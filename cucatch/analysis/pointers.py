@@ -19,7 +19,7 @@ from cucatch.analysis.roots import (
     is_alloca,
     slot_of,
 )
-from cucatch.dialects import ptx
+from cucatch.dialects import editing, ptx
 from cucatch.dialects.templates import operand_index
 from cucatch.dialects.traits import Access, accesses_of, arithmetic_of, bits_of, without_copies
 
@@ -29,7 +29,10 @@ TAGGABLE_SPACES = ("global", "generic")
 def needs_root(access: Access, op: Operation) -> bool:
     """An access that is not checked still needs one, so that its tag is known of."""
     if access.unchecked:
-        return access.space in TAGGABLE_SPACES and bits_of(op.operands[access.operand]) == 64
+        return (
+            access.space in TAGGABLE_SPACES
+            and bits_of(editing.operand_at(op, access.operand)) == 64
+        )
     return True
 
 
@@ -49,7 +52,7 @@ def passed_value(call: ptx.CallOp, field: Field) -> SSAValue | None:
 
 def _is_plain_arithmetic(op: Operation) -> bool:
     """It neither names a symbol nor converts an address."""
-    return bool(op._operands) and not ptx.template_of(op).opcode.startswith("cvta")
+    return bool(editing.operands_of(op)) and not ptx.template_of(op).opcode.startswith("cvta")
 
 
 class FunctionPointers:
@@ -69,7 +72,7 @@ class FunctionPointers:
         for op in ops_in(function):
             self._collect(op)
         addresses = [
-            op._operands[access.operand]
+            editing.operand_at(op, access.operand)
             for op, accesses in self.accesses
             for access in accesses
             if needs_root(access, op)

@@ -148,7 +148,7 @@ class Roots:
                 pending.append(distance.value)
         order: list[SSAValue] = []
         for block in self.cfg.order:
-            order += block._args
+            order += editing.arguments_of(block)
             for made in editing.ops_of(block):
                 order += made.results
         self.position = {value: index for index, value in enumerate(order) if value in found}

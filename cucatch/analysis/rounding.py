@@ -89,7 +89,7 @@ class Roundings:
     def _follow(
         self, function: FunctionPointers, value: SSAValue, use: Use, new: set[Rounding]
     ) -> None:
-        user = use._operation
+        user = use.operation
         result = next(iter(user.results), None)
         if result is not None and (op := arithmetic_of(result)) is not None:
             if bits_of(result) > 1:

@@ -109,7 +109,7 @@ class WholeWords:
                 yield from self._atomic_sizes(callee, inner, calls - 1)
 
     def _block(self, cfg: Cfg, op: Operation, access: Access) -> Block | None:
-        address = op._operands[access.operand]
+        address = editing.operand_at(op, access.operand)
         found = self._roundings.of(address)
         if not _is_aligned_block(access):
             return None

@@ -39,9 +39,10 @@ def checked_by(op: cucatch.AccessOp) -> Checked:
     [pointer] = op.results
     use = pointer.first_use
     assert use is not None
-    for access in accesses_of(use._operation):
-        if access.operand == use._index:
-            return Checked(op, use._operation, access, *op._operands)
+    user, index = editing.user_and_index(use)
+    for access in accesses_of(user):
+        if access.operand == index:
+            return Checked(op, user, access, *editing.operands_of(op))
     raise AssertionError("a check's pointer is an address operand")
 
 
@@ -49,14 +50,14 @@ def unnarrowed(metadata: SSAValue) -> tuple[SSAValue, list[tuple[SSAValue, SSAVa
     """The whole object's metadata, and each index and extent that it has been narrowed by."""
     dimensions = []
     while type(source := metadata.owner) is cucatch.NarrowMetadataOp:
-        metadata = source.operands[0]
+        metadata = source.metadata
         dimensions += source.dimensions
     return metadata, dimensions
 
 
 def source_of(check: cucatch.AccessOp) -> Operation | Block:
     """What made the metadata of the whole object."""
-    return unnarrowed(check._operands[1])[0].owner
+    return unnarrowed(check.metadata)[0].owner
 
 
 def is_chosen_argument(metadata: SSAValue, depth: int = 3) -> bool:
@@ -66,7 +67,7 @@ def is_chosen_argument(metadata: SSAValue, depth: int = 3) -> bool:
         return False
     return all(
         isinstance(option.owner, cucatch.ParamMetadataOp) or is_chosen_argument(option, depth - 1)
-        for option in source.operands[:2]
+        for option in (source.if_true, source.if_false)
     )
 
 

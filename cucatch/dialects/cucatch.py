@@ -6,31 +6,38 @@ stays tied to its access however the code is copied. It is one op until lowering
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import IntegerType
-from xdsl.ir import Attribute, Data, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.dialects.builtin import IntegerType, i1, i32, i64
+from xdsl.ir import Data, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
+    AnyOf,
     irdl_attr_definition,
     irdl_op_definition,
+    operand_def,
+    opt_operand_def,
     prop_def,
     result_def,
     traits_def,
     var_operand_def,
-    var_result_def,
 )
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from cucatch.dialects import assembly
+from cucatch.dialects.internals import DefinitionT, operand_at, with_quick_operands
 from cucatch.dialects.nodes import Op
-from cucatch.dialects.records import RecordAttr, parse_value, print_value
-from cucatch.dialects.traits import Arithmetic, ComputesInteger, Effect, HasEffect, bits_of
+from cucatch.dialects.records import RecordAttr
+from cucatch.dialects.traits import Arithmetic, ComputesInteger, Effect, HasEffect
 from cucatch.manifest import Array, Status
 
 SPACES = ("global", "shared", "cluster", "local", "const", "generic")
+
+_WORD = AnyOf.get(i32, i64)
+# Every op is written `op <fields> (%operands : types) -> types`, less what it does not have.
+_RESULTS = "`->` type(results) attr-dict"
+_VALUES = f"` ` `(` operands `:` type(operands) `)` {_RESULTS}"
 
 
 @irdl_attr_definition
@@ -138,44 +145,15 @@ class _Effect(HasEffect):
 
 class _SameAddress(ComputesInteger):
     def arithmetic(self, op: Operation) -> Arithmetic:
-        return Arithmetic("copy", (op.operands[0],))
+        return Arithmetic("copy", (operand_at(op, 0),))
+
+
+def _definition(kind: type[DefinitionT]) -> type[DefinitionT]:
+    return with_quick_operands(irdl_op_definition(kind))
 
 
 class CucatchOp(Op):
-    """Written `op <fields> (%operands : types) -> types`."""
-
-    inputs = var_operand_def()
-
-    INFO: ClassVar[Any] = None
-    # One letter an operand: an address, metadata, an integer. Lower case is optional.
-    SHAPE: ClassVar[str] = ""
-
-    def verify_(self) -> None:
-        shape = self.SHAPE.rstrip("*")
-        if self.SHAPE.endswith("*"):
-            shape += shape[-1] * (len(self.operands) - len(shape))
-        if not sum(map(str.isupper, shape)) <= len(self.operands) <= len(shape):
-            raise VerifyException(f"wrong number of operands: {len(self.operands)}")
-        for index, (value, letter) in enumerate(zip(self.operands, shape.upper(), strict=False)):
-            if letter == "M" and value.type != METADATA:
-                raise VerifyException(f"operand {index} must be !cucatch.metadata")
-            if letter != "M" and bits_of(value) not in (32, 64):
-                raise VerifyException(f"operand {index} must be an i32 or i64")
-
-    def print(self, printer: Printer) -> None:
-        if self.INFO is not None:
-            printer.print_string(" ")
-            info: Any = self.properties["info"]
-            print_value(printer, info.data)
-        assembly.print_values(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        properties: dict[str, Attribute] = {}
-        if cls.INFO is not None:
-            properties["info"] = cls.INFO(parse_value(parser, cls.INFO.record))
-        operands, types = assembly.parse_values(parser)
-        return cls.create(operands=operands, result_types=types, properties=properties)
+    """Any op of this dialect."""
 
 
 class MetadataOp(CucatchOp):
@@ -184,112 +162,124 @@ class MetadataOp(CucatchOp):
     result = result_def(MetadataType)
 
 
-class SourcedOp(MetadataOp):
-    info = prop_def(SourceAttr)
-    INFO: ClassVar[Any] = SourceAttr
-
-
-@irdl_op_definition
-class ReadMetadataOp(SourcedOp):
+@_definition
+class ReadMetadataOp(MetadataOp):
     """READMETADATA: looks a root pointer in `space` up in the tables. It never reports."""
 
     name = "cucatch.read_metadata"
-    SHAPE: ClassVar[str] = "A"
+    pointer = operand_def(_WORD)
+    info = prop_def(SourceAttr)
     traits = traits_def(_Effect())
+    assembly_format = f"$info {_VALUES}"
 
 
-@irdl_op_definition
-class ParamMetadataOp(SourcedOp):
+@_definition
+class ParamMetadataOp(MetadataOp):
     """The bounds that the launcher or the caller passed for the function's pointer `index`."""
 
     name = "cucatch.param_metadata"
+    info = prop_def(SourceAttr)
     traits = traits_def(Pure())
+    assembly_format = f"$info {_RESULTS}"
 
 
-@irdl_op_definition
-class ObjectMetadataOp(SourcedOp):
+@_definition
+class ObjectMetadataOp(MetadataOp):
     """The bounds of object `index`: an address in `space`, and `size` or a second operand.
 
     A stack object that `escapes` is entered in the thread's table until its function returns.
     """
 
     name = "cucatch.object_metadata"
-    SHAPE: ClassVar[str] = "Ai"
+    address = operand_def(_WORD)
+    size = opt_operand_def(_WORD)
+    info = prop_def(SourceAttr)
     traits = traits_def(_Effect())
+    assembly_format = f"$info {_VALUES}"
 
     def verify_(self) -> None:
-        super().verify_()
-        if (self.info.data.size is None) != (len(self.operands) == 2):
+        if (self.info.data.size is None) == (self.size is None):
             raise VerifyException("the size must be given once, as a field or as an operand")
 
 
-@irdl_op_definition
+@_definition
 class NoMetadataOp(MetadataOp):
     """Stands for a pointer without a root, such as null. Accesses are judged by their address."""
 
     name = "cucatch.no_metadata"
     traits = traits_def(Pure())
+    assembly_format = _RESULTS
 
 
-@irdl_op_definition
+@_definition
 class SelectMetadataOp(MetadataOp):
     """The first or second metadata, following a select of pointers on the same `i1`."""
 
     name = "cucatch.select_metadata"
+    if_true = operand_def(MetadataType)
+    if_false = operand_def(MetadataType)
+    condition = operand_def(i1)
     traits = traits_def(Pure())
-
-    def verify_(self) -> None:
-        if [value.type for value in self.operands] != [METADATA, METADATA, IntegerType(1)]:
-            raise VerifyException("the operands must be two of !cucatch.metadata and an i1")
+    assembly_format = _VALUES
 
 
-@irdl_op_definition
+@_definition
 class ChooseMetadataOp(MetadataOp):
     """Settles `a + b - c...` at run time: a, unless it is no pointer or a `c` cancels it."""
 
     name = "cucatch.choose_metadata"
-    SHAPE: ClassVar[str] = "MMm*"
+    first = operand_def(MetadataType)
+    second = operand_def(MetadataType)
+    subtracted = var_operand_def(MetadataType)
     traits = traits_def(Pure())
+    assembly_format = _VALUES
 
 
-@irdl_op_definition
+@_definition
 class MapMetadataOp(MetadataOp):
     """The same shared object in the block of the cluster that has a given rank."""
 
     name = "cucatch.map_metadata"
-    SHAPE: ClassVar[str] = "MI"
+    metadata = operand_def(MetadataType)
+    rank = operand_def(_WORD)
     traits = traits_def(Pure())
+    assembly_format = _VALUES
 
 
-@irdl_op_definition
-class AimMetadataOp(SourcedOp):
+@_definition
+class AimMetadataOp(MetadataOp):
     """For a word of `size` bytes that a callee updates: notes if the byte meant is outside.
 
     The operands are the word's address, its metadata, and the address before it was rounded.
     """
 
     name = "cucatch.aim_metadata"
-    SHAPE: ClassVar[str] = "AMA"
+    address = operand_def(_WORD)
+    metadata = operand_def(MetadataType)
+    unrounded = operand_def(_WORD)
+    info = prop_def(SourceAttr)
     traits = traits_def(Pure())
+    assembly_format = f"$info {_VALUES}"
 
 
 class IndexedOp(CucatchOp):
-    """Its first operand is followed by an index and an extent for each dimension of an array."""
+    """Its own operand is followed by an index and an extent for each dimension of an array."""
 
+    indices_and_extents = var_operand_def(i64)
     info = prop_def(ArrayAttr)
-    INFO: ClassVar[Any] = ArrayAttr
+    assembly_format = f"$info {_VALUES}"
 
     @property
     def dimensions(self) -> list[tuple[SSAValue, SSAValue]]:
-        return list(zip(self.operands[1::2], self.operands[2::2], strict=True))
+        values = self.indices_and_extents
+        return list(zip(values[::2], values[1::2], strict=True))
 
     def verify_(self) -> None:
-        super().verify_()
-        if len(self.operands) % 2 == 0 or any(bits_of(v) != 64 for v in self.operands[1:]):
+        if len(self.indices_and_extents) % 2:
             raise VerifyException("each dimension needs an index and an extent, both i64")
 
 
-@irdl_op_definition
+@_definition
 class NarrowMetadataOp(IndexedOp, MetadataOp):
     """The same metadata while `0 <= index < extent` in each dimension; else no access fits it.
 
@@ -297,11 +287,11 @@ class NarrowMetadataOp(IndexedOp, MetadataOp):
     """
 
     name = "cucatch.narrow_metadata"
-    SHAPE: ClassVar[str] = "Mi*"
+    metadata = operand_def(MetadataType)
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@_definition
 class ElementOp(IndexedOp):
     """The same address, which a front end says is that of an array's element.
 
@@ -310,58 +300,60 @@ class ElementOp(IndexedOp):
     """
 
     name = "cucatch.element"
+    address = operand_def(_WORD)
     result = result_def(IntegerType)
-    SHAPE: ClassVar[str] = "Ai*"
     traits = traits_def(_SameAddress(), Pure())
 
 
-@irdl_op_definition
+@_definition
 class TagOp(CucatchOp):
     """A generic pointer to a stack object, with the object's tag in its top byte."""
 
     name = "cucatch.tag"
+    address = operand_def(_WORD)
+    metadata = operand_def(MetadataType)
     result = result_def(IntegerType)
-    SHAPE: ClassVar[str] = "AM"
     traits = traits_def(_SameAddress(), Pure())
+    assembly_format = _VALUES
 
 
-@irdl_op_definition
+@_definition
 class StripOp(CucatchOp):
     """A pointer without its tag."""
 
     name = "cucatch.strip"
+    address = operand_def(_WORD)
     result = result_def(IntegerType)
-    SHAPE: ClassVar[str] = "A"
     traits = traits_def(_SameAddress(), Pure())
+    assembly_format = _VALUES
 
 
-@irdl_op_definition
+@_definition
 class StackSpentOp(CucatchOp):
     """Whether this thread's checked frames have used up the stack that was added for them."""
 
     name = "cucatch.stack_spent"
-    result = result_def(IntegerType(1))
+    result = result_def(i1)
     traits = traits_def(Pure())
+    assembly_format = _RESULTS
 
 
 class AccessOp(CucatchOp):
-    """Gives the pointer for one access, from its address and its metadata.
+    """Gives the pointer for one access."""
 
-    A sub-word atomic has a third operand: its address before that was rounded.
-    """
-
+    address = operand_def(_WORD)
+    metadata = operand_def(MetadataType)
+    unrounded = opt_operand_def(_WORD)  # a sub-word atomic's address before that was rounded
     result = result_def(PointerType)
     info = prop_def(CheckAttr)
-    INFO: ClassVar[Any] = CheckAttr
-    SHAPE: ClassVar[str] = "AMa"
+    assembly_format = f"$info {_VALUES}"
 
     def verify_(self) -> None:
-        super().verify_()
         if not self.result.has_one_use():
             raise VerifyException("the pointer must be used by exactly one access")
 
 
-@irdl_op_definition
+@_definition
 class PointerOp(AccessOp):
     """No check: none has been inserted yet, or `status` says why none is needed."""
 
@@ -369,7 +361,7 @@ class PointerOp(AccessOp):
     traits = traits_def(_Effect())
 
 
-@irdl_op_definition
+@_definition
 class OobCheckOp(AccessOp):
     """OOBCHECK: the access must be aligned and inside the object, or is reported and skipped."""
 
@@ -377,7 +369,7 @@ class OobCheckOp(AccessOp):
     traits = traits_def(_Effect())
 
 
-@irdl_op_definition
+@_definition
 class TagCheckOp(AccessOp):
     """TAGCHECK: the object must still be live, or the access is reported and skipped."""
 
@@ -385,7 +377,7 @@ class TagCheckOp(AccessOp):
     traits = traits_def(_Effect())
 
 
-@irdl_op_definition
+@_definition
 class SafetyCheckOp(AccessOp):
     """SAFETYCHECK: OOBCHECK and TAGCHECK in one."""
 
@@ -397,32 +389,31 @@ ACCESS_OPS = frozenset((PointerOp, OobCheckOp, TagCheckOp, SafetyCheckOp))
 
 
 class SpanOp(CucatchOp):
+    """Part of a guard."""
+
+    address = operand_def(_WORD)
+    metadata = operand_def(MetadataType)
     info = prop_def(SpanAttr)
-    INFO: ClassVar[Any] = SpanAttr
-    SHAPE: ClassVar[str] = "AM"
+    assembly_format = f"$info {_VALUES}"
 
 
-@irdl_op_definition
+@_definition
 class InBoundsOp(SpanOp):
     """A guard for merged checks: whether the whole span is aligned, inside and live."""
 
     name = "cucatch.in_bounds"
-    result = result_def(IntegerType(1))
+    result = result_def(i1)
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@_definition
 class ExtentOp(SpanOp):
     """For hoisted guards: an address's offset in its object, and the size (0 if dead)."""
 
     name = "cucatch.extent"
-    outputs = var_result_def(IntegerType(64))
+    offset = result_def(i64)
+    size = result_def(i64)
     traits = traits_def(Pure())
-
-    def verify_(self) -> None:
-        super().verify_()
-        if len(self.results) != 2:
-            raise VerifyException("there must be two results: the offset and the size")
 
 
 CUCATCH_OPS: list[type[Operation]] = [

@@ -32,6 +32,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from cucatch.dialects import assembly, semantics
+from cucatch.dialects.internals import arguments_of, operand_at, operands_of, targets_of
 from cucatch.dialects.nodes import Op
 from cucatch.dialects.records import RecordAttr, parse_text, parse_value, print_value
 from cucatch.dialects.templates import CACHED_TEMPLATES, Template
@@ -370,16 +371,16 @@ class BranchOp(Op):
 
     @property
     def selector(self) -> SSAValue | None:
-        return next(iter(self._operands)) if len(self._successors) > 1 else None
+        return operand_at(self, 0) if len(targets_of(self)) > 1 else None
 
     def edges(self) -> list[tuple[Block, list[SSAValue]]]:
         """Each target, with the values passed to it."""
-        operands = list(self._operands)
-        if len(self._successors) == 1:
-            return [(self._successors[0], operands)]
+        operands, targets = list(operands_of(self)), targets_of(self)
+        if len(targets) == 1:
+            return [(targets[0], operands)]
         edges, start = [], 1
-        for target in self._successors:
-            end = start + len(target._args)
+        for target in targets:
+            end = start + len(arguments_of(target))
             edges.append((target, operands[start:end]))
             start = end
         return edges

@@ -9,6 +9,7 @@ from typing import Any
 from xdsl.ir import Operation
 
 from cucatch.dialects import instructions, memory_instructions
+from cucatch.dialects.internals import operand_at, operands_of
 from cucatch.dialects.memory_instructions import UNKNOWN_TENSOR_COPY, Touch
 from cucatch.dialects.templates import CACHED_TEMPLATES, Template, integer, operand_index, picker
 from cucatch.dialects.tensor_copies import TILE, tensor_copy, with_base
@@ -28,7 +29,7 @@ def arithmetic(op: Operation) -> Arithmetic | None:
         return None
     kind, pick, literals, signed, source_bits, detail = found
     return _new_tuple(
-        Arithmetic, (kind, pick(literals + op._operands), signed, source_bits, detail)
+        Arithmetic, (kind, pick(literals + operands_of(op)), signed, source_bits, detail)
     )
 
 
@@ -82,7 +83,7 @@ def _access(touch: Touch, operand: int, mask: Condition | None) -> Access:
 
 
 def _bound_accesses(text: Template, op: Operation, used_bytes: int) -> list[Access]:
-    mask = None if text.guard is None else Condition(op._operands[text.guard], text.negated)
+    mask = None if text.guard is None else Condition(operand_at(op, text.guard), text.negated)
     found = []
     for touch in touches(text):
         if isinstance(touch.bracket.base, str):  # a texture or surface, by name

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from cucatch.dialects.instructions import opcode
+from cucatch.dialects.internals import operands_of
 from cucatch.dialects.memory_forms import objection
 from cucatch.dialects.templates import CACHED_TEMPLATES, Bracket, Template, integer, operand_index
 from cucatch.tensor_maps import MAP_MOST_RANK
@@ -72,4 +73,4 @@ def tensor_copy(text: Template) -> TensorCopy | None:
 
 def with_base(text: Template, op: Operation) -> TensorCopy | None:
     """As `tensor_copy`, if the op has been given its map's base."""
-    return tensor_copy(text) if len(op._operands) == text.counts[0] + 1 else None
+    return tensor_copy(text) if len(operands_of(op)) == text.counts[0] + 1 else None

@@ -16,6 +16,8 @@ from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import OpTrait, Pure
 
+from cucatch.dialects.internals import type_of
+
 Input = SSAValue | int
 
 
@@ -162,7 +164,7 @@ def effect_of(op: Operation) -> Effect:
 
 def bits_of(value: SSAValue) -> int:
     """The width of an integer value, or 0 for any other type."""
-    kind = value._type
+    kind = type_of(value)
     return kind.width.data if type(kind) is IntegerType else 0
 
 

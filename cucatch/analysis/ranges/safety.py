@@ -68,8 +68,8 @@ def object_extent(values: Values, check: Checked, target: Target) -> Extent | No
 
 
 def _object_extent(values: Values, source: cucatch.ObjectMetadataOp, space: str) -> Extent | None:
-    info, base = source.info.data, values.of(source.operands[0], 64)
-    size = Term(Poly.of(info.size)) if info.size is not None else values.of(source.operands[1], 32)
+    info, base = source.info.data, values.of(source.address, 64)
+    size = Term(Poly.of(info.size or 0)) if source.size is None else values.of(source.size, 32)
     pointer = base.poly
     if space == "generic" and info.space != "global":
         pointer += values.window(info.space)

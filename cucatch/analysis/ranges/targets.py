@@ -65,7 +65,7 @@ def _joins_with(pointer: Input, metadata: SSAValue) -> bool:
     op, source = arithmetic_of(pointer), metadata.owner
     if op is None or op.kind != "select" or not isinstance(source, cucatch.SelectMetadataOp):
         return False
-    return op.inputs[2] is source.operands[2]
+    return op.inputs[2] is source.condition
 
 
 def _paired_pointer(address: SSAValue, metadata: SSAValue) -> SSAValue | None:
@@ -103,7 +103,7 @@ def _leaves(cfg: Cfg, pointer: SSAValue, metadata: SSAValue) -> list[tuple[Input
         else:
             op = arithmetic_of(value)
             assert op is not None and isinstance(bounds.owner, cucatch.SelectMetadataOp)
-            inputs = list(zip(op.inputs[:2], bounds.owner.operands[:2], strict=True))
+            inputs = [(op.inputs[0], bounds.owner.if_true), (op.inputs[1], bounds.owner.if_false)]
         for item, its_bounds in inputs:
             if (without_copies(item), its_bounds) not in pairs:
                 pairs.append((without_copies(item), its_bounds))

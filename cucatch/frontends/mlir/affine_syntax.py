@@ -12,8 +12,13 @@ from xdsl.ir.affine import (
     AffineMap,
 )
 from xdsl.parser import UnresolvedOperand
-from xdsl.parser.affine_parser import AffineParser
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
+
+from cucatch.dialects.internals import (
+    OpenAffineParser,
+    consume_token,
+    current_token,
+)
 
 _PRODUCTS = {
     "*": AffineBinaryOpKind.Mul,
@@ -23,18 +28,18 @@ _PRODUCTS = {
 }
 
 
-class SemiAffineParser(AffineParser):
-    def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
+class SemiAffineParser(OpenAffineParser):
+    def combine(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
         """Folds nothing: xDSL's own operators refuse symbols."""
         if binop.text in _PRODUCTS:
             return AffineBinaryOpExpr(_PRODUCTS[binop.text], lhs, rhs)
         addend = _negated(rhs) if binop.text == "-" else rhs
         return AffineBinaryOpExpr(AffineBinaryOpKind.Add, lhs, addend)
 
-    def _parse_primary(self, parse_optional_bare_id: Callable[[], AffineExpr | None]) -> AffineExpr:
+    def parse_primary(self, parse_optional_bare_id: Callable[[], AffineExpr | None]) -> AffineExpr:
         if self.parse_optional_punctuation("-"):
-            return _negated(self._parse_primary(parse_optional_bare_id))
-        return super()._parse_primary(parse_optional_bare_id)
+            return _negated(self.parse_primary(parse_optional_bare_id))
+        return super().parse_primary(parse_optional_bare_id)
 
     def parse_indices(self) -> tuple[AffineMap, list[UnresolvedOperand]]:
         """`[%i + 1, symbol(%n), %pair#1]`, as a map over each value in turn."""
@@ -64,14 +69,15 @@ class SemiAffineParser(AffineParser):
 
         def value() -> AffineExpr | None:
             self.parse_optional_keyword("symbol")  # what follows reads as a group
-            if (token := self._parse_optional_token(MLIRTokenKind.PERCENT_IDENT)) is None:
+            if current_token(self).kind != MLIRTokenKind.PERCENT_IDENT:
                 return None
-            is_part = self._current_token.text[1:].isdigit() and self._current_token.text[0] == "#"
-            part = int(self._consume_token().text[1:]) if is_part else 0
+            token = consume_token(self)
+            is_part = current_token(self).text[1:].isdigit() and current_token(self).text[0] == "#"
+            part = int(consume_token(self).text[1:]) if is_part else 0
             operands.append(UnresolvedOperand(token.span, part))
             return AffineExpr.dimension(len(operands) - 1)
 
-        return self._parse_affine_expr(value)
+        return self.parse_expression(value)
 
 
 def _negated(expression: AffineExpr) -> AffineExpr:

@@ -22,6 +22,10 @@ from xdsl.ir import Attribute, Block, Operation
 from xdsl.parser import Parser
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
+from cucatch.dialects.internals import (
+    consume_token,
+    current_token,
+)
 from cucatch.frontends.mlir import dialect_syntax, loop_syntax
 from cucatch.frontends.mlir.atomic_kinds import KINDS
 from cucatch.frontends.mlir.dialect_syntax import (
@@ -76,9 +80,9 @@ def attributions_to_allocas(function: gpu.FuncOp) -> None:
 def _skip_targets(parser: Parser) -> None:
     depth = int(parser.parse_optional_punctuation("[") is not None)
     while depth:
-        if parser._current_token.kind == MLIRTokenKind.EOF:
+        if current_token(parser).kind == MLIRTokenKind.EOF:
             parser.raise_error("']' expected")
-        token = parser._consume_token().text
+        token = consume_token(parser).text
         depth += (token == "[") - (token == "]")
 
 

@@ -8,12 +8,18 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, i1
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import AttrParser
+
+from cucatch.dialects.internals import (
+    DenseElement,
+    OpenParser,
+    resume_from,
+)
 
 _HEX_STRING = re.compile(r'<\s*"0x((?:[0-9A-Fa-f]{2})+)"\s*>')
 
 
-class _Element(AttrParser._TensorLiteralElement):
+class _Element(DenseElement):
     def to_type(self, parser: AttrParser, type: Any) -> Any:
         """MLIR prints a float as its bits if no short decimal is exact, as with infinity."""
         if not (isinstance(type, AnyFloat) and isinstance(self.value, int)):
@@ -25,23 +31,23 @@ class _Element(AttrParser._TensorLiteralElement):
         return type.unpack(self.value.to_bytes(type.compile_time_size, "little"), 1)[0]
 
 
-class DenseParser(Parser):
-    def _parse_tensor_literal_element(self) -> AttrParser._TensorLiteralElement:
-        found = super()._parse_tensor_literal_element()
+class DenseParser(OpenParser):
+    def parse_dense_element(self) -> DenseElement:
+        found = super().parse_dense_element()
         return _Element(found.is_negative, found.value, found.span)
 
     def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
         """MLIR prints a long list as its bytes, and packs i1 eight to a byte."""
         start = self.pos
         if packed := _HEX_STRING.match(self.lexer.input.content, start):
-            self._resume_from(packed.end())
+            resume_from(self, packed.end())
             shaped = type
             if shaped is None:
                 self.parse_punctuation(":")
-                shaped = self._parse_dense_literal_type()
+                shaped = self.parse_dense_type()
             data, count = bytes.fromhex(packed[1]), math.prod(shaped.get_shape())
             if shaped.element_type == i1 and len(data) == -(-count // 8):
                 bits = np.unpackbits(np.frombuffer(data, np.uint8), count=count, bitorder="little")
                 return DenseIntOrFPElementsAttr.from_list(shaped, bits.tolist())
-            self._resume_from(start)
+            resume_from(self, start)
         return super().parse_dense_int_or_fp_elements_attr(type)

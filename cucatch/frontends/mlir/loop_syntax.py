@@ -21,6 +21,9 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser, UnresolvedOperand
 
+from cucatch.dialects.internals import (
+    state_of,
+)
 from cucatch.frontends.mlir.affine_syntax import SemiAffineParser
 from cucatch.frontends.mlir.dialect_syntax import (
     Kind,
@@ -91,7 +94,7 @@ def _affine_parallel(parser: Parser, kind: Kind) -> Operation:
     counters, operands, properties = _counters(parser), list[SSAValue](), dict[str, Attribute]()
     for word, side, extreme in (("=", "lower", "max"), ("to", "upper", "min")):
         parser.parse_characters(word)
-        found, values, groups = SemiAffineParser(parser._parser_state).parse_bounds(extreme)
+        found, values, groups = SemiAffineParser(state_of(parser)).parse_bounds(extreme)
         operands += [parser.resolve_operand(value, IndexType()) for value in values]
         properties[f"{side}BoundsMap"] = AffineMapAttr(found)
         properties[f"{side}BoundsGroups"] = DenseIntOrFPElementsAttr.from_list(

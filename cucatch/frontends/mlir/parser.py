@@ -23,12 +23,18 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, AttributeInvT, Operation, SSAValue
 from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.irdl import IRDLOperation
-from xdsl.parser import ForwardDeclaredValue, ParserState, UnresolvedOperand
+from xdsl.parser import ForwardDeclaredValue, UnresolvedOperand
 from xdsl.utils.exceptions import DiagnosticException, ParseError
-from xdsl.utils.lexer import Input, Span
-from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
+from xdsl.utils.lexer import Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from cucatch.analysis.locations import file_location
+from cucatch.dialects.internals import (
+    consume_token,
+    current_token,
+    resume_from,
+    state_of,
+)
 from cucatch.frontends.mlir import custom_syntax, dialect_syntax, missing_ops
 from cucatch.frontends.mlir.affine_syntax import SemiAffineParser
 from cucatch.frontends.mlir.dense_syntax import DenseParser
@@ -60,11 +66,6 @@ def _is_on_vectors(op: Operation) -> bool:
     return any(isinstance(type_, VectorType) for type_ in types[:1])
 
 
-class _Lexer(MLIRLexer):
-    # xDSL's own pattern takes exponential time over a string that is never closed.
-    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*"')
-
-
 class _Aliases(dict[str, Attribute]):
     """An alias that has not been met is read at its first use."""
 
@@ -81,8 +82,7 @@ class LocatingParser(DenseParser):
     """Also reads what MLIR 21 prints and xDSL does not know, in the ops that kernels use."""
 
     def __init__(self, context: Context, text: str, name: str) -> None:
-        super().__init__(context, "", name)
-        self._parser_state = ParserState(_Lexer(Input(text, name)))
+        super().__init__(context, text, name)
         self._unread = {match[1]: match.end() for match in _ALIAS.finditer(text)}
         self._locations: dict[str, LocationAttr] = {}
         self.starts: list[int] = []  # of the ops being parsed, innermost last
@@ -98,7 +98,7 @@ class LocatingParser(DenseParser):
         """One op that uses no value from outside it. The aliases that it uses are read too."""
         if not isinstance(self.attribute_aliases, _Aliases):
             self.attribute_aliases = _Aliases(self._read_alias)
-        self._resume_from(position)
+        resume_from(self, position)
         op = self.parse_operation()
         if undefined := list(self.forward_ssa_references):
             listed = ", ".join(f"%{name}" for name in undefined)
@@ -119,7 +119,7 @@ class LocatingParser(DenseParser):
             return position
         if not self.starts:
             undefined = (
-                self.forward_ssa_references if self._current_token.kind == MLIRTokenKind.EOF else ()
+                self.forward_ssa_references if current_token(self).kind == MLIRTokenKind.EOF else ()
             )
             return min((self._first_uses[name] for name in undefined), default=position)
         so_far = self.lexer.input.content[self.starts[-1] : position]
@@ -178,8 +178,8 @@ class LocatingParser(DenseParser):
             self.parse_optional_location()  # of a loop's counter
         return argument
 
-    def _parse_generic_operation(self, op_type: type[Operation]) -> Operation:
-        op = super()._parse_generic_operation(op_type)
+    def parse_generic_form(self, op_type: type[Operation]) -> Operation:
+        op = super().parse_generic_form(op_type)
         known = op.get_irdl_definition().properties if isinstance(op, IRDLOperation) else None
         for key in _UNKNOWN_PROPERTIES:
             if key in op.properties and known is not None and key not in known:
@@ -196,9 +196,9 @@ class LocatingParser(DenseParser):
     @contextmanager
     def _at_alias(self, name: str) -> Iterator[None]:
         here = self.pos
-        self._resume_from(self._unread.pop(name))  # so one that refers to itself is undefined
+        resume_from(self, self._unread.pop(name))  # so one that refers to itself is undefined
         yield
-        self._resume_from(here)
+        resume_from(self, here)
 
     def _read_alias(self, name: str) -> Attribute | None:
         if name not in self._unread:
@@ -206,17 +206,17 @@ class LocatingParser(DenseParser):
         with self._at_alias(name):
             return self.parse_attribute()
 
-    def _parse_location(self) -> LocationAttr:
+    def parse_bare_location(self) -> LocationAttr:
         """Also what `mlir-opt --mlir-print-debuginfo` prints: ranges, and aliases after use."""
-        alias = self._current_token.text
+        alias = current_token(self).text
         if alias in self._unread:
             with self._at_alias(alias):
                 found = self.expect(self.parse_optional_location, "expected loc(...)")
             self._locations[alias] = found
         if alias in self._locations:
-            self._consume_token()
+            consume_token(self)
             return self._locations[alias]
-        location = super()._parse_location()
+        location = super().parse_bare_location()
         if isinstance(location, FileLineColLoc) and self.parse_optional_keyword("to"):
             self.parse_optional_integer()
             self.parse_punctuation(":")
@@ -225,11 +225,11 @@ class LocatingParser(DenseParser):
 
     def parse_optional_attribute(self) -> Attribute | None:
         if word := _WORD_ATTRIBUTE.match(self.lexer.input.content, self.pos):
-            self._resume_from(word.end())
+            resume_from(self, word.end())
             return StringAttr(word[2])
-        if self._current_token.text != "#gpu.address_space":
+        if current_token(self).text != "#gpu.address_space":
             return super().parse_optional_attribute()
-        self._consume_token()
+        consume_token(self)
         with self.in_angle_brackets():
             space = self.parse_identifier()
             if space not in _ADDRESS_SPACES:
@@ -237,24 +237,24 @@ class LocatingParser(DenseParser):
         return IntegerAttr(_ADDRESS_SPACES[space], 64)
 
     def parse_affine_map(self) -> AffineMap:
-        return SemiAffineParser(self._parser_state).parse_affine_map()
+        return SemiAffineParser(state_of(self)).parse_affine_map()
 
     def parse_affine_set(self) -> AffineSet:
-        return SemiAffineParser(self._parser_state).parse_affine_set()
+        return SemiAffineParser(state_of(self)).parse_affine_set()
 
     def parse_affine_map_of_ssa_ids(self) -> tuple[AffineMap, Sequence[SSAValue[IndexType]]]:
-        found, operands = SemiAffineParser(self._parser_state).parse_indices()
+        found, operands = SemiAffineParser(state_of(self)).parse_indices()
         self.parse_optional_attr_dict()
         return found, [self.resolve_operand(operand, IndexType()) for operand in operands]
 
-    def _parse_op_result_list(self) -> list[tuple[Span, int]]:
-        results = super()._parse_op_result_list()
-        self._bare_name = self._current_token.kind == MLIRTokenKind.BARE_IDENT
+    def parse_result_names(self) -> list[tuple[Span, int]]:
+        results = super().parse_result_names()
+        self._bare_name = current_token(self).kind == MLIRTokenKind.BARE_IDENT
         return results
 
-    def _get_op_by_name(self, name: str) -> type[Operation]:
+    def op_named(self, name: str) -> type[Operation]:
         self.names.append(name)
-        op_type = missing_ops.OPS.get(name) or super()._get_op_by_name(name)
+        op_type = missing_ops.OPS.get(name) or super().op_named(name)
         self.names[-1] = op_type.name
         if self._bare_name and op_type.name in custom_syntax.PARSERS:
             return cast(type[Operation], custom_syntax.Syntax(op_type))

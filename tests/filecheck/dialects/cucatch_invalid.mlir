@@ -6,19 +6,19 @@
 
 // -----
 
-// expected-error @below {{wrong number of operands: 0}}
-%m = cucatch.read_metadata <> -> !cucatch.metadata
+// expected-error @below {{Expected 1 operand, but got 0}}
+%m = cucatch.read_metadata <> ( : ) -> !cucatch.metadata
 
 // -----
 
 %a, %n, %flag, %m = "test.op"() : () -> (i64, i32, i1, !cucatch.metadata)
-// expected-error @below {{operand 1 must be !cucatch.metadata}}
+// expected-error @below {{i64 should be of base attribute cucatch.metadata}}
 %t = cucatch.tag (%a, %a : i64, i64) -> i64
 
 // -----
 
 %a, %n, %flag, %m = "test.op"() : () -> (i64, i32, i1, !cucatch.metadata)
-// expected-error @below {{operand 0 must be an i32 or i64}}
+// expected-error @below {{Expected one of i32, i64, but got i1}}
 %t = cucatch.strip (%flag : i1) -> i64
 
 // -----
@@ -30,7 +30,7 @@
 // -----
 
 %a, %n, %flag, %m = "test.op"() : () -> (i64, i32, i1, !cucatch.metadata)
-// expected-error @below {{the operands must be two of !cucatch.metadata and an i1}}
+// expected-error @below {{Expected attribute i1 but got i32}}
 %s = cucatch.select_metadata (%m, %m, %n : !cucatch.metadata, !cucatch.metadata, i32) -> !cucatch.metadata
 
 // -----
@@ -42,7 +42,7 @@
 // -----
 
 %a, %n, %flag, %m = "test.op"() : () -> (i64, i32, i1, !cucatch.metadata)
-// expected-error @below {{there must be two results: the offset and the size}}
+// expected-error @below {{Expected 2 result types, but got 1}}
 %o = cucatch.extent <space = "global"> (%a, %m : i64, !cucatch.metadata) -> i64
 
 // -----
@@ -56,3 +56,9 @@
 %a, %n, %flag, %m = "test.op"() : () -> (i64, i32, i1, !cucatch.metadata)
 // expected-error @below {{each dimension needs an index and an extent, both i64}}
 %o = cucatch.narrow_metadata <name = "x", type = "f32"> (%m, %a : !cucatch.metadata, i64) -> !cucatch.metadata
+
+// -----
+
+%a, %n, %flag, %m = "test.op"() : () -> (i64, i32, i1, !cucatch.metadata)
+// expected-error @below {{operand 'rank' at position 1 does not verify}}
+%o = "cucatch.map_metadata"(%m, %flag) : (!cucatch.metadata, i1) -> !cucatch.metadata
