@@ -9,7 +9,6 @@ from typing import NamedTuple
 from cucatch.signatures import Declared
 
 FORMAT_VERSION = 6
-LATE_CALL = "a call that was added after base analysis"  # a `Site.reason`
 
 
 class Frame(NamedTuple):

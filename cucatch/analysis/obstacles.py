@@ -8,14 +8,13 @@ from collections.abc import Collection, Iterator, Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from cucatch import gaps
 from cucatch.analysis.calls import ops_in
 from cucatch.analysis.closure import closure
 from cucatch.analysis.escapes import passed_to
 from cucatch.dialects import ptx, state
 from cucatch.dialects.traits import bits_of
 from cucatch.errors import CucatchError
-
-ODD_CONSTANTS = "it uses constant memory in a way that no other module can"
 
 _TAKES_CONSTANT_ADDRESS = re.compile(r"(?:ld(?:\.weak)?|cvta)\.const\b[^%]*%(\d+)")
 _NAMED_OPERAND = re.compile(r"(?:, |{)([A-Za-z_$][\w$]*)")
@@ -34,7 +33,7 @@ def refuse_obstacles(module: ModuleOp) -> None:
         signature = function.signature.data
         for own in (*signature.params, *signature.results, *signature.variables):
             if own.name in shared:
-                raise CucatchError(f"{signature.name} and its module each have a {own.name}")
+                raise CucatchError(gaps.HIDDEN_VARIABLE.format(signature.name, own.name))
         ops = ops_in(function)
         texts = {op: ptx.template_of(op).text for op in ops if isinstance(op, ptx.InstructionOp)}
         addresses = {
@@ -43,10 +42,10 @@ def refuse_obstacles(module: ModuleOp) -> None:
             if ".const" in text and (taken := _TAKES_CONSTANT_ADDRESS.search(text))
         }
         if addresses and not addresses <= _whole_addresses(function, constants):
-            raise CucatchError(ODD_CONSTANTS)
+            raise CucatchError(gaps.ODD_CONSTANTS)
         # A twin finds the addresses to replace or follow where they are moved into registers.
         if named := names & _unmoved_names(ops, set(texts.values())):
-            raise CucatchError(f"it uses the address of {min(named)} without a mov")
+            raise CucatchError(gaps.ADDRESS_WITHOUT_MOV.format(min(named)))
 
 
 def _unmoved_names(ops: Sequence[Operation], texts: Collection[str]) -> set[str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
+from cucatch import gaps
 from cucatch.errors import CucatchError
 
 _ROW = 32  # bytes that are looked up together
@@ -47,9 +48,7 @@ Reader = Operation | Fact  # an op, or whoever has got a pointer that escaped
 def refuse_own_addresses(facts: Set[Fact], among: tuple[Fact, ...] = (CODE, LITERAL)) -> None:
     for own in among:
         if own in facts:
-            raise CucatchError(
-                f"it may store, compare or compute with the address of {own.variable}"
-            )
+            raise CucatchError(gaps.OWN_ADDRESS.format(own.variable))
 
 
 def grow(known: set[Fact], facts: Set[Fact]) -> bool:

@@ -12,14 +12,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from cucatch import textio
+from cucatch import gaps, textio
 from cucatch.blame import blamed_frame
 from cucatch.cli import options
 from cucatch.cli.main import CLEAN
 from cucatch.errors import InputError
 from cucatch.manifest import Frame, Manifest, Site, Status
 from cucatch.runtime import loading
-from cucatch.runtime.report_text import plural, short_path
+from cucatch.runtime.report_text import Gap, plural, short_path, with_advice
 from cucatch.runtime.sources import Sources
 from cucatch.toolchain.demangle import demangle
 
@@ -73,7 +73,9 @@ def _parser() -> options.Parser:
     )
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
     parser.add_argument(
-        "--explain", action="store_true", help="say how each source line is covered, and why"
+        "--explain",
+        action="store_true",
+        help="say how each source line is covered, why, and what closes each gap",
     )
     parser.add_argument(
         "--relocatable", action="store_true", help="the module will be linked with others (-rdc)"
@@ -96,6 +98,8 @@ def _summarise(manifest: Manifest) -> dict[str, Any]:
     counts = Counter(site.status for site in sites)
     unchecked = Counter(site.reason for site in sites if site.status is Status.UNCHECKED)
     calls = Counter(site.reason for site in manifest.sites if site.is_gap and not site.is_access)
+    coarse = Counter(site.coarse for site in sites if site.coarse)
+    without_twin = {demangle(k.name): k.reason for k in manifest.kernels if not k.twin}
     return {
         "version": SUMMARY_VERSION,
         "checked": counts[Status.GUARDED] + counts[Status.CHECKED],
@@ -104,12 +108,13 @@ def _summarise(manifest: Manifest) -> dict[str, Any]:
         "kernels": len(manifest.kernels),
         "by_status": {status.value: counts[status] for status in Status},
         "unchecked_by_reason": dict(unchecked.most_common()),
-        "coarse_by_reason": dict(Counter(s.coarse for s in sites if s.coarse).most_common()),
-        "unchecked_kernels": {demangle(k.name): k.reason for k in manifest.kernels if not k.twin},
+        "coarse_by_reason": dict(coarse.most_common()),
+        "unchecked_kernels": without_twin,
         "unchecked_calls_by_reason": dict(calls.most_common()),
         "partly_checked_kernels": {
             demangle(k.name): list(k.unchecked) for k in manifest.kernels if k.twin and k.unchecked
         },
+        "advice": gaps.advice_by_reason([*unchecked, *calls, *coarse, *without_twin.values()]),
     }
 
 
@@ -166,6 +171,9 @@ def _as_text(name: str, summary: dict[str, Any]) -> Iterator[str]:
         yield f"kernel {kernel} will run unchecked: {reason}"
     for kernel, reasons in summary["partly_checked_kernels"].items():
         yield f"kernel {kernel} will be checked only in part: {'; '.join(reasons)}"
+    if "lines" in summary and summary["advice"]:
+        yield ""
+        yield from with_advice(Gap(reason, [reason]) for reason in summary["advice"])
 
 
 def _access_as_text(access: dict[str, Any]) -> str:

@@ -7,13 +7,13 @@ import io
 import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from cucatch import textio
+from cucatch import gaps, textio
 from cucatch.cli import options, passing, values
 from cucatch.cli.main import CLEAN, VIOLATIONS
 from cucatch.cli.passing import Path
@@ -22,6 +22,7 @@ from cucatch.errors import CucatchError
 from cucatch.runtime import element_types, report_json, report_text
 from cucatch.runtime.backends import BACKENDS
 from cucatch.runtime.log import Statistics
+from cucatch.runtime.report_text import Gap, plural
 from cucatch.runtime.sanitizer import Sanitizer
 from cucatch.runtime.violation import Violation
 
@@ -156,6 +157,7 @@ def _without_host_stacks(violation: Violation) -> Violation:
 def _report(flags: argparse.Namespace, found: list[Violation], sanitizer: Sanitizer) -> None:
     if flags.json:
         summary = {"backend": sanitizer.backend, **vars(sanitizer.statistics)}
+        summary["advice"] = gaps.advice_by_reason(gap.reason for gap in _gaps(sanitizer.statistics))
         text = report_json.to_json(found, summary)
     else:
         colour = flags.output is None and report_text.use_colour(sys.stdout)
@@ -176,12 +178,20 @@ def _verdict(found: list[Violation], statistics: Statistics) -> str:
     else:
         text += " (the launch was proved safe)" * statistics.proved
         text += " (the kernel ran unchecked)" * statistics.unchecked
-    gaps = [f"unchecked: {reason}" for reason in statistics.unchecked_sites]
+    lines = [text, *report_text.with_advice(_gaps(statistics))]
+    return "\n  ".join(map(textio.printable, lines))
+
+
+def _gaps(statistics: Statistics) -> Iterator[Gap]:
+    if statistics.unchecked:  # nothing else leaves a loaded kernel without a twin
+        yield Gap(gaps.NO_ROOM, [f"unchecked: {gaps.NO_ROOM}"])
+    for reason in statistics.unchecked_sites:
+        yield Gap(reason, [f"unchecked: {reason}"])
     for reason, count in statistics.unchecked_events.most_common():
-        gaps.append(f"unchecked {report_text.plural(count, 'time')}: {reason}")
+        yield Gap(reason, [f"unchecked {plural(count, 'time')}: {reason}"])
     if lost := statistics.lost_reports:
-        gaps.append(f"{report_text.plural(lost, 'event')} went unreported, as the log was full")
-    return "\n  ".join(map(textio.printable, [text, *gaps]))
+        line = f"{plural(lost, 'event')} went unreported, as the log was full"
+        yield Gap(gaps.LOST_REPORTS, [line])
 
 
 def _read(sanitizer: Sanitizer, pointer: int, buffer: values.Buffer) -> values.Array:

@@ -8,6 +8,8 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
+from cucatch import gaps
+
 _SHARED = "shared shared::cta shared::cluster"
 _SCOPES = "cta cluster gpu sys"
 _TYPES = "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64"
@@ -94,9 +96,9 @@ def objection(opcode: str, operands: int) -> str:
         if marks[0] == name and all(mark in words for mark in marks):
             known = {*marks, *form.modifiers.split()}
             if unknown := [modifier for modifier in modifiers if modifier not in known]:
-                return f"modifier not modelled: .{unknown[0]} of {family}"
+                return gaps.UNKNOWN_MODIFIER.format(unknown[0], family)
             least = form.operands + sum(_BROUGHT.get(modifier, 0) for modifier in modifiers)
             if not least <= operands <= least + form.optional:
-                return f"form not modelled: {family} with {operands} operands"
+                return gaps.UNKNOWN_FORM.format(family, operands)
             break
     return ""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from cucatch import gaps
 from cucatch.dialects.instructions import opcode
 from cucatch.dialects.memory_forms import objection
 from cucatch.dialects.templates import Bracket, Template
@@ -19,8 +20,6 @@ _HANDLES = ("tex", "tld4", "txq", "suld", "sust", "sured", "suq")
 _HINTS = ("prefetch", "prefetchu", "applypriority", "createpolicy")
 MBARRIER_BYTES = 8
 BULK_ALIGN = 16
-UNKNOWN_TENSOR_COPY = "tensor map"
-_PEER = "shared memory that may be a paired block's"
 
 
 class Matrix(NamedTuple):
@@ -91,10 +90,10 @@ def _unchecked(text: Template, spaces: list[str], reason: str, action: str = "re
 
 def _unknown(text: Template, name: str, mods: tuple[str, ...], spaces: list[str]) -> list[Touch]:
     if name in _HANDLES:
-        return _unchecked(text, [""], "texture or surface", "write" if name == "sust" else "read")
+        return _unchecked(text, [""], gaps.TEXTURE, "write" if name == "sust" else "read")
     if name == "tcgen05":
-        return _unchecked(text, spaces, "tensor memory")
-    return _unchecked(text, spaces, f"instruction not modelled: {name}")
+        return _unchecked(text, spaces, gaps.TENSOR_MEMORY)
+    return _unchecked(text, spaces, gaps.UNKNOWN_INSTRUCTION.format(name))
 
 
 def _mbarrier_at(bracket: Bracket, space: str) -> Touch:
@@ -160,7 +159,7 @@ def _tensor_copy(text: Template, spaces: list[str]) -> list[Touch]:
     """The map itself, and the shared side. The tile has no bracket: see `tensor_copies`."""
     copy = tensor_copy(text)
     if copy is None:
-        return _unchecked(text, [*spaces, spaces[0]], UNKNOWN_TENSOR_COPY)
+        return _unchecked(text, [*spaces, spaces[0]], gaps.UNKNOWN_TENSOR_COPY)
     is_load = copy.barrier is not None
     box = Touch(copy.box, copy.shared_space, "write" if is_load else "read", 0, BULK_ALIGN)
     # A skipped load's barrier can be completed in its place, if there is just one.
@@ -168,7 +167,7 @@ def _tensor_copy(text: Template, spaces: list[str]) -> list[Touch]:
     if copy.barrier is not None:
         shared.append(_mbarrier_at(copy.barrier, copy.shared_space))
     if copy.is_paired:
-        shared = [touch._replace(unchecked=_PEER) for touch in shared]
+        shared = [touch._replace(unchecked=gaps.PAIRED_BLOCK) for touch in shared]
     tensor_map = Touch(copy.map, "generic", "read", MAP_USED_BYTES, BULK_ALIGN, barrier=is_load)
     return [tensor_map, *shared]
 

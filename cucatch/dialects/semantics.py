@@ -8,9 +8,10 @@ from typing import Any
 
 from xdsl.ir import Operation
 
+from cucatch import gaps
 from cucatch.dialects import instructions, memory_instructions
 from cucatch.dialects.internals import operand_at, operands_of
-from cucatch.dialects.memory_instructions import UNKNOWN_TENSOR_COPY, Touch
+from cucatch.dialects.memory_instructions import Touch
 from cucatch.dialects.templates import CACHED_TEMPLATES, Template, integer, operand_index, picker
 from cucatch.dialects.tensor_copies import TILE, tensor_copy, with_base
 from cucatch.dialects.traits import Access, Arithmetic, Condition, Effect, Input, bits_of
@@ -98,7 +99,7 @@ def _bound_accesses(text: Template, op: Operation, used_bytes: int) -> list[Acce
     if (copy := tensor_copy(text)) is None:
         return found
     if with_base(text, op) is None:
-        return [access._replace(unchecked=UNKNOWN_TENSOR_COPY) for access in found]
+        return [access._replace(unchecked=gaps.UNKNOWN_TENSOR_COPY) for access in found]
     return [Access(text.counts[0], "global", copy.action, 0, mask=mask, sized_by_map=TILE), *found]
 
 
@@ -108,7 +109,7 @@ def _narrowed(access: Access, touch: Touch, op: Operation) -> Access:
         index = operand_index(field)
         value = integer(field) if index is None else op.operands[index]
         if value is None:
-            return access._replace(unchecked="a size that is not an integer")
+            return access._replace(unchecked=gaps.ODD_SIZE)
         inputs.append(value)
     if touch.ignored:
         return access._replace(ignored=tuple(inputs))
@@ -121,13 +122,13 @@ def _sized(access: Access, touch: Touch, op: Operation) -> Access:
     if touch.matrix is not None:
         lines, length, bits, field = touch.matrix
         if (lines - 1) * bits % 8:
-            return access._replace(unchecked="a matrix of sub-byte elements")
+            return access._replace(unchecked=gaps.SUB_BYTE_MATRIX)
         fixed, scale = length * bits // 8, (lines - 1) * bits // 8
     if (number := integer(field)) is not None:
         return access._replace(size=fixed + number * scale)
     index = operand_index(field.removeprefix("!"))
     if index is None:
-        return access._replace(unchecked="a size that is not an integer")
+        return access._replace(unchecked=gaps.ODD_SIZE)
     value = op.operands[index]
     if bits_of(value) == 1:  # cp.async's ignore-src: all of the bytes, or none
         ignored = Condition(value, field.startswith("!"))

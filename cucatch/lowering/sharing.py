@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
+from cucatch import gaps
 from cucatch.analysis.calls import ops_in
-from cucatch.analysis.obstacles import ODD_CONSTANTS
 from cucatch.dialects import editing, ptx, state
 from cucatch.dialects.templates import operand_index
 from cucatch.errors import CucatchError
@@ -50,7 +50,7 @@ def share(module: ModuleOp, own: Collection[str], targets: Sequence[str]) -> Lin
         if name not in shared and name not in functions:
             return match[0]
         if name in shared and "ref" in variables[name].prefix:
-            raise CucatchError("it uses a texture or surface reference, which no other module can")
+            raise CucatchError(gaps.TEXTURE_REFERENCE)
         return f"ld.const.u64 {result}, [{ADDRESSES}+{8 * slots.setdefault(name, len(slots))}]"
 
     has_constants = any(variables[name].space == "const" for name in shared)
@@ -98,7 +98,7 @@ def _in_global_memory(text: str) -> str:
     """Another module's constant bank can only be read at its global address."""
     text = _CONSTANT_SPACE.sub(r"\1.global", _CONSTANT_LOAD.sub("ld.global.nc", text))
     if ".const" in text:
-        raise CucatchError(ODD_CONSTANTS)
+        raise CucatchError(gaps.ODD_CONSTANTS)
     return text
 
 

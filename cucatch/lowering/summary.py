@@ -7,13 +7,12 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
-from cucatch import signatures
+from cucatch import gaps, signatures
 from cucatch.analysis.calls import CallGraph
 from cucatch.dialects import checks, cucatch, editing, ptx, state
 from cucatch.frontends.ptx.syntax import Position
 from cucatch.lowering.exactness import demands
 from cucatch.manifest import (
-    LATE_CALL,
     Array,
     Frame,
     Kernel,
@@ -27,7 +26,6 @@ from cucatch.manifest import (
 
 _DEARNESS = {status: index for index, status in enumerate(Status)}
 _PROVABLE = "its range follows from the grid and the arguments"
-_LOST = "a pass removed it, or its check"
 
 
 def build_manifest(module: ModuleOp) -> Manifest:
@@ -72,7 +70,7 @@ def _arrays(module: ModuleOp) -> tuple[Array, ...]:
 def _without_an_op(entry: state.SiteEntry) -> tuple[Status, str]:
     """An access is safe only where a pass has recorded that."""
     if entry.unchecked or entry.action not in ("call", "lookup"):
-        return Status.UNCHECKED, entry.unchecked or _LOST
+        return Status.UNCHECKED, entry.unchecked or gaps.LOST_CHECK
     return Status.SAFE, ""
 
 
@@ -84,7 +82,7 @@ def _verdicts(module: ModuleOp) -> dict[int, tuple[Status, str]]:
             continue
         ops = editing.ops_among(editing.blocks_of(function.body), cucatch.ACCESS_OPS)
         for info in sorted(map(checks.info_of, ops), key=_weight, reverse=True):
-            verdicts.setdefault(info.site, (info.status, info.reason or "no check was inserted"))
+            verdicts.setdefault(info.site, (info.status, info.reason or gaps.NO_CHECK))
         for site, *_ in twin.proof.by_site if twin.proof else ():
             if verdicts[site][0] is not Status.UNCHECKED:
                 verdicts[site] = (Status.LAUNCH, _PROVABLE)
@@ -103,7 +101,7 @@ def _reachable_gaps(module: ModuleOp, sites: list[Site]) -> dict[str, list[str]]
     """
     homes: dict[str, set[str]] = {}
     for site in sites:
-        if site.is_gap and (site.is_access or site.reason == LATE_CALL):
+        if site.is_gap and (site.is_access or site.reason == gaps.LATE_CALL):
             homes.setdefault(site.reason, set()).add(site.function)
     if not homes:
         return {}
@@ -137,14 +135,16 @@ def _kernels(module: ModuleOp, sites: list[Site]) -> tuple[Kernel, ...]:
             continue
         name, twin = twins.get((signature.name, False), (None, state.Twin(signature.name)))
         partial, _ = twins.get((signature.name, True), (None, None))
-        reason = "" if name else "its parameters leave no room for another"
+        reason = "" if name else gaps.NO_ROOM
         pointers = demands(copies.get(signature.name, ()), twin.pointers, header)
         careful = None if pointers is None else f"{name}_careful"
         described = (_parameters(signature), pointers or twin.pointers, _proof(twin.proof))
         needs = (twin.needs_shadow, twin.uses_heap)
-        gaps = tuple(unchecked.get(signature.name, ()))
+        reached = tuple(unchecked.get(signature.name, ()))
         declared = signatures.fitting(stated, signature.name, [p.size for p in described[0]])
-        kernel = Kernel(signature.name, name, partial, *described, *needs, reason, gaps, declared)
+        kernel = Kernel(
+            signature.name, name, partial, *described, *needs, reason, reached, declared
+        )
         kernel = replace(kernel, grid=signature.grid, block=signature.block, scope=signature.scope)
         kernels.append(replace(kernel, careful=careful, fixed=twin.fixed))
     return tuple(kernels)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from cucatch import abi
+from cucatch import abi, gaps
 from cucatch.abi import Event, Origin
 from cucatch.blame import blamed_frame, users_frame
 from cucatch.manifest import Frame, Manifest, Site, Status
@@ -115,7 +115,7 @@ def explain_unchecked(record: abi.Record, manifest: Manifest) -> str:
     site = _site(manifest, record.site)
     if site.status is Status.UNCHECKED and site.reason:
         return site.reason
-    return "a pointer into memory whose bounds are not known"
+    return gaps.UNBOUNDED_POINTER
 
 
 def _site(manifest: Manifest, index: int) -> Site:

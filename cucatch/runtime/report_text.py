@@ -1,12 +1,13 @@
-"""Violations as text for people."""
+"""Violations, and what went unchecked, as text for people."""
 
 from __future__ import annotations
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import TextIO
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TextIO
 
+from cucatch.gaps import advice_for
 from cucatch.runtime.details import Allocation, Details, Element, Kind, Location, Reuse, Stack
 from cucatch.textio import printable
 
@@ -41,6 +42,24 @@ def summarise(violations: Sequence[Details]) -> str:
     kinds = Counter(violation.kind for violation in violations)
     listed = ", ".join(f"{number} {kind}" for kind, number in kinds.items())
     return f"{plural(len(violations), 'violation')}: {listed}"
+
+
+class Gap(NamedTuple):
+    """Something that went unchecked."""
+
+    reason: str
+    lines: Sequence[str] = ()  # what a summary says of it
+
+
+def with_advice(gaps: Iterable[Gap]) -> Iterator[str]:
+    """Gaps that call for the same advice come together, and it follows them once."""
+    lines: defaultdict[str | None, list[str]] = defaultdict(list)
+    for gap in gaps:
+        lines[advice_for(gap.reason)] += gap.lines
+    for advice, shared in lines.items():
+        yield from shared
+        if advice:
+            yield f"    advice: {advice}"
 
 
 def plural(number: int, noun: str, several: str = "") -> str:

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from cucatch import gaps
 from cucatch.errors import CucatchError
 from cucatch.frontends.cuda_toolkit import tool_folders
 from cucatch.lowering.registers import limit_linked_registers
@@ -68,7 +69,7 @@ def run_ptxas(ptxas: str | Path, options: Sequence[str], ptx: str) -> bytes:
 
 def _linked(ptxas: Path, options: list[str], ptx: str, libraries: Sequence[bytes]) -> bytes:
     if not _calls_only_device_runtime(ptx):
-        raise CucatchError("it calls a function that has no PTX")
+        raise CucatchError(gaps.SOME_CALLEE_WITHOUT_PTX)
     ptx, limited = limit_linked_registers(ptx, {}, options)
     inputs = {"twin.cubin": run_ptxas(ptxas, ["-c", *limited], ptx)}
     for index, library in enumerate(libraries):
@@ -82,7 +83,7 @@ def _linked(ptxas: Path, options: list[str], ptx: str, libraries: Sequence[bytes
 def _is_for_device_runtime(error: CucatchError) -> bool:
     unresolved = _UNRESOLVED.search(str(error))
     if unresolved and not _DEVICE_RUNTIME.match(unresolved[1]):
-        raise CucatchError(f"it calls {unresolved[1]}, which has no PTX")
+        raise CucatchError(gaps.CALLEE_WITHOUT_PTX.format(unresolved[1]))
     return unresolved is not None
 
 
@@ -101,7 +102,7 @@ def _folder_with(files: dict[str, bytes]) -> Iterator[str]:
                 Path(folder, name).write_bytes(data)
             yield folder
     except OSError as error:
-        raise CucatchError(f"cannot use a temporary file: {describe_error(error)}") from None
+        raise CucatchError(gaps.NO_TEMPORARY_FILE.format(describe_error(error))) from None
 
 
 def _run_tool(

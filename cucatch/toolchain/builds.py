@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from cucatch import gaps
 from cucatch.errors import CucatchError
 from cucatch.textio import verbatim
 from cucatch.toolchain import elf, fatbin, images, records, replays
@@ -160,9 +161,7 @@ class _History:
             try:
                 ptx = _text(replays.linked_ptx(build, inputs))
             except CucatchError as error:
-                raise NoPtxError(
-                    f"their link-time optimised module gave no PTX ({error})"
-                ) from None
+                raise NoPtxError(gaps.LINK_GAVE_NO_PTX.format(error)) from None
             records.write(self.folder, OPTIMISED_RECORD, cubin.data, [("ptx", ptx)])
         builds = [records.read(self.folder, BUILD_RECORD, data) for _, data in inputs]
         if self.lines:

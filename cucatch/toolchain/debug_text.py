@@ -11,6 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from cucatch import gaps
 from cucatch.textio import verbatim
 from cucatch.toolchain.code import NoPtxError
 from cucatch.toolchain.cubin import Cubin
@@ -55,9 +56,7 @@ def modules_in(cubin: Cubin, *, options_are_known: bool) -> tuple[str, ...]:
     in_source = read_table(cubin, ".debug_line")
     for section in cubin.elf.sections(".text."):
         if section.name not in in_ptx and not section.name.startswith(_ASSEMBLERS_OWN):
-            raise NoPtxError(
-                "only part of their module has PTX (if it is yours, build all of it with -lineinfo)"
-            )
+            raise NoPtxError(gaps.PARTLY_PTX)
     votes: dict[str, dict[int, Counter[Place]]] = {name: {} for name in texts}
     for section_name, rows in in_ptx.items():
         source = in_source.get(section_name, Rows([], []))
@@ -66,7 +65,7 @@ def modules_in(cubin: Cubin, *, options_are_known: bool) -> tuple[str, ...]:
             if name not in texts or not 0 <= row.line <= len(texts[name]):
                 raise DamagedError
             if row.line and not texts[name][row.line - 1]:
-                raise NoPtxError("the copy of the PTX in their module lacks some instructions")
+                raise NoPtxError(gaps.INCOMPLETE_PTX)
             if place := source.at(address):
                 votes[name].setdefault(row.line, Counter())[place] += 1
     if not options_are_known:
@@ -81,7 +80,7 @@ def _texts(cubin: Cubin) -> dict[str, list[str]]:
         data = cubin.elf.content(section)
         lines, size = lines + data.count(0), size + len(data)
         if lines > _MOST_LINES or size > _MOST_BYTES:
-            raise NoPtxError(f"their module has more than {_MOST_LINES:,} lines of PTX")
+            raise NoPtxError(gaps.TOO_MANY_LINES.format(f"{_MOST_LINES:,}"))
         if not _TARGET.search(data):
             raise DamagedError
         texts[section.name] = _without_sections(verbatim(data).split("\0"))

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from cucatch import gaps
 from cucatch.toolchain.code import NoPtxError
 
 MAGIC = b"\x7fELF"
@@ -26,7 +27,7 @@ class DamagedError(NoPtxError):
         super().__init__(what)
 
     def __str__(self) -> str:
-        return f"the {self.args[0]} is damaged, or in a format that cucatch cannot read"
+        return gaps.DAMAGED.format(self.args[0])
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
+from cucatch import gaps
 from cucatch.toolchain.code import NoPtxError
 from cucatch.toolchain.elf import DamagedError, Elf
 
@@ -90,7 +91,7 @@ class Unpacker:
             return bytes(entry.payload)
         size = entry.unpacked_size
         if size > self._room:
-            raise NoPtxError(f"their module unpacks to more than {MOST_UNPACKED >> 20} MiB")
+            raise NoPtxError(gaps.TOO_LARGE.format(MOST_UNPACKED >> 20))
         self._room -= size
         data = (_from_zstd if entry.flags & _ZSTD else _from_lz4)(entry.payload, size)
         if len(data) != size:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import struct
 
+from cucatch import gaps
 from cucatch.errors import CucatchError
 from cucatch.toolchain.cubin import Cubin
 
@@ -31,5 +32,5 @@ def function_numbers(cubin: Cubin) -> dict[str, int]:
             if name is None:
                 break
             if numbers.setdefault(name, at) != at:
-                raise CucatchError("its module's function pointers could not be decoded")
+                raise CucatchError(gaps.UNKNOWN_FUNCTION_POINTERS)
     return numbers

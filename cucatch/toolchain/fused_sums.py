@@ -11,6 +11,7 @@ import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
+from cucatch import gaps
 from cucatch.toolchain.code import NoPtxError
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.line_tables import Place, Rows
@@ -59,10 +60,7 @@ def fused_modules(
             if not (adds_zero and "mul" in opcodes):
                 (fused if opcodes <= _NO_MULTIPLY_ADD_OF_THEIR_OWN else in_doubt).add(module)
     if in_doubt - fused:
-        raise NoPtxError(
-            "their module does not show whether ptxas fused its multiplies and adds"
-            " (if it is yours, build it with `cucatch nvcc`)"
-        )
+        raise NoPtxError(gaps.UNKNOWN_FUSION)
     return fused
 
 

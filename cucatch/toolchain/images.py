@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
+from cucatch import gaps
 from cucatch.textio import verbatim
 from cucatch.toolchain import debug_text, elf, fatbin
 from cucatch.toolchain.code import Code, NoPtxError
@@ -24,9 +25,6 @@ from cucatch.toolchain.ptxas_options import DEBUG, fuses_multiplies, read_option
 
 Recorded = Callable[[bytes], Code | None]
 
-_ADVICE = "if it is yours, build it with -lineinfo or `cucatch nvcc`"
-_NO_PTX = f"their module has no PTX for the code that runs ({_ADVICE})"
-_LTO = f"link-time optimisation left their module no PTX ({_ADVICE})"
 _VERSION = re.compile(r"\.version\s{1,80}[0-9]")
 _FIRST_WITH_FAMILIES = 100
 
@@ -52,7 +50,7 @@ def code_behind(
     if image.startswith(elf.MAGIC):
         fatbins = list(itertools.islice(fatbin.fatbins_in_object(image), 2))
         if len(fatbins) != 1:
-            raise NoPtxError("their module is a host object without exactly one fat binary")
+            raise NoPtxError(gaps.HOST_OBJECT)
         image = fatbins[0]
     if image.startswith(fatbin.MAGIC):
         return search.behind_fatbin(fatbin.read_entries(image), objects)
@@ -88,7 +86,7 @@ class _Search:
                 return self._from_entry(entry)
         if objects:
             return self._linked(None, objects)
-        raise NoPtxError(_LTO if _has_lto(entries) else _NO_PTX)
+        raise NoPtxError(gaps.LINK_TIME_OPTIMISED if _has_lto(entries) else gaps.NO_PTX)
 
     def behind_cubin(
         self,
@@ -131,15 +129,15 @@ class _Search:
                         return self._from_entry(text)
                     code = self._from_entry(replace(text, options=""))
                     return replace(code, options=_noted_options(cubin), linked=cubin.is_relocatable)
-        return _from_debug_text(cubin, texts[0].options if texts else None, _NO_PTX)
+        return _from_debug_text(cubin, texts[0].options if texts else None, gaps.NO_PTX)
 
     def _linked(self, cubin: Cubin | None, objects: Sequence[bytes]) -> Code:
         parts = [fatbin.read_entries(one) for one in objects]
         if any(map(_has_lto, parts)) and not (cubin and _is_plain_link(cubin)):
             # The objects may hold PTX too, but what runs was optimised across them.
             if cubin is None:
-                raise NoPtxError(_LTO)
-            return _from_debug_text(cubin, None, _LTO)
+                raise NoPtxError(gaps.LINK_TIME_OPTIMISED)
+            return _from_debug_text(cubin, None, gaps.LINK_TIME_OPTIMISED)
         codes, libraries = [], []
         for one, entries in zip(objects, parts, strict=True):
             try:
@@ -147,7 +145,7 @@ class _Search:
             except NoPtxError:
                 libraries.append(one)
         if not codes:
-            raise NoPtxError(_NO_PTX)
+            raise NoPtxError(gaps.NO_PTX)
         return replace(joined(codes), libraries=tuple(libraries))
 
     def _behind_object(self, entries: list[Entry]) -> Code:
@@ -155,7 +153,7 @@ class _Search:
             return self.behind_cubin(Cubin(self.unpack(entry)), entry, entries)
         for entry in self._usable(entries, Kind.PTX):
             return self._from_entry(entry)
-        raise NoPtxError(_NO_PTX)
+        raise NoPtxError(gaps.NO_PTX)
 
 
 def _virtual_target(cubin: Cubin, entry: Entry) -> str:
@@ -188,7 +186,7 @@ def _from_debug_text(cubin: Cubin, command: str | None, reason: str) -> Code:
 def _noted_options(cubin: Cubin) -> tuple[str, ...]:
     noted = [read_options(tool.command) for tool in cubin.tools if tool.name == "ptxas"]
     if len(set(map(fuses_multiplies, noted))) > 1:
-        raise NoPtxError("their module was linked from parts that round differently")
+        raise NoPtxError(gaps.MIXED_ROUNDING)
     return noted[0] if noted else ()
 
 

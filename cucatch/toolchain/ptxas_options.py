@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from cucatch import gaps
 from cucatch.toolchain.code import NoPtxError
 
 DEBUG = ("-g", "--dont-merge-basicblocks", "--return-at-end")  # what nvcc's -G passes
@@ -43,7 +44,7 @@ def read_options(command: str) -> tuple[str, ...]:
     options = {}
     for name, value in _pairs(command.split()):
         if name == "--options-file":
-            raise NoPtxError("ptxas took its options from a file: give them to nvcc directly")
+            raise NoPtxError(gaps.OPTIONS_FILE)
         if name not in _DROPPED and not name.lstrip("-").startswith("warn-"):
             options[name] = name + value if name == "-O" or not value else f"{name}={value}"
     return tuple(options.values())

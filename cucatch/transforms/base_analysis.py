@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from cucatch import abi
+from cucatch import abi, gaps
 from cucatch.analysis.call_targets import SYSTEM_CALLS
 from cucatch.analysis.calls import CallGraph
 from cucatch.analysis.escapes import Usage, escapes_below
@@ -85,7 +85,7 @@ class BaseAnalysis(CucatchPass):
                 function.signature.data.kernel
                 and function.signature.data.name + twins.SUFFIX not in wirings
             ):
-                count_unchecked(function, catalog, "the kernel has no room for another parameter")
+                count_unchecked(function, catalog, gaps.IN_KERNEL_WITHOUT_ROOM)
         for variable in variables.values():
             if variable.space in ("global", "const"):
                 catalog.variable(variable)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
+from cucatch import gaps
 from cucatch.analysis.escapes import Usage
 from cucatch.analysis.pointers import TAGGABLE_SPACES, FunctionPointers
 from cucatch.analysis.roots import Candidates, Field, Root, Slot, Variable, is_alloca
@@ -15,10 +16,6 @@ from cucatch.dialects.templates import operand_index
 from cucatch.dialects.traits import Input, arithmetic_of, bits_of, constant_of
 from cucatch.frontends.ptx.syntax import Position
 from cucatch.transforms.catalog import CatalogBuilder, place_of
-
-_NO_ROOT = "the pointer's origin is hidden, so the object is found by the address itself"
-_WHOLE_FRAME = "bounded by its whole stack frame"
-_UNSIZED = "a variable whose size is in another module"
 
 
 class MetadataPlacer:
@@ -65,10 +62,10 @@ class MetadataPlacer:
         """Why an address's bounds are wider than its own object, if they are."""
         added = self.pointers.roots.candidates(address).added
         if not added:
-            return "" if constant_of(address) is not None else _NO_ROOT
+            return "" if constant_of(address) is not None else gaps.HIDDEN_ORIGIN
         if isinstance(added[0], Variable) and added[0].name.startswith("__local_depot"):
             # A constant offset from the frame is the compiler's own slot.
-            return "" if self._is_frame(address) else _WHOLE_FRAME
+            return "" if self._is_frame(address) else gaps.WHOLE_FRAME
         return ""
 
     def obstacle(self, address: SSAValue) -> str:
@@ -76,7 +73,7 @@ class MetadataPlacer:
         for root in self.pointers.roots.candidates(address).added:
             variable = self.pointers.variable(root.name) if isinstance(root, Variable) else None
             if variable is not None and variable.size is None and variable.space != "shared":
-                return _UNSIZED
+                return gaps.UNSIZED_VARIABLE
         return ""
 
     def missing(self) -> SSAValue:

@@ -5,15 +5,14 @@ from __future__ import annotations
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from cucatch import gaps
 from cucatch.analysis.call_targets import SYSTEM_CALLS
 from cucatch.analysis.parameter_places import parameter_place
 from cucatch.dialects import checks, cucatch, editing, ptx, semantics, state
 from cucatch.dialects.memory_instructions import element_bytes
 from cucatch.dialects.traits import Input
-from cucatch.manifest import LATE_CALL
 from cucatch.transforms.catalog import place_of
 
-_INDEXED_PARAMETER = "an index into a parameter that is passed by value"
 _KINDS = frozenset((ptx.ArithOp, ptx.InstOp, ptx.MemoryOp, ptx.CallOp))
 
 
@@ -37,23 +36,27 @@ def _stray(op: Operation, signature: ptx.Signature) -> state.SiteEntry | None:
         callee = op.call.data.callee
         if state.CALL_SITE in op.attributes or callee in SYSTEM_CALLS:
             return None
-        return state.SiteEntry("", "call", "", callee, unchecked=LATE_CALL)
+        return state.SiteEntry("", "call", "", callee, unchecked=gaps.LATE_CALL)
     text = ptx.template_of(op)
     if type(op) is ptx.ArithOp:
         if text.opcode.startswith("cvta.param") and _strays_from(op.results[0], signature):
-            return state.SiteEntry("", "read", "param", text.opcode, unchecked=_INDEXED_PARAMETER)
+            return state.SiteEntry(
+                "", "read", "param", text.opcode, unchecked=gaps.INDEXED_PARAMETER
+            )
         return None
     for touch in semantics.touches(text):
         if isinstance(touch.bracket.base, str):  # a texture or surface, by name
-            reason = touch.unchecked or "an address that is given by name"
+            reason = touch.unchecked or gaps.NAMED_ADDRESS
             return state.SiteEntry("", touch.action, touch.space, text.opcode, unchecked=reason)
     if text.opcode.startswith("wgmma.mma_async"):
-        return state.SiteEntry("", "read", "shared", text.opcode, unchecked="a matrix descriptor")
+        return state.SiteEntry("", "read", "shared", text.opcode, unchecked=gaps.MATRIX_DESCRIPTOR)
     if type(op) is ptx.InstOp and text.opcode.startswith("ld.") and ".param" in text.opcode:
         base, offset = text.brackets[0].base, text.brackets[0].offset
         size = element_bytes(tuple(text.opcode.split("."))) * len(op.results)
         if isinstance(base, int) and not _is_inside(op.operands[base], offset, size, signature):
-            return state.SiteEntry("", "read", "param", text.opcode, unchecked=_INDEXED_PARAMETER)
+            return state.SiteEntry(
+                "", "read", "param", text.opcode, unchecked=gaps.INDEXED_PARAMETER
+            )
     return None
 
 

@@ -11,7 +11,7 @@ from collections.abc import Container
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Region
 
-from cucatch import abi
+from cucatch import abi, gaps
 from cucatch.analysis.call_targets import SYSTEM_CALLS
 from cucatch.analysis.calls import CallGraph, addresses_taken, aliases_in, calls_in, is_indirect
 from cucatch.analysis.cfg import graph_of
@@ -108,10 +108,10 @@ def why_unchecked(call: ptx.CallOp, checked: Container[str]) -> str:
     if callee in checked or callee in SYSTEM_CALLS:
         return ""
     if is_way_out(call):
-        return "recursion too deep for the larger frames of checked code"
+        return gaps.DEEP_RECURSION
     if is_indirect(call):
-        return "a call through a pointer, to another module's function or one of another type"
-    return "a call to a function in another module, which has no checked copy"
+        return gaps.FOREIGN_POINTER_CALL
+    return gaps.FOREIGN_CALL
 
 
 def _share_variables(

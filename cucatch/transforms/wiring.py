@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from cucatch import gaps
 from cucatch.analysis.calls import ops_in
 from cucatch.analysis.escapes import Usage
 from cucatch.analysis.pointers import TAGGABLE_SPACES, FunctionPointers, needs_root, passed_value
@@ -20,8 +21,6 @@ from cucatch.transforms import twins
 from cucatch.transforms.catalog import CatalogBuilder, opcode_of, place_of
 from cucatch.transforms.metadata import MetadataPlacer
 from cucatch.transforms.narrowing import Indexings, narrow
-
-_UNKNOWN_MAP = "a tensor map that is interleaved, has packed elements or is of an unknown kind"
 
 
 def _site_entry(function: str, op: Operation, access: Access, instruction: int) -> state.SiteEntry:
@@ -143,7 +142,9 @@ class Wiring:
         return editing.insert_before(op, pointer).results[0]
 
     def _prepare_tile(self, op: Operation, base: SSAValue, site: int) -> None:
-        entry = state.SiteEntry(self.original, "lookup", at=place_of(op), unchecked=_UNKNOWN_MAP)
+        entry = state.SiteEntry(
+            self.original, "lookup", at=place_of(op), unchecked=gaps.UNKNOWN_MAP
+        )
         counter = self.catalog.site(entry)
         assert counter == site + UNKNOWN_MAP_SITE
         if ptx.is_undefined(base):  # its check reads the base from the map, and looks it up

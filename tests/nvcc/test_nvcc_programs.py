@@ -158,7 +158,8 @@ def test_without_ptx_a_launch_is_counted_and_the_summary_says_what_to_do(tmp_pat
     outcome, output = check(tmp_path / "app", "overflow", "clean", flags=flags)
     assert (outcome.status, output) == (0, RIGHT_OUTPUT), str(outcome)
     (group,) = outcome.summary["unchecked_launches"]
-    assert group["launches"] == 1 and "-lineinfo" in group["reason"], str(outcome)
+    assert group["launches"] == 1 and "no PTX" in group["reason"], str(outcome)
+    assert "-lineinfo" in outcome.summary["advice"][group["reason"]]
 
 
 def test_without_ptx_its_machine_code_is_checked(tmp_path, check):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cucatch.run.supervisor.reasons import COARSE_ARGUMENT
+from cucatch.gaps import COARSE_ARGUMENT
 
 POOL = """
 import ctypes

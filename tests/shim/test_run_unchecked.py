@@ -28,6 +28,7 @@ def strict(stand_in):
 def reason(done):
     assert done.status == 2 and "no violations" not in done.stderr, str(done)
     assert f"NO KERNEL WAS CHECKED: {done.summary['nothing_checked']}\n" in done.stderr
+    assert done.summary["advice"] and "\ncucatch:     advice: " in done.stderr
     return done.summary["nothing_checked"]
 
 
@@ -62,7 +63,8 @@ def test_the_flags_that_left_every_launch_out_are_named(strict):
 
 def test_machine_code_without_ptx(strict):
     done = strict.python("cu.module = cu.without_ptx()\n" + LAUNCH, flags=["--machine-code=none"])
-    assert "has no PTX" in reason(done) and "-lineinfo" in reason(done)
+    assert "has no PTX" in reason(done) and "-lineinfo" in done.summary["advice"][reason(done)]
+    assert done.stderr.count("    advice: if the code is yours, build it with -lineinfo") == 1
 
 
 def test_program_that_does_not_use_cuda(strict):
@@ -105,9 +107,9 @@ def test_static_program(strict, tmp_path):
 def test_setuid_program(tmp_path, monkeypatch):
     app = shutil.copy(shutil.which("true"), tmp_path)
     os.chmod(app, 0o4700)
-    assert "setuid" not in why_no_launch(tmp_path, app, joined=True)  # its owner is not affected
+    assert "setuid" not in why_no_launch(tmp_path, app, joined=True)[-1]  # its owner is exempt
     monkeypatch.setattr(os, "getuid", lambda: os.stat(app).st_uid + 1)
-    assert "which is setuid" in why_no_launch(tmp_path, app, joined=True)
+    assert "which is setuid" in why_no_launch(tmp_path, app, joined=True)[-1]
 
 
 @pytest.mark.parametrize(("flags", "status"), [([], 1), (["--error-exitcode", "0"], 2)])

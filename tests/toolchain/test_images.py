@@ -61,7 +61,7 @@ def entries(words):
 def test_only_the_ptx_of_the_running_code_is_taken(held, running, virtual, target):
     image = fatbin(*entries(held))
     if virtual is None:
-        with pytest.raises(NoPtxError, match=r"no PTX for the code that runs.*-lineinfo"):
+        with pytest.raises(NoPtxError, match="no PTX for the code that runs"):
             behind(image, *running)
     else:
         code = behind(image, *running)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from cucatch import signatures
+from cucatch import gaps, signatures
 from cucatch.analysis.closure import closure
 from cucatch.errors import CucatchError
 from cucatch.frontends.ptx.outline import Item, Outline
@@ -68,9 +68,9 @@ class Program:
         named = (place for own in self._own for place in own.get(kernel, ()))
         entries = [place for place in named if place.item.kind == "entry" and place.item.has_body]
         if not entries:
-            raise CucatchError("its PTX is not among that of its module")
+            raise CucatchError(gaps.KERNEL_WITHOUT_PTX)
         if entries[1:] and not all(place.item.linkage for place in entries):
-            raise CucatchError("two linked files have different kernels of its name")
+            raise CucatchError(gaps.RIVAL_KERNELS)
         # A pointer from memory may lead to any variable of the program's.
         variables = self._variables
         roots = [entries[0], *filter(self._needs_initialiser, variables)]
@@ -82,7 +82,7 @@ class Program:
             slots = self._virtual_slots
             private = [p.item.names[0] for p in self._addresses_taken if not p.item.linkage]
             if len(set(private)) < len(private):
-                raise CucatchError("it may call one of two linked functions of the same name")
+                raise CucatchError(gaps.RIVAL_FUNCTIONS)
         self._refuse_rival_definitions(whole)
         texts = [self._cut(n, whole, heads.union(variables)) for n in range(len(self._outlines))]
         bodies = (self._text(place)[place.item.head_end - place.item.start :] for place in whole)
@@ -146,7 +146,7 @@ class Program:
             if rivals[1:] and all(place.item.linkage == "weak" for place in rivals):
                 kinds = {frozenset(_FLOAT_ARITHMETIC.findall(self._text(p))) for p in rivals}
                 if len(kinds) > 1:
-                    raise CucatchError(f"linked files define {name} with different arithmetic")
+                    raise CucatchError(gaps.RIVAL_ARITHMETIC.format(name))
 
     def _is_needed_whole(self, place: Place, is_called: bool) -> bool:
         if place.item.kind == "variable":

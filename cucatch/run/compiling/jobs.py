@@ -13,6 +13,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from cucatch import gaps
 from cucatch.errors import CucatchError
 from cucatch.run.compiling import plans, twin_images
 from cucatch.run.compiling.plans import Description
@@ -96,7 +97,7 @@ def failure(job: Job, reason: str) -> Result:
 
 
 def internal_error(error: Exception) -> str:
-    return f"internal error: {type(error).__name__}: {str(error)[:400]}"
+    return gaps.INTERNAL_ERROR.format(f"{type(error).__name__}: {str(error)[:400]}")
 
 
 def run(job: Job) -> Result:
@@ -126,10 +127,8 @@ def run(job: Job) -> Result:
         result = _compile(job, source, int(identity[:16], 16), request)
     except CucatchError as error:
         _keep_failure(source.code)
-        what = (
-            "its twin could not be made" if job.step is Step.TWIN else "it cannot be instrumented"
-        )
-        return failure(job, f"{what} ({str(error).strip().partition(chr(10))[0][:400]})")
+        what = gaps.TWIN_NOT_MADE if job.step is Step.TWIN else gaps.NOT_INSTRUMENTED
+        return failure(job, what.format(str(error).strip().partition("\n")[0][:400]))
     cache.store(key, marshal.dumps(tuple(result)))
     return result._replace(is_new=True)
 

@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from pathlib import Path
 
+from cucatch import gaps
 from cucatch.errors import CucatchError, InputError
 from cucatch.run import protocol
 from cucatch.run.compiling import jobs
@@ -118,7 +119,7 @@ class Compiler:
                 write_atomically(path, payload)
             self._unsaved.pop(path, None)
         except InputError as error:
-            self._unsaved[path] = f"its module could not be saved ({error})"
+            self._unsaved[path] = gaps.NOT_SAVED.format(error)
         return identity
 
     def _image_path(self, identity: int) -> Path:

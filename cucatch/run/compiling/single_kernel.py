@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
-from cucatch import compiler, signatures
+from cucatch import compiler, gaps, signatures
 from cucatch.analysis.calls import has_function_pointers, ops_in
 from cucatch.analysis.faults import may_fault
 from cucatch.analysis.obstacles import refuse_obstacles
@@ -56,7 +56,7 @@ class SingleKernel:
     ) -> None:
         """`notes` are `signatures.comment`s. `has_libraries`: its link had inputs without PTX."""
         if SUFFIX in name:
-            raise CucatchError("it already has checks, which report to whoever launched it")
+            raise CucatchError(gaps.ALREADY_CHECKED)
         self._name = name
         self._keeps_constants = has_libraries or program.repeats_constants
         self._slice = program.slice(name)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from cucatch import gaps
 from cucatch.errors import CucatchError
 from cucatch.links import Links
 from cucatch.lowering.registers import ROOMY, assemble_or_relax, limit_twin, needs_room
@@ -72,7 +73,7 @@ def _rows(links: Links, cubin: Cubin | None) -> Iterator[_Row]:
     )
     for index, name in enumerate(links.addresses):
         if symbols[name] > 1:
-            raise CucatchError(f"its module has several variables called {name}")
+            raise CucatchError(gaps.RIVAL_VARIABLES.format(name))
         if name in links.sizes:
             yield LinkKind.VARIABLE, index, name, links.sizes[name] or 0
         elif name:
@@ -91,7 +92,7 @@ def _numbers(functions: Sequence[str], are_called: bool, cubin: Cubin) -> dict[s
     copied = {name.rpartition("$")[2] for name in names if name.startswith("$")}
     has_strangers = are_called and not numbers.keys() <= set(functions)
     if has_strangers or (not numbers and copied.intersection(functions)):
-        raise CucatchError("its module's function pointers could not be decoded")
+        raise CucatchError(gaps.UNKNOWN_FUNCTION_POINTERS)
     return {name: numbers.get(name, _UNUSED_FUNCTION) for name in functions if name not in names}
 
 

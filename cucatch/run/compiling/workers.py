@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import NamedTuple
 
+from cucatch import gaps
 from cucatch.errors import CucatchError
 from cucatch.run.compiling import jobs
 from cucatch.run.compiling.jobs import Job, Result
@@ -91,19 +92,19 @@ class Workers:
         try:
             worker.connection.send(job)
             if not worker.connection.poll(self._seconds):
-                return f"compiling it took over {self._seconds} s ({SECONDS_VARIABLE})"
+                return gaps.TOO_SLOW.format(self._seconds)
             outcome: Result | str = worker.connection.recv()
         except (OSError, EOFError):
-            outcome = "the compiler ended without an answer"
+            outcome = gaps.COMPILER_DIED
         if isinstance(outcome, str) or _is_out_of_memory(outcome.problem):
             text = outcome if isinstance(outcome, str) else outcome.problem
-            limit = f"compiling it took over {self._megabytes:,} MB ({MEGABYTES_VARIABLE})"
+            limit = gaps.TOO_MUCH_MEMORY.format(f"{self._megabytes:,}")
             return limit if _is_out_of_memory(text) else text
         return outcome
 
     def _start(self) -> _Worker:
         if self._closed:
-            raise CucatchError("the run is over")
+            raise CucatchError(gaps.RUN_OVER)
         here = _working_directory()
         path = [entry for entry in sys.path if os.path.isabs(entry) and entry != here]
         package_parent = str(Path(__file__).resolve().parents[3])
@@ -121,7 +122,9 @@ class Workers:
                     start_new_session=True,  # Ctrl-C is for the program
                 )
             except OSError as error:
-                raise CucatchError(f"cannot start {sys.executable}: {error.strerror}") from None
+                raise CucatchError(
+                    gaps.COMPILER_NOT_STARTED.format(sys.executable, error.strerror)
+                ) from None
         self._all.append(_Worker(process, ours))
         return self._all[-1]
 

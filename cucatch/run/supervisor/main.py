@@ -25,7 +25,7 @@ from cucatch.run.supervisor.output import Output
 from cucatch.run.supervisor.server import Server
 from cucatch.run.supervisor.sightings import why_no_launch
 from cucatch.run.supervisor.signals import Child, Relay
-from cucatch.run.supervisor.summary import summary_document, summary_lines, why_unchecked
+from cucatch.run.supervisor.summary import summary_document, summary_lines
 from cucatch.runtime.violation import Violation
 from cucatch.toolchain import cache, patching
 
@@ -75,13 +75,10 @@ def supervise(
             output.say(f"the program was ended by a signal: {signal.strsignal(-child.returncode)}")
         tally = server.tally
         own_status = child.returncode if child.returncode >= 0 else 128 - child.returncode
-        summary = summary_document(tally, findings, config)
+        joined = tally.processes > 0
+        no_launch = [] if tally.launches else why_no_launch(directory, command[0], joined=joined)
+        summary = summary_document(tally, findings, config, no_launch)
         summary["program_status"] = own_status
-        summary["nothing_checked"] = (
-            why_unchecked(tally, config)
-            if tally.launches
-            else why_no_launch(directory, command[0], joined=tally.processes > 0)
-        )
         for line in summary_lines(findings.violations, summary):
             output.say(line)
         status = (0 if halted else own_status) or _verdict(findings, summary, config)

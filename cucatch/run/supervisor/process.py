@@ -8,19 +8,14 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from cucatch import abi
+from cucatch import abi, gaps
 from cucatch.abi import Event
 from cucatch.run import journal
 from cucatch.run.compiling.service import Compiler
 from cucatch.run.journal import MapUse, Outcome
 from cucatch.run.supervisor.findings import Finding, Findings
 from cucatch.run.supervisor.journal_view import JournalView
-from cucatch.run.supervisor.reasons import (
-    COARSE_ARGUMENT,
-    COVERED,
-    UNBOUNDED_ARGUMENT,
-    UNCLEAR_MAP,
-)
+from cucatch.run.supervisor.reasons import COVERED
 from cucatch.run.supervisor.summary import Tally
 from cucatch.run.supervisor.violations import RecordReader
 from cucatch.runtime import decode
@@ -163,11 +158,11 @@ class CheckedProcess:
             why = self._view.text(kernel.failure) if outcome is Outcome.TWIN_FAILED else reason
             self._tally.launches[outcome, name, why] += launches
         if kernel.unbounded_launches:
-            self._tally.unchecked_sites[UNBOUNDED_ARGUMENT] += kernel.unbounded_launches
+            self._tally.unchecked_sites[gaps.UNBOUNDED_ARGUMENT] += kernel.unbounded_launches
         if kernel.coarse_launches:
-            self._tally.unchecked_sites[COARSE_ARGUMENT] += kernel.coarse_launches
+            self._tally.unchecked_sites[gaps.COARSE_ARGUMENT] += kernel.coarse_launches
         if kernel.unclear_map_launches and self.reader.map_use(index) is not MapUse.NONE:
-            self._tally.unchecked_sites[UNCLEAR_MAP] += kernel.unclear_map_launches
+            self._tally.unchecked_sites[gaps.UNCLEAR_MAP] += kernel.unclear_map_launches
         return set(counts)
 
     def _add_heap_leaks(self, *, all_checked: bool) -> None:

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from cucatch import gaps
 from cucatch.run import client
 from cucatch.runtime.report_text import short_path
 
@@ -21,7 +22,7 @@ _ELF_64 = b"\x7fELF\x02"
 _INTERPRETER_SEGMENT = (3).to_bytes(4, "little")
 
 
-def why_no_launch(directory: Path, program: str, *, joined: bool) -> str:
+def why_no_launch(directory: Path, program: str, *, joined: bool) -> list[str]:
     """`joined` says whether any process got as far as joining the run."""
     seen: defaultdict[str, list[str]] = defaultdict(list, program=[program])
     for link in sorted(directory.glob("*.seen")):
@@ -30,25 +31,22 @@ def why_no_launch(directory: Path, program: str, *, joined: bool) -> str:
         *filter(None, [_how_far_it_got(seen, joined)]),
         *list(dict.fromkeys(_out_of_reach(seen)))[:_PROGRAMS_SHOWN],
     ]
-    return "; ".join(reasons) or "the program did not use CUDA"
+    return reasons or [gaps.NO_CUDA]
 
 
 def _how_far_it_got(seen: Mapping[str, list[str]], joined: bool) -> str | None:
     if seen["failed"] and not seen["started"]:
-        return f"the NVIDIA driver found no usable GPU ({', '.join(seen['failed'])})"
+        return gaps.NO_GPU.format(", ".join(seen["failed"]))
     if joined:
-        return "the program used CUDA, but launched no kernel"
+        return gaps.NO_LAUNCH
     if seen["started"]:
-        return "the program started CUDA, but cucatch saw no launch"
+        return gaps.ONLY_STARTED
     if seen["version"]:
-        return (
-            f"the program found an NVIDIA driver for CUDA {seen['version'][0]} and did not start "
-            "it, as happens when the driver is older than the CUDA runtime"
-        )
+        return gaps.OLD_DRIVER.format(seen["version"][0])
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return "no NVIDIA driver is installed"
+        return gaps.NO_DRIVER
     return None
 
 
@@ -56,9 +54,11 @@ def _out_of_reach(seen: Mapping[str, list[str]]) -> Iterator[str]:
     for kind in ("program", "LD_PRELOAD", client.RUN_VARIABLE):
         # A search of PATH tries files that are not there.
         for path in filter(None, map(shutil.which, seen[kind])):
-            why = _why_not_preloaded(path) if kind == "program" else f"lost this run's {kind}"
-            if why:
-                yield f"cucatch cannot see into {short_path(os.path.normpath(path))}, which {why}"
+            name = short_path(os.path.normpath(path))
+            if kind != "program":
+                yield gaps.LOST_VARIABLE.format(name, kind)
+            elif reason := _why_not_preloaded(path):
+                yield reason.format(name)
 
 
 def _why_not_preloaded(path: str) -> str | None:
@@ -67,11 +67,11 @@ def _why_not_preloaded(path: str) -> str | None:
         if (status.st_mode & stat.S_ISUID and status.st_uid != os.getuid()) or (
             status.st_mode & stat.S_ISGID and status.st_gid != os.getgid()
         ):
-            return "is setuid or setgid, and so ignores LD_PRELOAD"
+            return gaps.SETUID_PROGRAM
         if _is_static(path):
-            return "is statically linked, and so ignores LD_PRELOAD"
+            return gaps.STATIC_PROGRAM
         if os.getuid() and "security.capability" in os.listxattr(path):
-            return "has file capabilities, and so ignores LD_PRELOAD"
+            return gaps.CAPABLE_PROGRAM
     return None
 
 

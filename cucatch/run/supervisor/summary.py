@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cucatch import gaps
 from cucatch.run.journal import Outcome
 from cucatch.run.supervisor.config import Config
 from cucatch.run.supervisor.faults import FaultLaunch
 from cucatch.run.supervisor.findings import Findings
 from cucatch.run.supervisor.reasons import COVERED, EXPLAINED, REASONS
-from cucatch.runtime.report_text import plural, summarise
+from cucatch.runtime.report_text import Gap, plural, summarise, with_advice
 from cucatch.runtime.violation import Violation
 from cucatch.toolchain.demangle import plain_name
 
@@ -45,9 +46,11 @@ class Tally:
         return by_reason
 
 
-def summary_document(tally: Tally, findings: Findings, config: Config) -> dict[str, Any]:
-    """The `summary` of the JSON report. docs/run.md lists its fields."""
-    return {
+def summary_document(
+    tally: Tally, findings: Findings, config: Config, no_launch: Sequence[str]
+) -> dict[str, Any]:
+    """The `summary` of the JSON report. `no_launch` is why the run saw none, if it did not."""
+    summary = {
         "processes": tally.processes,
         "launches_checked": tally.count(*COVERED),
         "launches_proved": tally.count(Outcome.PROVED),
@@ -76,16 +79,19 @@ def summary_document(tally: Tally, findings: Findings, config: Config) -> dict[s
         ],
         "suppressed": {rule.place: findings.suppressed[rule] for rule in config.suppressions},
         "warnings": findings.output.warnings,
+        "nothing_checked": "; ".join(no_launch) or _why_unchecked(tally, config),
     }
+    reasons = [*no_launch, *(gap.reason for gap in _gaps_in_launches(summary))]
+    return {**summary, "advice": gaps.advice_by_reason(reasons)}
 
 
-def why_unchecked(tally: Tally, config: Config) -> str | None:
+def _why_unchecked(tally: Tally, config: Config) -> str | None:
     """Why none of the run's launches was checked; None if one was."""
     if tally.count(*COVERED, Outcome.MACHINE_CODE):
         return None
     reasons = []
     for reason, kernels in tally.unchecked_kernels().items():
-        if reason == REASONS[Outcome.FILTERED]:
+        if reason == gaps.FILTERED:
             reasons.append(
                 f"{_flags_to_blame(kernels, config)} left out {_launches(kernels.total())}"
             )
@@ -110,17 +116,31 @@ def _flags_to_blame(kernels: Iterable[str], config: Config) -> str:
 def summary_lines(violations: Sequence[Violation], summary: Mapping[str, Any]) -> Iterator[str]:
     yield "; ".join(_headline(violations, summary))
     yield _checked_line(summary)
+    yield from with_advice(gaps_of(summary))
+
+
+def gaps_of(summary: Mapping[str, Any]) -> list[Gap]:
+    """The first two lines already give the reason of a gap that has no lines of its own."""
+    in_launches = list(_gaps_in_launches(summary))
+    listed = {gap.reason for gap in in_launches}
+    return [*(Gap(reason) for reason in summary["advice"] if reason not in listed), *in_launches]
+
+
+def _gaps_in_launches(summary: Mapping[str, Any]) -> Iterator[Gap]:
+    if summary["launches_not_sampled"]:
+        yield Gap(gaps.NOT_SAMPLED)
     if summary["launches_checked_in_machine_code"] and not summary["launches_checked"]:
-        yield "kernels without PTX get weaker checks (if they are yours, build with -lineinfo)"
+        yield Gap(gaps.WEAKER_CHECKS, [gaps.WEAKER_CHECKS])
     for group in summary["unchecked_launches"]:
-        yield f"{_launches(group['launches'])} unchecked: {group['reason']}"
-        yield f"    {_some_names(list(group['kernels']))}"
+        reason, names = group["reason"], _some_names(list(group["kernels"]))
+        yield Gap(reason, [f"{_launches(group['launches'])} unchecked: {reason}", f"    {names}"])
     for reason, count in summary["unchecked_accesses"].items():
-        yield f"{plural(count, 'access', 'accesses')} unchecked: {reason}"
+        yield Gap(reason, [f"{plural(count, 'access', 'accesses')} unchecked: {reason}"])
     for reason, count in summary["unchecked_sites"].items():
-        yield f"{_launches(count)} checked only in part: {reason}"
+        yield Gap(reason, [f"{_launches(count)} checked only in part: {reason}"])
     if lost := summary["lost_reports"]:
-        yield f"{plural(lost, 'event')} went unreported, as the log was full or damaged"
+        line = f"{plural(lost, 'event')} went unreported, as {gaps.LOST_REPORTS}"
+        yield Gap(gaps.LOST_REPORTS, [line])
 
 
 def _headline(violations: Sequence[Violation], summary: Mapping[str, Any]) -> Iterator[str]:
