@@ -31,6 +31,8 @@ _DEFAULTS = Settings()
 
 
 class CheckedModule(NamedTuple):
+    """Checked PTX, and the manifest that also travels inside it."""
+
     ptx: str
     manifest: Manifest
 

@@ -12,19 +12,25 @@ FORMAT_VERSION = 6
 
 
 class Frame(NamedTuple):
+    """A place in the source."""
+
     file: str
     line: int
     column: int
 
 
 class Status(StrEnum):
-    """How an access is covered, from the cheapest to the dearest."""
+    """How an access is covered, from the cheapest to the dearest.
 
-    SAFE = "always safe"
-    LAUNCH = "provable at launch"
-    GUARDED = "guarded"
-    CHECKED = "checked each time"
-    UNCHECKED = "unchecked"
+    In the IR, only a checked access keeps its check. The others have a `cucatch.pointer`, or a
+    `cucatch.tag_check` where a free could intervene. Only sites have `LAUNCH`: the op is as it was.
+    """
+
+    SAFE = "always safe"  # in bounds in every launch
+    LAUNCH = "provable at launch"  # needs no check in a launch whose proof holds
+    GUARDED = "guarded"  # a guard covers it
+    CHECKED = "checked each time"  # it has a check of its own
+    UNCHECKED = "unchecked"  # counted as a gap: no launch that can reach it is called proved
 
 
 @dataclass(frozen=True)
@@ -182,6 +188,8 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Manifest:
+    """How each access of a module is covered, and how to launch each kernel."""
+
     module: int  # 32 bits, from the input's content and the settings
     metadata: str  # the `Settings.metadata` that it was built with
     kernels: tuple[Kernel, ...]

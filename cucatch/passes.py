@@ -1,4 +1,4 @@
-"""What passes from other packages are written with. docs/passes.md describes all of it."""
+"""What passes from other packages are written with. docs/passes.md shows how."""
 
 from __future__ import annotations
 
@@ -83,7 +83,10 @@ def instruction(
     *,
     at: Operation | None = None,
 ) -> ptx.InstructionOp:
-    """A new op of the class that `text` calls for, with the source position of `at`."""
+    """A new op of the class that `text` calls for, with the source position of `at`.
+
+    `widths` are the results' bits: `[1]` for a predicate, and `[]` for none.
+    """
     template = ptx.template_attr(text).data
     try:
         _require_usual_spelling(template)
@@ -145,7 +148,11 @@ def discharge(check: Checked, status: Status, reason: str) -> None:
 
 
 def sites_of(module: ModuleOp) -> tuple[Site, ...]:
-    """What the manifest would say if the module were lowered now. This lowers a copy."""
+    """What the manifest would say if the module were lowered now. This lowers a copy.
+
+    A check's `op.info.data.site` indexes the result. Calls and lookups are sites too, with
+    `is_access` false, as are accesses that can have no check op, such as a texture's.
+    """
     copy = module.clone()
     LowerChecks().apply(Context(), copy)
     return compiler.instrument(compiler.to_ptx(copy), state.header_of(copy).source).manifest.sites

@@ -9,6 +9,8 @@ METADATA_MODES = ("parameters", "tagged", "shadow")
 
 @dataclass(frozen=True)
 class Settings:
+    """The first three are as for `Sanitizer`."""
+
     optimize: bool = True
     prove: bool = True
     metadata: str = "parameters"

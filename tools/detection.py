@@ -7,6 +7,10 @@
     python tools/detection.py --backend gpu --peers      # also no tool, and compute-sanitizer
 
 It fails if cucatch raises a false alarm, or misses anything but the known misses.
+
+To add a case, write its kernel in detection_cases/kernels, mark the line with `// bug: NAME`, and
+describe its launch in detection_cases/cases.py. Give it an index that arrives at run time and a
+result that is used, or the compiler removes the bug.
 """
 
 from __future__ import annotations

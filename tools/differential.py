@@ -8,6 +8,10 @@
     python tools/differential.py --seed 17 --show            # print one kernel
 
 A kernel depends only on its seed, so `--seed N --count 1` repeats a failure.
+
+A clean launch must be quiet and give the plain output, and a planted bug must be reported on its
+line, under every setting. An optimiser may lose that line, which is counted apart; with --debug it
+must be right. With --affine, guards and proofs must report just what plain checks do.
 """
 
 from __future__ import annotations

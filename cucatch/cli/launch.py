@@ -79,16 +79,35 @@ def _parser() -> options.Parser:
     add("file", metavar="FILE", help="a .cu, .ptx or .mlir file")
     add("kernel", metavar="KERNEL", help="its plain, demangled or mangled name")
     add("arguments", metavar="ARGUMENT", nargs="*", default=[], help="see below")
-    add("--grid", type=_dimensions, default=(1,), metavar="X[,Y[,Z]]", help="default: 1")
-    add("--block", type=_dimensions, default=(1,), metavar="X[,Y[,Z]]", help="default: 1")
+    add(
+        "--grid",
+        type=_dimensions,
+        default=(1,),
+        metavar="X[,Y[,Z]]",
+        help="how many blocks, or clusters under __block_size__ (default: 1)",
+    )
+    add(
+        "--block",
+        type=_dimensions,
+        default=(1,),
+        metavar="X[,Y[,Z]]",
+        help="how many threads in each (default: 1)",
+    )
     add("--shared", type=int, default=0, metavar="BYTES", help="dynamic shared memory")
     add("--cooperative", action="store_true", help="for kernels that synchronise the grid")
     add("--no-check-types", action="store_true", help="pass buffers of any element type")
-    add("--backend", choices=BACKENDS, default="auto", help="default: a GPU if there is one")
+    add(
+        "--backend",
+        choices=BACKENDS,
+        default="auto",
+        help="where to run (default: a GPU if there is one)",
+    )
     repeated: dict[str, Any] = {"action": "append", "default": []}
     shown = "show buffer argument N (from 0); N.M is a struct's member"
     add("--print", type=_path, metavar="N", help=shown, **repeated)
-    add("--save", type=_destination, metavar="N=FILE.npy", help="save it instead", **repeated)
+    add(
+        "--save", type=_destination, metavar="N=FILE.npy", help="save buffer argument N", **repeated
+    )
     add("--json", action="store_true", help="report as JSON")
     add("-o", "--output", metavar="FILE", help="write the report here, not to standard output")
     options.add_settings(parser)

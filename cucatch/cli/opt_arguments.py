@@ -78,7 +78,13 @@ def parse_arguments(argv: Sequence[str], plugins: Plugins) -> argparse.Namespace
     add = parser.add_argument
     add("input", nargs="?", default="-", help="a file; by default standard input")
     add("-o", "--output", default="-", metavar="FILE", help="written only if all goes well")
-    add("-t", "--target", choices=("mlir", "ptx"), default="mlir", help="print IR, or PTX")
+    add(
+        "-t",
+        "--target",
+        choices=("mlir", "ptx"),
+        default="mlir",
+        help="print IR, or PTX after lowering",
+    )
     add("-f", "--frontend", choices=("ptx", "cu", "mlir"), help="the language of the input")
     add(
         "--nvrtc",

@@ -35,7 +35,8 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         "--metadata",
         choices=METADATA_MODES,
         default=Settings.metadata,
-        help="where kernels get their bounds from (default: %(default)s)",
+        help="whether launches pass bounds, or kernels look them up with or without tags "
+        "(default: %(default)s)",
     )
 
 
@@ -48,9 +49,29 @@ def settings_from(flags: argparse.Namespace) -> Settings:
 def add_compile_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("CUDA C++ input")
     group.add_argument("-G", dest="debug", action="store_true", help="compile without optimising")
-    group.add_argument("-I", dest="includes", metavar="FOLDER", action="append", default=[])
-    group.add_argument("-D", dest="defines", metavar="NAME[=VALUE]", action="append", default=[])
-    group.add_argument("--arch", "-arch", metavar="sm_NN", help="the architecture to compile for")
+    group.add_argument(
+        "-I",
+        dest="includes",
+        metavar="FOLDER",
+        action="append",
+        default=[],
+        help="search it for headers",
+    )
+    group.add_argument(
+        "-D",
+        dest="defines",
+        metavar="NAME[=VALUE]",
+        action="append",
+        default=[],
+        help="define a macro",
+    )
+    group.add_argument(
+        "--arch",
+        "-arch",
+        metavar="sm_NN",
+        help="the architecture to compile for, or to take from a cuobjdump dump (default: the "
+        "GPU's when launching on one; else sm_75, or sm_90 for source that needs it)",
+    )
     group.add_argument(
         "--option",
         metavar="FLAG",

@@ -26,7 +26,11 @@ from cucatch.settings import Settings
 
 _EPILOG = """\
 A FILTER is kne=NAME, kns=SUBSTRING or regex=PATTERN, or any of several joined by commas.
-In a FILE to be written, %p is cucatch's process id, %q{NAME} a variable, and %% is %.
+A bare name means kne=. Each is tried on the mangled, the demangled and the plain name.
+--kernel-name-exclude wins over --kernel-name. Skips and counts apply to each process.
+In a FILE to be written, %p is cucatch's process id, %q{NAME} a variable or nothing, and %% is %.
+An earlier report is removed before the program starts. If the log's disk fills up, reports go to
+standard error.
 Exit status: the program's if it fails; else --error-exitcode after a report or a device fault;
 else 2 if no kernel was checked or reports were lost; else 0."""
 
@@ -60,7 +64,14 @@ def _parser() -> options.Parser:
     add = parser.add_argument_group("what to check").add_argument
     for flag, verb in (("--kernel-name", "check only"), ("--kernel-name-exclude", "do not check")):
         add(flag, metavar="FILTER", action="append", default=[], help=f"{verb} these kernels")
-    add("-s", "--launch-skip", metavar="N", type=_count, default=0, help="skip N such launches")
+    add(
+        "-s",
+        "--launch-skip",
+        metavar="N",
+        type=_count,
+        default=0,
+        help="leave the first N launches of those kernels unchecked",
+    )
     add("-c", "--launch-count", metavar="N", type=_count, default=0, help="then check only N")
     add(
         "--machine-code",
@@ -68,10 +79,15 @@ def _parser() -> options.Parser:
         default=Config.machine_code,
         help="which launches without PTX to check (default: %(default)s)",
     )
-    add("--leak-check", choices=("full", "no"), default="no", help="report memory never freed")
+    add(
+        "--leak-check",
+        choices=("full", "no"),
+        default="no",
+        help="report memory never freed, in-kernel malloc's too; alone it means full",
+    )
     add("--allow-unchecked", action="store_true", help="pass even if no kernel was checked")
     add("--no-optimize", action="store_true", help="leave every check where it was inserted")
-    add("--no-prove", action="store_true", help="prove nothing at launch")
+    add("--no-prove", action="store_true", help="prove and remember nothing at launch")
 
     add = parser.add_argument_group("reports").add_argument
     add(
@@ -96,7 +112,7 @@ def _parser() -> options.Parser:
         metavar="FILE",
         action="append",
         default=[],
-        help="leave out the reports that it lists",
+        help="leave out the reports that it lists, and let those accesses go ahead",
     )
     return parser
 

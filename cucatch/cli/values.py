@@ -25,7 +25,12 @@ arguments, in the kernel's order:
   '{f32[8], 8}'    a struct, as its members; a list in one is written i32[3]=(1,2,3)
   '&{f32[8], 8}'   a pointer to such a struct, or to a table of pointers
   hex=01000000     a struct, as its bytes in memory
-types: i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 bool, and NumPy's names for them"""
+types: i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 bool, and NumPy's names for them
+
+`random` is seeded, and gives floats in [0, 1) or integers below 100. bf16 is shown and saved as
+float32. In a struct, inner braces are optional, a buffer fills an array, and a union takes one
+value with its type. Where its layout is not known, as in PTX built without -G or with bit fields,
+give each scalar's type and all braces."""
 
 Array = np.ndarray[Any, Any]
 

@@ -20,12 +20,12 @@ _FIELD_PLACES = {name: place for place, name in enumerate(cucatch.Check._fields)
 class Checked:
     """A bounds check and the access that it protects."""
 
-    op: cucatch.AccessOp
-    user: Operation
+    op: cucatch.AccessOp  # the check
+    user: Operation  # the instruction that makes the access
     access: Access
     address: SSAValue
-    metadata: SSAValue
-    unrounded: SSAValue | None = None
+    metadata: SSAValue  # where paths meet, a block argument
+    unrounded: SSAValue | None = None  # a sub-word atomic's address before it was rounded
 
     @property
     def span(self) -> tuple[int, int] | None:

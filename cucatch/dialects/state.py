@@ -162,6 +162,7 @@ def catalog_of(module: ModuleOp) -> Catalog:
 
 
 def twin_of(function: Operation) -> Twin | None:
+    """For a twin, a record with its `original`'s name and whether it is `partial`."""
     found = function.attributes.get(TwinAttr.name)
     return found.data if isinstance(found, TwinAttr) else None
 
@@ -183,6 +184,7 @@ def record(op: Operation, value: Progress | Catalog | Twin | Seal) -> None:
 
 
 def functions(module: ModuleOp) -> list[ptx.FuncOp]:
+    """Each `FuncOp`, twins and declarations included."""
     return [op for op in editing.ops_of(module.body.block) if isinstance(op, ptx.FuncOp)]
 
 

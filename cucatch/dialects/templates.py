@@ -29,7 +29,11 @@ class Bracket(NamedTuple):
 
 
 class Template:
-    """A parsed template. Use `ptx.template_attr()`, which shares equal ones."""
+    """A parsed template. Use `ptx.template_attr()`, which shares equal ones.
+
+    It has the whole `text`, its `opcode` with modifiers, its comma-separated `fields`, and its
+    `guard`'s operand index or None.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text

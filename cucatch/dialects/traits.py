@@ -136,11 +136,13 @@ def _traits(kind: type[Operation]) -> _Traits:
 
 
 def accesses_of(op: Operation) -> Sequence[Access]:
+    """An `Access` for each of the op's addresses."""
     trait = _traits(type(op)).memory
     return () if trait is None else trait.accesses(op)
 
 
 def arithmetic_of(value: Input) -> Arithmetic | None:
+    """The `Arithmetic` that computes an integer, if that is known."""
     op: Operation | None = getattr(value, "op", None)  # far quicker than asking its class
     if op is None:
         return None
@@ -149,6 +151,7 @@ def arithmetic_of(value: Input) -> Arithmetic | None:
 
 
 def effect_of(op: Operation) -> Effect:
+    """What the op does beyond producing results."""
     traits = _traits(type(op))
     if traits.effect is not None:
         return traits.effect.effect(op)
@@ -175,6 +178,7 @@ def without_copies(value: Input) -> Input:
 
 
 def constant_of(value: Input) -> int | None:
+    """The number that a value always is, if there is one."""
     if type(value) is int:
         return value
     value = without_copies(value)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cucatch.errors import CucatchError
 
+#: The path of the nvcc to use.
 CHOICE_VARIABLE = "CUCATCH_NVCC"
 PROBE_VARIABLE = "CUCATCH_NVCC_PROBE"  # set while we ask a script which nvcc it stands for
 DEFAULT_TOOLKIT = Path("/usr/local/cuda")

@@ -13,7 +13,9 @@ from cucatch.runtime.blocks import Block, BlockIndex
 from cucatch.runtime.python_stack import RawStack
 from cucatch.runtime.tables import Tables
 
+#: The red zones of `Sanitizer.malloc` have at least so many bytes.
 RED_ZONE = 256  # at least this much on each side, which also keeps cudaMalloc's alignment
+#: The most blocks in the quarantine.
 QUARANTINE_BLOCKS = 1 << 15
 HISTORY_BLOCKS = 1 << 15
 LOWEST_ADDRESS = 1 << 16

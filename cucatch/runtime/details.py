@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 
 class Kind(StrEnum):
-    OUT_OF_BOUNDS = "out-of-bounds"
+    OUT_OF_BOUNDS = "out-of-bounds"  # not wholly inside the object that its pointer came from
+    # That object has been freed, or its memory was reused too early.
     USE_AFTER_FREE = "use-after-free"
-    USE_AFTER_SCOPE = "use-after-scope"
-    INVALID_FREE = "invalid-free"
-    DOUBLE_FREE = "double-free"
-    MISALIGNED = "misaligned"
-    WILD_POINTER = "wild-pointer"
+    USE_AFTER_SCOPE = "use-after-scope"  # it was on the stack of a function that has returned
+    INVALID_FREE = "invalid-free"  # not the start of an allocation from the matching allocator
+    DOUBLE_FREE = "double-free"  # it had already been freed
+    MISALIGNED = "misaligned"  # the address is not aligned as the instruction needs
+    WILD_POINTER = "wild-pointer"  # null, a pageable host address, or cucatch's own memory
 
 
 class Location(NamedTuple):
@@ -45,7 +46,13 @@ class Allocation:
 
 @dataclass(frozen=True)
 class Element:
-    """The array element that an access was for, in the source's terms."""
+    """The array element that an access was for, in the source's terms.
+
+    The index counts from the kernel's argument, in that argument's own type. Names and types come
+    from debug info or the kernel's signature, or else from its mangled name and source text, which
+    say nothing of structs. Numba's arrays must be contiguous and of one dimension. There is no
+    element for a `void*`, a struct that ends in a flexible array, or a loaded pointer.
+    """
 
     name: str  # of the array or the pointer; empty if it is not known
     type: str  # the element type's name
@@ -73,29 +80,29 @@ class Reuse:
 class Details:
     """Those of a bug's first occurrence. `count` counts them all."""
 
-    kind: Kind
-    action: str  # "read", "write", "atomic" or "free"
+    kind: Kind  # in Python it compares equal to its text
+    action: str  # "read", "write", "atomic" or "free"; "access" if it is not known which
     address: int  # without its tag
     size: int = 0  # bytes accessed
-    space: str = "global"
+    space: str = "global"  # the memory space
     kernel: str | None = None  # demangled. None for a host error, as are the next five.
     mangled_kernel: str | None = None
     file: str | None = None  # the user's own line among `frames`
     line: int | None = None
-    thread: tuple[int, int, int] | None = None
+    thread: tuple[int, int, int] | None = None  # the first that failed
     block: tuple[int, int, int] | None = None
     frames: Stack = ()  # the access and the calls that lead to it
     argument: int | None = None  # the kernel parameter that the pointer came from, from 0
-    allocation: Allocation | None = None
+    allocation: Allocation | None = None  # the memory that the address was meant for
     host_stack: Stack = ()  # the launch, or the host call that was at fault
-    count: int = 1
-    note: str = ""
+    count: int = 1  # how often it happened
+    note: str = ""  # a remark, such as that the device then faulted
     reached: Allocation | None = None  # another live allocation, in which the access landed
     suppression: str = ""  # the line that would allow that access, which may be meant
     element: Element | None = None
-    code_offset: int | None = None  # of the instruction in its kernel, if that has no PTX
-    stream: str = ""  # that of the use, if there is a `reuse`
-    reuse: Reuse | None = None
+    code_offset: int | None = None  # in a kernel without PTX, the instruction's offset
+    stream: str = ""  # the stream of the use, if there is a `reuse`
+    reuse: Reuse | None = None  # set for a reuse across streams
 
     @property
     def offset(self) -> int | None:

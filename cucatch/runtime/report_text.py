@@ -19,8 +19,10 @@ _MAX_KERNEL_COLUMNS = 200
 
 
 def use_colour(stream: TextIO) -> bool:
+    #: Turns colour off. By default, reports are in colour on a terminal.
     if os.environ.get("NO_COLOR"):
         return False
+    #: Turns colour on.
     if os.environ.get("FORCE_COLOR", "0") not in ("", "0"):
         return True
     return stream.isatty() and os.environ.get("TERM") != "dumb"

@@ -33,8 +33,20 @@ DEFAULT_QUARANTINE = 256 << 20
 class Sanitizer:
     """Loads kernels with checks, allocates their memory, and collects what they do wrong.
 
-    `quarantine` is how many bytes of freed memory are held back from reuse. With `tags`, `malloc`
-    takes its pointers' top byte, and `seed` fixes the random ones. Any thread may call any method.
+    - `backend` is "gpu" (CuPy's current device), "sim" (the CPU), or "auto", which says on standard
+      error which it took.
+    - `optimize=False` leaves every check where it was inserted, and proves nothing.
+    - `prove=False` runs the twin even where a launch could be proved safe.
+    - `metadata` says where kernels get bounds. With "parameters" the launch passes them. "tagged"
+      looks them up and turns `tags` on, and "shadow" looks them up without tags. Those two are the
+      cuCatch paper's Shadow TBB and Shadow BB.
+    - `quarantine` is how many bytes of freed memory are held back from reuse. CuPy's arrays get as
+      much again.
+    - With `tags`, `malloc` puts a tag in its pointers' top byte, unless the memory is managed. Up
+      to 240 live allocations have one of their own. Further ones get one of 15 random tags, which
+      `seed` fixes.
+
+    Any thread may call any method.
     """
 
     def __init__(
@@ -74,7 +86,12 @@ class Sanitizer:
         options: Sequence[str] = (),
         checked: bool = True,
     ) -> Module:
-        """Load CUDA C++, PTX or MLIR. `options` go to NVRTC. `checked=False` adds no checks."""
+        """Load CUDA C++, PTX or MLIR, told apart by extension or content. Results are cached.
+
+        `options` go to the compiler, as in `("-G", "-DN=4")`. `checked=False` adds no checks. NVRTC
+        compiles device code with the common C and C++ headers, libcu++ and CUB's block and warp
+        headers. Source that it refuses goes to nvcc, if that is installed.
+        """
         session = self._session
         source = loading.read_source(path, code)
         architecture = session.backend.architecture
@@ -95,7 +112,7 @@ class Sanitizer:
             return self._modules[key]
 
     def malloc(self, size: SupportsIndex, managed: bool = False, *, name: str = "") -> int:
-        """A device pointer. Reports call the allocation by `name`, if given."""
+        """A device pointer, with red zones. Reports call the allocation by `name`, if given."""
         size = _unsigned("a size", size)
         with self._using_device():
             block = self._session.allocator.allocate(size, python_stack.capture(), managed=managed)
@@ -103,7 +120,10 @@ class Sanitizer:
             return block.pointer
 
     def free(self, pointer: SupportsIndex) -> None:
-        """A bad free is recorded, not raised. Freeing null does nothing."""
+        """A bad free is recorded, not raised. Freeing null does nothing.
+
+        Kernels that were launched earlier do not see the free, on any stream.
+        """
         pointer = _pointer(pointer)
         session = self._session
         with session.lock:
@@ -152,7 +172,11 @@ class Sanitizer:
         return np.frombuffer(bytearray(data), element).reshape(*shape, *element.shape)
 
     def violations(self) -> list[Violation]:
-        """Wait for the device, and return what has been found since the last call."""
+        """Wait for the device, and return what has been found since the last call.
+
+        After a device fault it warns and returns what was logged, or raises if nothing was. On a
+        GPU the context is then lost.
+        """
         with self._session.lock:
             return self._session.collect()
 

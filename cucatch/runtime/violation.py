@@ -32,7 +32,7 @@ def fold(violations: Iterable[Violation]) -> list[Violation]:
 
 
 class MemorySafetyError(Exception):
-    """A `Sanitizer` was left with violations that nobody had collected."""
+    """A `Sanitizer` was left with violations that nobody had collected. See its `violations`."""
 
     def __init__(self, violations: Sequence[Violation]) -> None:
         super().__init__(violations)

@@ -11,6 +11,8 @@ from cucatch import abi
 from cucatch.errors import CucatchError
 from cucatch.frontends.cuda_toolkit import tool_folders
 
+#: The path of `libsanitizer-public.so`. By default NVIDIA's wheel is searched, and then the
+#: toolkit.
 LIBRARY_VARIABLE = "CUCATCH_SANITIZER_LIBRARY"
 _LIBRARY = "libsanitizer-public.so"
 _IN_WHEELS = ("cu[0-9]*/compute-sanitizer", "cu[0-9]*/lib", "cuda_sanitizer_api/lib")

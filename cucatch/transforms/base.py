@@ -20,7 +20,12 @@ LOWERED = "cucatch-lower-checks"
 
 @dataclass(frozen=True)
 class Pass(ModulePass):
-    """A pass over the `ptx` dialect, which runs a missing prerequisite first."""
+    """A pass over the `ptx` dialect, which runs a missing prerequisite first.
+
+    Subclasses define `run(module)`, which runs at each `apply`. Their options may be `int`,
+    `float`, `bool`, `str` or tuples of those. On the command line `min_size` is written `min-size`,
+    a tuple `1,2`, and a string that is not one word in double quotes.
+    """
 
     prerequisite: ClassVar[type[CucatchPass] | None] = None
 

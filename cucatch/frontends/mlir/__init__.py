@@ -1,7 +1,15 @@
 """The MLIR front end: `gpu.func` kernels as `mlir-opt` prints them after outlining.
 
-Kernels are written out as PTX with a `.loc` at each op's location, and the PTX front end turns
-that into SSA form. docs/mlir.md lists what is accepted and how arguments are passed.
+Kernels are written out as PTX with a `.loc` at each op's location, and the PTX front end turns that
+into SSA form. docs/mlir.md says how arguments are passed.
+
+- Memory spaces are none, 1 or `global`; 3 or `workgroup`; 4 for constants; and 5 or `private`.
+  `memref.alloc` uses the device heap, and `memref.alloca` without a space is private. A workgroup
+  global of size 0 is the dynamic shared memory.
+- A parallel loop that was not mapped to threads runs whole in each thread.
+- A vector becomes one scalar for each lane. A failed `cf.assert` traps.
+- Below 64 bits, `exp`, `exp2`, `log`, `log2`, `log10`, `sin`, `cos` and `tanh` use the GPU's
+  approximate instructions. Other functions are CUDA's, and need NVRTC.
 """
 
 from __future__ import annotations

@@ -85,6 +85,7 @@ def build_tracker(torch: Path, cxx11_abi: bool) -> Path:
 def _compile(torch: Path, cxx11_abi: bool, library: Path) -> None:
     draft = library.with_suffix(".partial")
     command = [
+        #: The C++ compiler for the library that follows PyTorch's pool. The default is `c++`.
         *shlex.split(os.environ.get("CXX") or "c++"),
         *("-std=c++20", "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden"),
         f"-D_GLIBCXX_USE_CXX11_ABI={cxx11_abi:d}",

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from cucatch.frontends.ptx.slicing import Program
     from cucatch.run.compiling.single_kernel import SingleKernel
 
+#: A folder that collects the PTX of kernels that cannot be instrumented, for a bug report.
 KEEP_FAILURES_VARIABLE = "CUCATCH_KEEP_FAILURES"
 _MODULES_KEPT = 4
 _LARGE_IMAGE = 1 << 15

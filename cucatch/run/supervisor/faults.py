@@ -13,7 +13,7 @@ from cucatch.toolchain.demangle import demangle
 
 @dataclass(frozen=True)
 class FaultLaunch:
-    """One that was running at the time."""
+    """A launch that was running when the device died. In JSON it also has a demangled `kernel`."""
 
     error: str
     mangled_kernel: str | None  # None for a graph, unless it has just one

@@ -78,7 +78,7 @@ def supervise(
         joined = tally.processes > 0
         no_launch = [] if tally.launches else why_no_launch(directory, command[0], joined=joined)
         summary = summary_document(tally, findings, config, no_launch)
-        summary["program_status"] = own_status
+        summary["program_status"] = own_status  # the program's own exit status
         for line in summary_lines(findings.violations, summary):
             output.say(line)
         status = (0 if halted else own_status) or _verdict(findings, summary, config)

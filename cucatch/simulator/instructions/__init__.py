@@ -1,4 +1,8 @@
-"""Compile a block's instructions to steps: closures that run them for a group of threads."""
+"""Compile a block's instructions to steps: closures that run them for a group of threads.
+
+To add an instruction, write a function that takes a `Site` and returns a step, and register it with
+`@compiles`. `pytest -m gpu tests/simulator` compares arithmetic with a GPU's, bit for bit.
+"""
 
 from __future__ import annotations
 
