@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from cucatch.analysis.ranges import safety
 from cucatch.analysis.ranges.function import Ranges
-from cucatch.analysis.ranges.values import Scope
+from cucatch.analysis.ranges.integers import Scope
 from cucatch.dialects import checks, cucatch, editing, ptx, state
 from cucatch.manifest import Status
 from cucatch.transforms.base import CucatchPass

@@ -16,9 +16,10 @@ from cucatch.analysis.calls import ops_in
 from cucatch.analysis.cfg import Cfg, Loop
 from cucatch.analysis.ranges import safety
 from cucatch.analysis.ranges.function import Ranges
+from cucatch.analysis.ranges.integers import Scope
 from cucatch.analysis.ranges.polynomial import Poly
 from cucatch.analysis.ranges.targets import Target
-from cucatch.analysis.ranges.values import Scope, Values
+from cucatch.analysis.ranges.values import Values
 from cucatch.dialects import checks, cucatch, editing, ptx, state
 from cucatch.dialects.checks import Checked
 from cucatch.dialects.traits import Effect, bits_of, effect_of

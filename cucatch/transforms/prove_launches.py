@@ -12,9 +12,10 @@ from cucatch.analysis.launch_shape import grid_scale
 from cucatch.analysis.ranges import safety
 from cucatch.analysis.ranges.atoms import Needs
 from cucatch.analysis.ranges.function import Ranges
+from cucatch.analysis.ranges.integers import Scope
 from cucatch.analysis.ranges.polynomial import Poly
 from cucatch.analysis.ranges.targets import Target
-from cucatch.analysis.ranges.values import Scope, Values
+from cucatch.analysis.ranges.values import Values
 from cucatch.analysis.roots import Field, field_of
 from cucatch.dialects import checks, cucatch, editing, ptx, state
 from cucatch.dialects.checks import Checked

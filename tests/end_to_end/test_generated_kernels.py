@@ -10,7 +10,7 @@ from harness.memory import SETTINGS, run_once
 
 from cucatch import Kind, Sanitizer
 from cucatch.analysis.ranges.bounds import Bounds
-from cucatch.analysis.ranges.values import Values
+from cucatch.analysis.ranges.integers import Integers
 
 
 def test_a_kernel_depends_only_on_its_seed():
@@ -50,7 +50,7 @@ def test_a_rule_that_is_off_by_one_is_noticed(monkeypatch):
 
 
 def test_a_rule_that_ignores_wrap_around_is_noticed(monkeypatch):
-    monkeypatch.setattr(Values, "read", lambda self, term, *rest, **how: term)
+    monkeypatch.setattr(Integers, "read", lambda self, term, *rest, **how: term)
     loop = ("g * d", "x < I32(g * d + d)", "x + 1")
     kernel = AffineKernel(14, "I32", "short", "I32(DIV(x, d))", "I32(x + a) < n", loop, True, "-k")
     assert "default reports []" in str(check_kernels([kernel], "sim", launches_each=6).problems)

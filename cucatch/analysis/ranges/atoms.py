@@ -6,12 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from math import gcd
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from cucatch.analysis.ranges.polynomial import ONE, UNRANKED, ZERO, Monomial, Poly
-
-if TYPE_CHECKING:
-    from cucatch.analysis.ranges.known import Facts
 
 # Conditions that a result rests on: each polynomial must be at least 0.
 Needs = frozenset[Poly]
@@ -65,7 +62,6 @@ class Atom:
     align: int = 1
     facts: list[Term] = field(default_factory=list)  # its bounds in atoms of lower rank
     choices: Callable[[], Sequence[Choice] | None] | None = None
-    resolve: Callable[[Facts], Term | None] | None = None  # which choice it is, given more facts
     is_open: bool = False  # facts may show it to be something simpler
     is_data: bool = False  # it depends on a value that could not be followed
     dividend: Poly | None = None  # a remainder's, with the whole multiples that it had

@@ -18,7 +18,7 @@ from cucatch.analysis.ranges.atoms import (
     joined,
 )
 from cucatch.analysis.ranges.budget import Budget
-from cucatch.analysis.ranges.known import Facts
+from cucatch.analysis.ranges.facts import Facts
 from cucatch.analysis.ranges.polynomial import ONE, ZERO, Poly
 
 # A bound this large comes from a type, and says nothing of an index.

@@ -6,11 +6,11 @@ select it is, say, or that it has not wrapped.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from cucatch.analysis.ranges.atoms import NO_NEEDS, Atom, Choice, Needs, Term, joined
 from cucatch.analysis.ranges.bounds import Bounds
-from cucatch.analysis.ranges.known import Facts
+from cucatch.analysis.ranges.facts import Facts
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 
 Ends = tuple[int, int, Needs]
@@ -23,6 +23,8 @@ class Certainty:
         self._ends: dict[tuple[int, Facts], Ends] = {}
         self._settled: dict[tuple[int, Facts], Term | None] = {}
         self._depth = 0
+        # By atom with `choices`: which of them it is, given more facts than at its definition.
+        self.resolvers: dict[int, Callable[[Facts], Term | None]] = {}
 
     def holds(self, poly: Poly, facts: Facts, *, search: bool = True) -> Needs | None:
         """If a polynomial is sure to be at least 0, the needs of the facts that show it."""
@@ -44,7 +46,7 @@ class Certainty:
         for form in self._forms(poly):
             needs = NO_NEEDS
             for index in form.atoms():
-                low, high, more = self._ends.get((index, facts)) or self._atom_ends(index, facts)
+                low, high, more = self._atom_ends(index, facts)
                 if low == high:
                     form, needs = form.substitute(index, Poly.of(low)), needs | more
             low, high, more = self.ends(form, facts)
@@ -78,7 +80,7 @@ class Certainty:
         for monomial, coefficient in poly.terms.items():
             least = most = coefficient
             for index in monomial:
-                a, b, more = self._ends.get((index, facts)) or self._atom_ends(index, facts)
+                a, b, more = self._atom_ends(index, facts)
                 corners = (least * a, least * b, most * a, most * b)
                 least, most, needs = min(corners), max(corners), needs | more if more else needs
             low, high = low + least, high + most
@@ -103,6 +105,8 @@ class Certainty:
         return ends
 
     def _atom_ends(self, index: int, facts: Facts) -> Ends:
+        if (ends := self._ends.get((index, facts))) is not None:
+            return ends
         atom = self._atoms[index]
         ends = (atom.low, atom.high, NO_NEEDS)
         if atom.kind in ("div", "max") and atom.nesting < _MOST_DEPTH:
@@ -151,9 +155,9 @@ class Certainty:
         return term
 
     def _settled_atom(self, index: int, facts: Facts) -> Term | None:
+        if (resolve := self.resolvers.get(index)) is not None:
+            return resolve(facts)
         atom = self._atoms[index]
-        if atom.resolve is not None:
-            return atom.resolve(facts)
         parts = [self.settled(Term(operand), facts) for operand in atom.operands]
         polys = [part.poly for part in parts]
         for tests, result in _outcomes(atom, polys, Poly.atom(index)):

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from xdsl.ir import Block, BlockArgument, SSAValue
 
 from cucatch.analysis.cfg import Incoming
 from cucatch.analysis.ranges.atoms import NO_NEEDS, Atom, Choice, Needs, Term, joined
-from cucatch.analysis.ranges.known import Facts
+from cucatch.analysis.ranges.conditions import Conditions
+from cucatch.analysis.ranges.facts import Facts
+from cucatch.analysis.ranges.induction import Induction
+from cucatch.analysis.ranges.integers import Integers
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 from cucatch.dialects import editing
 from cucatch.dialects.traits import bits_of
-
-if TYPE_CHECKING:
-    from cucatch.analysis.ranges.values import Values
 
 _MOST_ARMS = 8
 _SMALL_RANGE = 1 << 10
@@ -41,30 +41,31 @@ class _Open(NamedTuple):
 
 
 class Choices:
-    def __init__(self, values: Values) -> None:
-        self._values, self._atoms, self._certain = values, values.atoms, values.certain
+    def __init__(self, integers: Integers, conditions: Conditions, induction: Induction) -> None:
+        self._integers, self._atoms, self._certainty = integers, integers.atoms, integers.certainty
+        self._conditions, self._induction = conditions, induction
 
     def joining(self, value: BlockArgument) -> Term | None:
-        values, edges = self._values, self._values.cfg.incoming[value.block]
+        integers, edges = self._integers, self._integers.cfg.incoming[value.block]
         if len(edges) == 2:  # inlining with a constant argument leaves dead paths
-            along = values.conditions.along
+            along = self._conditions.along
             edges = [edge for edge in edges if along(edge).impossible() != NO_NEEDS] or edges
-        terms = [values.of(edge.values[value.index], bits_of(value)) for edge in edges]
-        left = list(map(values.induction.leaving, terms, edges))
+        terms = [integers.of(edge.values[value.index], bits_of(value)) for edge in edges]
+        left = list(map(self._induction.leaving, terms, edges))
         if all(term.poly == left[0].poly for term in left):
             return joined(left[0].poly, *left)
         if len(edges) > _MOST_ARMS:
             return None
         arms = [
-            Arm(term, values.conditions.deciding(edge), values.conditions.along(edge), edge)
+            Arm(term, self._conditions.deciding(edge), self._conditions.along(edge), edge)
             for term, edge in zip(terms, edges, strict=True)
         ]
         return self.among(value, arms)
 
     def among(self, value: SSAValue, arms: Sequence[Arm]) -> Term:
-        values, block = self._values, editing.block_of(value)
+        integers, block = self._integers, editing.block_of(value)
         is_join = arms[0].edge is not None
-        here = values.conditions.at(values.cfg.idom[block] if is_join else block)
+        here = self._conditions.at(integers.cfg.idom[block] if is_join else block)
         live, needs = self._possible(arms, here)
         taken = [self._taken(one, one.facts) for one in live]
         term = (
@@ -84,12 +85,12 @@ class Choices:
 
     def _refuted(self, one: Arm, arms: Sequence[Arm], facts: Facts) -> Needs | None:
         for test in one.tests:
-            test = self._certain.settled(test, facts)
+            test = self._certainty.settled(test, facts)
             opposite = -test.poly - 1
             if any(opposite in other.term.needs for other in arms):  # as a divisor of 0 is
                 return test.needs | {opposite}
             search = self._atoms.counts_trips(opposite)
-            if (proof := self._certain.holds(opposite, facts, search=search)) is not None:
+            if (proof := self._certainty.holds(opposite, facts, search=search)) is not None:
                 return test.needs | proof
         return None
 
@@ -97,9 +98,9 @@ class Choices:
         """An arm's value, and all that is known if it is taken."""
         if facts is not one.facts:
             new = facts.lacking(one.facts.terms)
-            facts = facts.plus([self._certain.settled(fact, facts) for fact in new])
-        term = self._certain.settled(one.term, facts)
-        return self._values.induction.leaving(term, one.edge) if one.edge else term, facts
+            facts = facts.plus([self._certainty.settled(fact, facts) for fact in new])
+        term = self._certainty.settled(one.term, facts)
+        return self._induction.leaving(term, one.edge) if one.edge else term, facts
 
     def _unified(self, taken: list[tuple[Term, Facts]], block: Block, here: Facts) -> Term | None:
         """One polynomial that is right in every arm. Skipping a loop is running it no times."""
@@ -110,8 +111,8 @@ class Choices:
         for guess in (*self._by_remainder(taken), *guesses):
             needs = NO_NEEDS
             for term, facts in taken:
-                gap = self._certain.settled(Term(guess - term.poly), facts)
-                if (proof := self._certain.is_zero(gap.poly, facts)) is None:
+                gap = self._certainty.settled(Term(guess - term.poly), facts)
+                if (proof := self._certainty.is_zero(gap.poly, facts)) is None:
                     break
                 needs |= proof | gap.needs
             else:
@@ -127,9 +128,9 @@ class Choices:
 
     def _by_remainder(self, taken: list[tuple[Term, Facts]]) -> list[Poly]:
         """`start + step * r`, after the r trips that unrolling left over and peeled off."""
-        if not (first_pinned := self._values.bounds.pinned(taken[0][1])):
+        if not (first_pinned := self._integers.bounds.pinned(taken[0][1])):
             return []
-        pinned = [first_pinned, *(self._values.bounds.pinned(facts) for _, facts in taken[1:])]
+        pinned = [first_pinned, *(self._integers.bounds.pinned(facts) for _, facts in taken[1:])]
         lines = []
         for index in sorted(set(pinned[0]).intersection(*pinned)):
             points = {at[index]: term.poly for at, (term, _) in zip(pinned, taken, strict=True)}
@@ -162,13 +163,13 @@ class Choices:
 
     def _defined(self, term: Term, block: Block, facts: Facts) -> Needs | None:
         """What is known of an arm's atoms must hold whichever arm is taken."""
-        cfg, needs = self._values.cfg, NO_NEEDS
+        cfg, needs = self._integers.cfg, NO_NEEDS
         for atom in self._atoms.within(term.poly):
             if atom.kind == "variable" and atom.rank[0]:
                 if not cfg.dominates(cfg.order[atom.rank[0] - 1], block):
                     return None
             elif atom.kind in ("div", "mod") and atom.operands[1] - 1 not in term.needs:
-                positive = self._certain.holds(atom.operands[1] - 1, facts)
+                positive = self._certainty.holds(atom.operands[1] - 1, facts)
                 if positive is None:
                     return None
                 needs |= positive
@@ -178,7 +179,7 @@ class Choices:
         self, value: SSAValue, arms: list[Arm], taken: list[tuple[Term, Facts]], here: Facts
     ) -> Term:
         """What the arms have in common, such as a base pointer, plus an atom for the rest."""
-        values, atoms, block = self._values, self._atoms, editing.block_of(value)
+        integers, atoms, block = self._integers, self._atoms, editing.block_of(value)
         terms = [term for term, _ in taken]
         first, *others = (term.poly for term in terms)
         common = Poly(
@@ -190,19 +191,19 @@ class Choices:
         if common.terms:
             atoms.sizes.update(*(rest.atoms() for rest in rests))
             ranges = list(map(atoms.interval, rests))
-            rank = (values.cfg.number[block] + 1, len(atoms) + 1, 0)
+            rank = (integers.cfg.number[block] + 1, len(atoms) + 1, 0)
             atom = Atom("variable", min(ranges)[0], max(high for _, high in ranges), True, rank)
             atom.align = min(map(atoms.alignment, rests))
             poly = atoms.add(atom)
         else:
-            poly = values.variable(value)
+            poly = integers.variable(value)
         if (index := poly.single_atom) is not None:
             tests = [test.poly for one in arms for test in one.tests]
             choice = _Open(value, index, common, arms, taken, here)
             atom = atoms[index]
             self._narrow(atom, rests, taken)
             atom.choices = cache(partial(self._choices, choice))
-            atom.resolve = partial(self._resolved, choice)
+            self._certainty.resolvers[index] = partial(self._resolved, choice)
             atom.is_data = all(map(atoms.is_data, tests)) or any(map(atoms.is_data, rests))
             atom.is_open = atoms.any_open = True
         return joined(common + poly, *terms) if common.terms else Term(poly)
@@ -212,16 +213,16 @@ class Choices:
         if atom.high - atom.low < _SMALL_RANGE and not any(term.needs for term, _ in taken):
             pairs = zip(rests, taken, strict=True)
             lows, highs, needs = zip(
-                *(self._certain.ends(r, f) for r, (_, f) in pairs), strict=True
+                *(self._certainty.ends(r, f) for r, (_, f) in pairs), strict=True
             )
             if not any(needs) and atom.low <= min(lows) < max(highs) <= atom.high:
                 atom.low, atom.high = min(lows), max(highs)
 
     def _rest(self, choice: _Open, term: Term, facts: Facts) -> Term:
         if choice.common.terms:
-            return self._certain.settled(Term(term.poly - choice.common, term.needs), facts)
+            return self._certainty.settled(Term(term.poly - choice.common, term.needs), facts)
         # As a variable of the value's own type, it must be read as a number.
-        return self._values.read(term, bits_of(choice.value), facts, signed=True)
+        return self._integers.read(term, bits_of(choice.value), facts, signed=True)
 
     def _choices(self, choice: _Open) -> list[Choice]:
         return [Choice(self._rest(choice, *one), one[1].terms) for one in choice.taken]
@@ -230,7 +231,7 @@ class Choices:
         """The atom's value, if more facts than those at its definition give it just one."""
         live, needs = choice.arms, NO_NEEDS
         if choice.atom in facts.by_atom:  # a test of the value itself, as for a sentinel
-            options, needs = self._certain.options(choice.atom, facts)
+            options, needs = self._certainty.options(choice.atom, facts)
             live = [one for one, option in zip(live, options, strict=True) if option] or live
         elif self._atoms[choice.atom].is_data or not choice.here.lacking(facts.terms):
             return None

@@ -11,6 +11,7 @@ from cucatch.analysis.ranges.constants import NEGATED
 from cucatch.analysis.ranges.idioms import below_power, ored
 from cucatch.dialects import ptx
 from cucatch.dialects.traits import (
+    Arithmetic,
     Condition,
     Input,
     arithmetic_of,
@@ -30,6 +31,14 @@ class Comparison(NamedTuple):
     right: Input
     bits: int
     signed: bool
+
+
+def stated_by(compare: Arithmetic, *, negated: bool) -> Comparison:
+    """One instruction's comparison or its opposite, with the smaller side on the left."""
+    relation, (left, right) = NEGATED[compare.detail] if negated else compare.detail, compare.inputs
+    if relation in ("gt", "ge"):
+        relation, left, right = "l" + relation[1], right, left
+    return Comparison(relation, left, right, compare.source_bits, compare.signed)
 
 
 def comparisons(
@@ -73,10 +82,8 @@ def comparisons(
                     yield Comparison("lt", part, below[1], op.source_bits, False)
             elif op.signed and (relation, right) in _SIGN_TESTS:
                 yield from (Comparison("le", 0, x, op.source_bits, True) for x in ored(left))
-            elif relation in ("gt", "ge"):
-                yield Comparison("l" + relation[1], right, left, op.source_bits, op.signed)
             else:
-                yield Comparison(relation, left, right, op.source_bits, op.signed)
+                yield stated_by(op, negated=negated)
 
 
 def _flags(

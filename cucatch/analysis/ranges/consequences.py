@@ -8,7 +8,7 @@ from math import gcd
 from cucatch.analysis.ranges.atoms import HEADROOM, Term, joined
 from cucatch.analysis.ranges.bounds import Bounds
 from cucatch.analysis.ranges.certainty import Certainty
-from cucatch.analysis.ranges.known import Facts
+from cucatch.analysis.ranges.facts import Facts
 from cucatch.analysis.ranges.polynomial import Poly
 
 _MOST_ROUNDS = 3
@@ -18,8 +18,8 @@ _LATEST = 4  # of an arm's facts, which come from its own test
 
 
 class Consequences:
-    def __init__(self, bounds: Bounds, certain: Certainty) -> None:
-        self._atoms, self._bounds, self._certain = bounds.atoms, bounds, certain
+    def __init__(self, bounds: Bounds, certainty: Certainty) -> None:
+        self._atoms, self._bounds, self._certainty = bounds.atoms, bounds, certainty
 
     def added(self, stated: Sequence[Term], facts: Facts) -> Facts:
         """The facts, with what a comparison states and what follows from that."""
@@ -35,7 +35,7 @@ class Consequences:
     def unfolded(self, found: list[Term], facts: Facts) -> Facts:
         new = found
         for _ in range(_MOST_ROUNDS if self._atoms.deepest or self._atoms.any_open else 0):
-            more = [self._certain.settled(fact, facts) for fact in found]
+            more = [self._certainty.settled(fact, facts) for fact in found]
             more += [consequence for fact in new for consequence in self._inside(fact, facts)]
             if not (new := facts.lacking(more)):
                 break
@@ -125,7 +125,7 @@ class Consequences:
                 yield Term(edge + divisor * rest, fact.needs)
         elif not rest.terms or atoms.interval(fact.poly)[0] >= 0:
             return
-        elif is_lower and (needs := self._certain.holds(numerator, facts)) is not None:
+        elif is_lower and (needs := self._certainty.holds(numerator, facts)) is not None:
             yield Term(numerator + rest, fact.needs | needs)
         elif is_lower or ((divisor - rest).number or 0) < 2:
             return
@@ -134,7 +134,7 @@ class Consequences:
 
     def _of_arm(self, index: int, facts: Facts) -> list[Term]:
         """A test against a sentinel leaves one arm, and so all that is known in that."""
-        options, needs = self._certain.options(index, facts)
+        options, needs = self._certainty.options(index, facts)
         left = [option for option in options if option]
         known = facts.lacking(left[0].facts) if len(left) == 1 else []
         return [Term(other.poly, other.needs | needs) for other in known]

@@ -15,7 +15,8 @@ from cucatch.analysis.data_dependence import made_from_data
 from cucatch.analysis.grid_loops import grid_loops
 from cucatch.analysis.ranges.budget import Budget
 from cucatch.analysis.ranges.constants import Constants
-from cucatch.analysis.ranges.values import Scope, Values
+from cucatch.analysis.ranges.integers import Scope
+from cucatch.analysis.ranges.values import Values
 from cucatch.dialects import ptx
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, SSAValue
 
@@ -12,21 +12,14 @@ from cucatch.analysis.cfg import Incoming, Loop
 from cucatch.analysis.ranges.atoms import NO_NEEDS, Atom, Term, integer_range, joined
 from cucatch.analysis.ranges.bisection import bound_search
 from cucatch.analysis.ranges.comparisons import Comparison, comparisons, taken_when
+from cucatch.analysis.ranges.conditions import Conditions
+from cucatch.analysis.ranges.facts import Facts
 from cucatch.analysis.ranges.idioms import unwidened
-from cucatch.analysis.ranges.known import Facts
+from cucatch.analysis.ranges.integers import Integers
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 from cucatch.analysis.ranges.recurrences import Recurrences
 from cucatch.analysis.ranges.steady import Steady
-from cucatch.dialects.traits import (
-    Input,
-    arithmetic_of,
-    bits_of,
-    constant_of,
-    without_copies,
-)
-
-if TYPE_CHECKING:
-    from cucatch.analysis.ranges.values import Values
+from cucatch.dialects.traits import Input, arithmetic_of, bits_of, constant_of, without_copies
 
 _MOST_STEPS = 64
 _MOST_TRIPS = 1 << 62
@@ -44,29 +37,30 @@ class _Linear(NamedTuple):
 
 
 class Induction:
-    def __init__(self, values: Values) -> None:
-        self._values, self._atoms = values, values.atoms
+    def __init__(self, integers: Integers, conditions: Conditions) -> None:
+        self._integers, self._atoms = integers, integers.atoms
+        self._conditions = conditions
         self._recurrences: dict[Loop, Recurrences] = {}
         self._counters: dict[Loop, Term] = {}
         # By counter: its loop, and the trips before the last, where they are certain.
         self._exact: dict[int, tuple[Loop, Term]] = {}
 
     def carried(self, value: BlockArgument) -> Term | None:
-        values, loop = self._values, self._values.cfg.loop_of.get(value.block)
+        integers, loop = self._integers, self._integers.cfg.loop_of.get(value.block)
         if loop is None or loop.header is not value.block:
             return None
         if loop not in self._recurrences:
-            self._recurrences[loop] = Recurrences(values, loop)
+            self._recurrences[loop] = Recurrences(integers, self._conditions, loop)
             self._settle_steady(loop)
             for test, _ in list(self._continuing(loop)):
-                bound_search(values, loop, self._recurrences[loop], test)
-        if (term := values.assumed(value)) is not None:
+                bound_search(integers, self._conditions, loop, self._recurrences[loop], test)
+        if (term := integers.assumed(value)) is not None:
             return term
         recurrences = self._recurrences[loop]
         if (ends := recurrences.ends(value)) is None:
             return None
         bits, chain = bits_of(value), recurrences.chain(ends[1])
-        start = recurrences.at_entry(values.of(ends[0], bits))
+        start = recurrences.at_entry(integers.of(ends[0], bits))
         step = chain and chain.base is value and not chain.tests and recurrences.added(chain, bits)
         if not step:
             return self._scaled(value, ends[1], start, loop)
@@ -75,7 +69,7 @@ class Induction:
             self._counters[loop] = Term(self._new_counter(loop))
         counter = self._counters[loop]
         term = joined(start.poly + step.poly * counter.poly, start, step, counter)
-        values.assume(value, term)
+        integers.assume(value, term)
         if is_new:
             self._limit(loop, counter.poly, partial(self._evaluated, loop))
         return term
@@ -88,16 +82,16 @@ class Induction:
         """
         if chains := self._recurrences[loop].steady():
             counter = self._new_counter(loop)
-            guess = Steady(self._values, self._recurrences[loop], chains, counter)
+            guess = Steady(self._integers, self._recurrences[loop], chains, counter)
             self._limit(loop, counter, guess.term_of)
             if (needs := guess.confirmed()) is not None:
                 self._counters[loop] = Term(counter, needs)
                 for value, line in guess.lines.items():
-                    self._values.assume(value, Term(line.poly, needs))
+                    self._integers.assume(value, Term(line.poly, needs))
 
     def leaving(self, term: Term, edge: Incoming) -> Term:
         """A value as it is after the loops, of known trip counts, that an edge has left."""
-        target = self._values.cfg.successors[edge.source][edge.target_index]
+        target = self._integers.cfg.successors[edge.source][edge.target_index]
         for counter in sorted(term.poly.atoms() & self._exact.keys()):
             loop, trips = self._exact[counter]
             if target not in loop.blocks:
@@ -105,15 +99,12 @@ class Induction:
         return term
 
     def _new_counter(self, loop: Loop) -> Poly:
-        rank = (self._values.cfg.number[loop.header] + 1, 0, 0)
+        rank = (self._integers.cfg.number[loop.header] + 1, 0, 0)
         return self._atoms.add(Atom("variable", 0, _MOST_TRIPS, True, rank))
-
-    def _is_fixed(self, value: Input, loop: Loop) -> bool:
-        return self._recurrences[loop].is_fixed(value)
 
     def _continuing(self, loop: Loop) -> Iterator[tuple[Comparison, bool]]:
         """Comparisons that hold on every trip but the last, and whether one alone ends the loop."""
-        cfg = self._values.cfg
+        cfg = self._integers.cfg
         exits = [
             (block, index)
             for block in loop.blocks
@@ -130,9 +121,6 @@ class Induction:
                 is_one = op is not None and op.kind == "compare" and sides == [set(op.inputs)]
                 decides = len(exits) == 1 and is_one
                 yield from ((comparison, decides) for comparison in found)
-
-    def _entry_facts(self, loop: Loop) -> Facts:
-        return self._values.conditions.at(loop.header)
 
     def _limit(self, loop: Loop, counter: Poly, term_of: _Evaluator) -> None:
         """Give the counter its upper bounds."""
@@ -165,7 +153,7 @@ class Induction:
             op
             and op.kind == "convert"
             and op.source_bits < bits
-            and not self._is_fixed(value, loop)
+            and not self._recurrences[loop].is_fixed(value)
         ):
             value, bits, signed = op.inputs[0], op.source_bits, op.signed
         if (term := term_of(value, bits)) is None:
@@ -179,7 +167,7 @@ class Induction:
         """The counter has no bounds yet, so only look at what cannot depend on them."""
         if not self._is_affine(value, loop):
             return None
-        return self._recurrences[loop].at_entry(self._values.of(value, bits))
+        return self._recurrences[loop].at_entry(self._integers.of(value, bits))
 
     def _is_affine(self, value: Input, loop: Loop) -> bool:
         pending = [value]
@@ -189,7 +177,7 @@ class Induction:
             item = unwidened(pending.pop())
             if isinstance(item, BlockArgument) and item.block is loop.header:
                 continue
-            if isinstance(item, SSAValue) and not self._is_fixed(item, loop):
+            if isinstance(item, SSAValue) and not self._recurrences[loop].is_fixed(item):
                 op = arithmetic_of(item)
                 if op is None or op.kind not in _AFFINE or 0 < op.source_bits < bits_of(item):
                     return False
@@ -197,20 +185,20 @@ class Induction:
         return False
 
     def _positive(self, term: Term, bits: int, facts: Facts) -> Term | None:
-        number = self._values.read(term, bits, facts, signed=True)
-        needs = self._values.bounds.prove(number.poly - 1, facts)
+        number = self._integers.read(term, bits, facts, signed=True)
+        needs = self._integers.bounds.prove(number.poly - 1, facts)
         return None if needs is None else Term(number.poly, number.needs | needs)
 
     def _while_less(
         self, loop: Loop, counter: Poly, test: Comparison, sides: list[_Linear]
     ) -> Term | None:
         """One side moves toward the other, and must not be able to jump past the type's end."""
-        values, facts, (left, right) = self._values, self._entry_facts(loop), sides
+        integers, facts, (left, right) = self._integers, self._recurrences[loop].facts, sides
         if bool(left.step.poly.terms) == bool(right.step.poly.terms):
             return None
         moving = left if left.step.poly.terms else right
         step = self._positive(Term(left.step.poly - right.step.poly), moving.bits, facts)
-        low, high = (values.read(s.start, s.bits, facts, signed=s.signed) for s in sides)
+        low, high = (integers.read(s.start, s.bits, facts, signed=s.signed) for s in sides)
         if step is None:
             return None
         least, most = integer_range(moving.bits, signed=moving.signed)
@@ -219,7 +207,7 @@ class Induction:
         if not test.signed and (left.signed or right.signed):
             # Widened with its sign and compared without, a negative number would be huge.
             room += [low.poly, high.poly, *[low.poly - slack] * (moving is right)]
-        proved = [values.bounds.prove(poly, facts, trust_types=True) for poly in room]
+        proved = [integers.bounds.prove(poly, facts, trust_types=True) for poly in room]
         if None in proved:
             return None
         needs = NO_NEEDS.union(*filter(None, proved))
@@ -230,19 +218,20 @@ class Induction:
         direct = step.poly.number is None and strides and not self._is_unrolled(test, loop)
         scale = step.poly if direct else Poly.of(1)
         bound = distance if direct else self._atoms.div(distance, step.poly)
-        positive = values.bounds.prove(bound, facts, trust_types=True)
+        positive = integers.bounds.prove(bound, facts, trust_types=True)
         # If a guard right before the loop fails on that, its copy runs once at most.
-        is_cheap = loop is values.scope.loop
-        if positive is None or not (is_cheap or values.usual.meets(positive)):
+        is_cheap = loop is integers.scope.loop
+        if positive is None or not (is_cheap or integers.usual.meets(positive)):
             bound, positive = self._atoms.maximum((bound, ZERO)), NO_NEEDS
         return joined(bound - scale * counter, low, high, step, Term(ZERO, needs | positive))
 
     def _is_unrolled(self, test: Comparison, loop: Loop) -> bool:
         """Whether the value that is tested is more than one addition from the carried one."""
+        is_fixed = self._recurrences[loop].is_fixed
         for item in (test.left, test.right):
-            op = None if self._is_fixed(item, loop) else arithmetic_of(without_copies(item))
+            op = None if is_fixed(item) else arithmetic_of(without_copies(item))
             for inner in op.inputs if op else ():
-                if not self._is_fixed(inner, loop) and arithmetic_of(without_copies(inner)):
+                if not is_fixed(inner) and arithmetic_of(without_copies(inner)):
                     return True
         return False
 
@@ -250,15 +239,15 @@ class Induction:
         self, loop: Loop, counter: Poly, bits: int, sides: list[_Linear], *, exact: bool
     ) -> Term | None:
         """The sides meet if a whole number of steps lies between them."""
-        values, facts, (left, right) = self._values, self._entry_facts(loop), sides
+        integers, facts, (left, right) = self._integers, self._recurrences[loop].facts, sides
         step, gap = left.step.poly - right.step.poly, right.start.poly - left.start.poly
         if not step.number:
             return None
         if step.number < 0:
             step, gap = -step, -gap
-        distance = values.read(joined(gap, left.start, right.start), bits, facts, signed=True)
-        ahead = values.bounds.prove(distance.poly, facts, trust_types=True)
-        whole = values.bounds.prove(-self._atoms.mod(distance.poly, step), facts)
+        distance = integers.read(joined(gap, left.start, right.start), bits, facts, signed=True)
+        ahead = integers.bounds.prove(distance.poly, facts, trust_types=True)
+        whole = integers.bounds.prove(-self._atoms.mod(distance.poly, step), facts)
         if ahead is None or whole is None:
             return None
         # A launch in which the loop never runs need not meet its needs.
@@ -281,17 +270,17 @@ class Induction:
         self, value: BlockArgument, following: Input, start: Term, loop: Loop
     ) -> Term | None:
         """A value that is halved or doubled on each trip, as in reductions and scans."""
-        values, bits, op = self._values, bits_of(value), arithmetic_of(following)
+        integers, bits, op = self._integers, bits_of(value), arithmetic_of(following)
         if (
             op is None
             or op.kind not in ("shr", "div", "shl")
             or without_copies(op.inputs[0]) is not value
         ):
             return None
-        amount, facts = constant_of(op.inputs[1]), self._entry_facts(loop)
-        first = values.read(start, bits, facts, signed=True)
-        positive = values.bounds.prove(first.poly, facts, trust_types=True)
-        poly = values.variable(value)
+        amount, facts = constant_of(op.inputs[1]), self._recurrences[loop].facts
+        first = integers.read(start, bits, facts, signed=True)
+        positive = integers.bounds.prove(first.poly, facts, trust_types=True)
+        poly = integers.variable(value)
         if amount is None or positive is None or poly.single_atom is None:
             return None
         if not 0 < amount < 1 << bits - 1:  # a larger literal is a negative one
@@ -306,14 +295,14 @@ class Induction:
             if (
                 test.relation in ("lt", "le")
                 and tested in (value, following)
-                and self._is_fixed(test.right, loop)
+                and self._recurrences[loop].is_fixed(test.right)
             ):
-                limit = values.number(test.right, bits, facts, signed=test.signed)
+                limit = integers.number(test.right, bits, facts, signed=test.signed)
                 last = limit.poly - (test.relation == "lt")
                 most = self._atoms.maximum(
                     (first.poly, last if tested is following else last * (1 << amount))
                 )
-                room = values.bounds.fits(most * (1 << amount), bits, facts, signed=True)
+                room = integers.bounds.fits(most * (1 << amount), bits, facts, signed=True)
                 if room is not None:
                     needs |= room | limit.needs
                     atom.facts += [Term(poly - first.poly, needs), Term(most - poly, needs)]

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from xdsl.ir import SSAValue
 
 from cucatch.analysis.ranges import floats
-from cucatch.analysis.ranges.atoms import (
-    NO_NEEDS,
-    Term,
-    joined,
-)
-from cucatch.analysis.ranges.choices import Arm
+from cucatch.analysis.ranges.atoms import NO_NEEDS, Term, joined
+from cucatch.analysis.ranges.choices import Arm, Choices
+from cucatch.analysis.ranges.conditions import Conditions
+from cucatch.analysis.ranges.facts import Facts
 from cucatch.analysis.ranges.idioms import (
     BySign,
     Division,
@@ -27,19 +24,10 @@ from cucatch.analysis.ranges.idioms import (
     unpacked,
     unwidened,
 )
-from cucatch.analysis.ranges.known import Facts
+from cucatch.analysis.ranges.integers import Integers
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 from cucatch.dialects import editing
-from cucatch.dialects.traits import (
-    Arithmetic,
-    Condition,
-    Input,
-    bits_of,
-    constant_of,
-)
-
-if TYPE_CHECKING:
-    from cucatch.analysis.ranges.values import Values
+from cucatch.dialects.traits import Arithmetic, Condition, Input, bits_of, constant_of
 
 _RING = frozenset(("copy", "convert", "add", "sub", "neg", "not", "mul", "mad", "shl"))
 _MOST_PAIRED_SUMS = 4
@@ -49,8 +37,9 @@ _LARGEST_PRODUCT = 1 << 512
 
 
 class Operations:
-    def __init__(self, values: Values) -> None:
-        self._values, self._atoms = values, values.atoms
+    def __init__(self, integers: Integers, conditions: Conditions, choices: Choices) -> None:
+        self._integers, self._atoms = integers, integers.atoms
+        self._conditions, self._choices = conditions, choices
 
     def computed(self, value: SSAValue, op: Arithmetic, bits: int) -> Term | None:
         if op.kind in _RING:
@@ -59,11 +48,9 @@ class Operations:
             case "select" if isinstance(op.inputs[2], SSAValue):
                 here, arms = self._facts_at(value), []
                 for item, negated in zip(op.inputs, (False, True), strict=False):
-                    tests, facts = self._values.conditions.outcome(
-                        Condition(op.inputs[2], negated), here
-                    )
-                    arms.append(Arm(self._values.of(item, bits), tests, facts))
-                return self._values.choices.among(value, arms)
+                    tests, facts = self._conditions.outcome(Condition(op.inputs[2], negated), here)
+                    arms.append(Arm(self._integers.of(item, bits), tests, facts))
+                return self._choices.among(value, arms)
             case "and" | "shr" if (sign := by_sign(op, bits)) is not None:
                 return self._by_sign(value, sign, bits)
             case "xor" if (number := folded(op, bits)) is not None:
@@ -83,7 +70,7 @@ class Operations:
         if (number := operand_of(value, "abs.s32", "abs.s64")) is not None:
             return self._mirrored(value, number, 0)
         if (narrow := narrowed(value)) is not None:
-            return self._values.number(*narrow[:2], self._facts_at(value), signed=narrow[2])
+            return self._integers.number(*narrow[:2], self._facts_at(value), signed=narrow[2])
         if bits_of(value) == 16 and (half := unpacked(value)) is not None:
             return self._half(*half)
         line = floats.scaled(value)
@@ -92,38 +79,38 @@ class Operations:
     def _half(self, pair: Input, index: int, depth: int = 0) -> Term | None:
         """LLVM adds small indices two at a time."""
         if (number := constant_of(pair)) is not None:
-            return self._values.of(number >> 16 * index, 16)
+            return self._integers.of(number >> 16 * index, 16)
         if (parts := packed(pair)) is not None:
-            return self._values.of(parts[index], 16)
+            return self._integers.of(parts[index], 16)
         if depth < _MOST_PAIRED_SUMS and (parts := added_in_pairs(pair)) is not None:
             first, second = (self._half(part, index, depth + 1) for part in parts)
             return first and second and joined(first.poly + second.poly, first, second)
         return None
 
     def _facts_at(self, value: SSAValue) -> Facts:
-        return self._values.conditions.at(editing.block_of(value))
+        return self._conditions.at(editing.block_of(value))
 
     def _settled(self, item: Input, user: SSAValue) -> Term:
-        term = self._values.of(item, bits_of(user))
+        term = self._integers.of(item, bits_of(user))
         if not any(self._atoms[index].is_open for index in term.poly.atoms()):
             return term
-        return self._values.certain.settled(term, self._facts_at(user))
+        return self._integers.certainty.settled(term, self._facts_at(user))
 
     def _by_sign(self, value: SSAValue, sign: BySign, bits: int) -> Term:
         facts = self._facts_at(value)
-        if (number := self._values.natural(sign.number, bits, facts)) is not None:
+        if (number := self._integers.natural(sign.number, bits, facts)) is not None:
             return Term(ZERO, number.needs)
-        number = self._values.number(sign.number, bits, facts, signed=True)
+        number = self._integers.number(sign.number, bits, facts, signed=True)
         negative = (Term(-number.poly - 1, number.needs),)
         arms = [
-            Arm(self._values.of(sign.if_negative, bits), negative, facts.plus(negative)),
+            Arm(self._integers.of(sign.if_negative, bits), negative, facts.plus(negative)),
             Arm(Term(ZERO), (number,), facts.plus([number])),
         ]
-        return self._values.choices.among(value, arms)
+        return self._choices.among(value, arms)
 
     def _scaled(self, value: SSAValue, line: floats.Scaled) -> Term | None:
-        facts, poly = self._facts_at(value), self._values.variable(value)
-        source = self._values.natural(line.source, line.bits, facts)
+        facts, poly = self._facts_at(value), self._integers.variable(value)
+        source = self._integers.natural(line.source, line.bits, facts)
         if source is None or poly.single_atom is None:
             return None
         most = self._atoms.div(source.poly * line.slope + line.offset, Poly.of(floats.SCALE))
@@ -135,23 +122,23 @@ class Operations:
     def _mirrored(self, value: SSAValue, number: Input, total: int) -> Term:
         """The larger of x and `total - x`."""
         facts = self._facts_at(value)
-        term = self._values.number(number, bits_of(value), facts, signed=True)
+        term = self._integers.number(number, bits_of(value), facts, signed=True)
         return Term(self._atoms.maximum((term.poly, -term.poly + total)), term.needs)
 
     def _ring(self, value: SSAValue, op: Arithmetic, bits: int) -> Term | None:
         """These commute with wrapping, so they need no proof."""
         if op.source_bits > bits and (source := unwidened(value)) is not value:
-            return self._values.of(source, bits)
+            return self._integers.of(source, bits)
         terms: list[Term] = []
         is_of_half = op.kind == "convert" and op.source_bits == 16 < bits
         if is_of_half and (half := self._half(op.inputs[0], 0)) is not None:
-            return self._values.read(half, 16, self._facts_at(value), signed=op.signed)
+            return self._integers.read(half, 16, self._facts_at(value), signed=op.signed)
         if 0 < op.source_bits < bits:
             facts = self._facts_at(value)
             for item in op.inputs[:2]:
-                terms.append(self._values.number(item, op.source_bits, facts, signed=op.signed))
+                terms.append(self._integers.number(item, op.source_bits, facts, signed=op.signed))
         for item in op.inputs[len(terms) :]:
-            terms.append(self._values.of(item, bits))
+            terms.append(self._integers.of(item, bits))
         a, b = terms[0].poly, terms[len(terms) > 1].poly
         match op.kind:
             case "add" | "sub":
@@ -185,23 +172,23 @@ class Operations:
             return quotient
         if op.kind == "shr" and (low := self._shifted_back(op, bits, facts)) is not None:
             return low
-        first = self._values.number(op.inputs[0], bits, facts, signed=op.signed)
+        first = self._integers.number(op.inputs[0], bits, facts, signed=op.signed)
         second_bits = _AMOUNT_BITS if op.kind == "shr" else bits
-        second = self._values.number(op.inputs[1], second_bits, facts, signed=op.signed)
+        second = self._integers.number(op.inputs[1], second_bits, facts, signed=op.signed)
         a, b = first.poly, second.poly
         if op.kind in ("min", "max"):
             extreme = (atoms.minimum if op.kind == "min" else atoms.maximum)((a, b))
-            return self._values.certain.settled(joined(extreme, first, second), facts)
+            return self._integers.certainty.settled(joined(extreme, first, second), facts)
         if op.kind in ("shr", "mulhi"):
             shift, product = (bits, a * b) if op.kind == "mulhi" else (b.number, a)
             if shift is None or not 0 <= shift <= bits or self._is_unwieldy(product):
                 return None
             return joined(atoms.div(product, Poly.of(1 << shift)), first, second)
-        if (positive := self._values.bounds.prove(b - 1, facts, trust_types=True)) is None:
+        if (positive := self._integers.bounds.prove(b - 1, facts, trust_types=True)) is None:
             return None
         divide = atoms.div if op.kind == "div" else atoms.mod
         needs = first.needs | second.needs | positive
-        if (natural := self._values.not_negative(first, facts)) is not None:
+        if (natural := self._integers.not_negative(first, facts)) is not None:
             return Term(divide(a, b), needs | natural)
         # C's division rounds toward zero.
         above, below = (divide(atoms.maximum((side, ZERO)), b) for side in (a, -a))
@@ -213,13 +200,13 @@ class Operations:
             return None
         if not 0 <= start < start + count <= bits:
             return None
-        whole = self._values.of(op.inputs[0], bits)
+        whole = self._integers.of(op.inputs[0], bits)
         if not op.signed:
             return joined(self._field(whole.poly, start, count), whole)
         # It stands for a shift left and then right, as for the sign of `ctaid << 10`.
         raised = Term(whole.poly * (1 << bits - start - count), whole.needs)
-        number = self._values.read(raised, bits, facts, signed=True)
-        if count == 1 and (needs := self._values.not_negative(number, facts)) is not None:
+        number = self._integers.read(raised, bits, facts, signed=True)
+        if count == 1 and (needs := self._integers.not_negative(number, facts)) is not None:
             return Term(ZERO, number.needs | needs)
         return joined(self._atoms.div(number.poly, Poly.of(1 << bits - count)), number)
 
@@ -227,18 +214,20 @@ class Operations:
         """`x << 32 >> 32` extends the low half."""
         if bits != 64 or constant_of(op.inputs[1]) != 32:
             return None
-        term = self._values.of(op.inputs[0], bits)
+        term = self._integers.of(op.inputs[0], bits)
         low, rest = term.poly.divide(Poly.of(1 << 32))
         return (
             None
             if rest.terms
-            else self._values.read(Term(low, term.needs), 32, facts, signed=op.signed)
+            else self._integers.read(Term(low, term.needs), 32, facts, signed=op.signed)
         )
 
     def _quotient(self, division: Division, facts: Facts) -> Term | None:
-        number = self._values.number(division.number, division.bits, facts, signed=division.signed)
-        needs = self._values.bounds.prove(number.poly, facts) if division.signed else NO_NEEDS
-        if needs is None or not self._values.usual.meets(needs):
+        number = self._integers.number(
+            division.number, division.bits, facts, signed=division.signed
+        )
+        needs = self._integers.bounds.prove(number.poly, facts) if division.signed else NO_NEEDS
+        if needs is None or not self._integers.usual.meets(needs):
             return None
         poly = self._atoms.div(number.poly, Poly.of(division.divisor)) if division.divisor else ZERO
         return Term(poly, number.needs | needs)
@@ -249,7 +238,7 @@ class Operations:
     def _bitwise(self, value: SSAValue, op: Arithmetic, bits: int) -> Term | None:
         if bits == 1:
             return None
-        known = [self._values.constants.of(item, bits) for item in op.inputs]
+        known = [self._integers.constants.of(item, bits) for item in op.inputs]
         first, second = (self._settled(item, value) for item in op.inputs)
         if op.kind != "and":
             mask = second.poly.number
@@ -280,21 +269,21 @@ class Operations:
 
     def _power_above(self, mask: Input, bits: int, facts: Facts) -> tuple[Term, Term] | None:
         """One more than a mask, and the fact that it is a power of two."""
-        term = self._values.of(mask, bits)
+        term = self._integers.of(mask, bits)
         if self._atoms.varies(term.poly):
             return None
-        number = self._values.read(Term(term.poly + 1, term.needs), bits, facts, signed=True)
-        fact = self._values.as_power(number)
+        number = self._integers.read(Term(term.poly + 1, term.needs), bits, facts, signed=True)
+        fact = self._integers.as_power(number)
         return None if fact is None else (number, fact)
 
     def _by_power(self, op: Arithmetic, mask: SSAValue, bits: int, facts: Facts) -> Term | None:
         """`x >> popc(n - 1)` is meant for `x / n`, so ask that n is a power of two."""
         if (power := self._power_above(mask, bits_of(mask), facts)) is None:
             return None
-        values, (divisor, fact) = self._values, power
-        number = values.number(op.inputs[0], bits, facts, signed=op.signed)
-        if (needs := values.certain.holds(fact.poly, facts, search=False)) is None:
-            values.usual.grant(fact.poly)
+        integers, (divisor, fact) = self._integers, power
+        number = integers.number(op.inputs[0], bits, facts, signed=op.signed)
+        if (needs := integers.certainty.holds(fact.poly, facts, search=False)) is None:
+            integers.usual.grant(fact.poly)
             needs = frozenset([fact.poly])
         return Term(self._atoms.div(number.poly, divisor.poly), number.needs | fact.needs | needs)
 
@@ -304,19 +293,19 @@ class Operations:
             if (power := self._power_above(mask, bits, facts)) is not None:
                 divisor, fact = power
                 if (
-                    needs := self._values.certain.holds(fact.poly, facts, search=False)
+                    needs := self._integers.certainty.holds(fact.poly, facts, search=False)
                 ) is not None:
-                    whole = self._values.number(item, bits, facts, signed=False)
+                    whole = self._integers.number(item, bits, facts, signed=False)
                     poly = self._atoms.mod(whole.poly, divisor.poly)
                     return joined(poly, whole, fact, Term(ZERO, needs))
         return None
 
     def _below_mask(self, value: SSAValue, terms: Sequence[Term], bits: int) -> Term | None:
         """`x & m` lies in [0, m] when m is not negative."""
-        poly, facts = self._values.variable(value), self._facts_at(value)
+        poly, facts = self._integers.variable(value), self._facts_at(value)
         for term in terms:
             if not self._atoms.varies(term.poly) and poly.single_atom is not None:
-                mask = self._values.read(term, bits, facts, signed=True)
+                mask = self._integers.read(term, bits, facts, signed=True)
                 needs = mask.needs | self._atoms.needing(mask.poly)
                 self._atoms[poly.single_atom].facts += [
                     Term(poly, needs),

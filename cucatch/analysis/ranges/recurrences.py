@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, SSAValue
 
 from cucatch.analysis.cfg import Loop
 from cucatch.analysis.ranges.atoms import Term, joined
-from cucatch.analysis.ranges.comparisons import Comparison
-from cucatch.analysis.ranges.constants import NEGATED
+from cucatch.analysis.ranges.comparisons import Comparison, stated_by
+from cucatch.analysis.ranges.conditions import Conditions
+from cucatch.analysis.ranges.facts import Facts
 from cucatch.analysis.ranges.idioms import unwidened
-from cucatch.analysis.ranges.known import Facts
+from cucatch.analysis.ranges.integers import Integers
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 from cucatch.analysis.roots import field_of
 from cucatch.dialects import editing, ptx
-from cucatch.dialects.traits import (
-    Arithmetic,
-    Input,
-    arithmetic_of,
-    constant_of,
-    without_copies,
-)
-
-if TYPE_CHECKING:
-    from cucatch.analysis.ranges.values import Values
+from cucatch.dialects.traits import Arithmetic, Input, arithmetic_of, constant_of, without_copies
 
 _MOST_STEPS = 64
 
@@ -38,27 +30,28 @@ class Chain(NamedTuple):
 
 
 class Recurrences:
-    def __init__(self, values: Values, loop: Loop) -> None:
-        self._values, self._loop, self._edges = values, loop, values.cfg.incoming[loop.header]
+    def __init__(self, integers: Integers, conditions: Conditions, loop: Loop) -> None:
+        self._integers, self._loop, self._edges = integers, loop, integers.cfg.incoming[loop.header]
+        self._conditions = conditions
         self._chains: dict[Input, Chain | None] = {}
         self._fixed: dict[SSAValue, bool] = {}
 
     @property
     def facts(self) -> Facts:
-        return self._values.conditions.at(self._loop.header)
+        return self._conditions.at(self._loop.header)
 
     def at_entry(self, term: Term) -> Term:
-        return self._values.certain.settled(term, self.facts)
+        return self._integers.certainty.settled(term, self.facts)
 
     def is_invariant(self, poly: Poly) -> bool:
-        atoms, header = self._values.atoms, self._values.cfg.number[self._loop.header]
+        atoms, header = self._integers.atoms, self._integers.cfg.number[self._loop.header]
         return (top := atoms.top(poly)) is None or atoms[top].rank[0] <= header
 
     def added(self, chain: Chain, bits: int) -> Term | None:
         """What a chain adds to its base."""
         total = Term(ZERO)
         for sign, factors in chain.addends:
-            terms = [self._values.of(item, bits) for item in factors]
+            terms = [self._integers.of(item, bits) for item in factors]
             amount = terms[0].poly * terms[1].poly if terms[1:] else terms[0].poly
             total = joined(total.poly.plus_multiple(amount, sign), total, *terms)
         total = self.at_entry(total)
@@ -78,7 +71,7 @@ class Recurrences:
         if value not in self._fixed:
             op = arithmetic_of(value) if depth < _MOST_STEPS else None
             if op is None:  # to save a register, a parameter may be read again
-                signature = self._values.signature
+                signature = self._integers.signature
                 is_read = signature.kernel and isinstance(value.owner, ptx.ParamOp)
                 self._fixed[value] = is_read and field_of(value, signature) is not None
             else:
@@ -126,9 +119,7 @@ class Recurrences:
         sides = [self.chain(side, depth) for side in op.inputs]
         if chain is None or None in sides or not op.signed or op.detail in ("eq", "ne"):
             return None
-        relation = NEGATED[op.detail] if negated else op.detail
-        left, right = op.inputs if relation[0] == "l" else op.inputs[::-1]
-        test = Comparison("l" + relation[1], left, right, op.source_bits, True)
+        test = stated_by(op, negated=negated)
         earlier = (other for side in sides if side for other in side.tests)
         return chain._replace(tests=tuple(dict.fromkeys((*chain.tests, *earlier, test))))
 

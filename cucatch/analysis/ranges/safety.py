@@ -10,10 +10,11 @@ from xdsl.ir import SSAValue
 
 from cucatch.analysis.ranges.atoms import HEADROOM, NO_NEEDS, Atoms, Needs, Term, joined
 from cucatch.analysis.ranges.comparisons import nonzero_when
-from cucatch.analysis.ranges.known import Facts
+from cucatch.analysis.ranges.facts import Facts
+from cucatch.analysis.ranges.integers import Scope
 from cucatch.analysis.ranges.polynomial import ZERO, Monomial, Poly
 from cucatch.analysis.ranges.targets import Target, targets
-from cucatch.analysis.ranges.values import Address, Argument, Scope, Values
+from cucatch.analysis.ranges.values import Address, Argument, Values
 from cucatch.analysis.roots import Field
 from cucatch.dialects import cucatch, editing
 from cucatch.dialects.checks import Checked, unnarrowed
@@ -237,7 +238,7 @@ def _inside(
     access, facts = check.access, facts_at(values, check)
     if (unreached := facts.impossible()) is not None:
         return unreached
-    address = values.certain.settled(address, facts)
+    address = values.certainty.settled(address, facts)
     fixed = access.size if access.length is None else access.limit
     end = Term(Poly.of(fixed) if size is None else size)
     if access.length is not None and not access.limit:

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from xdsl.ir import BlockArgument, SSAValue
 
 from cucatch.analysis.ranges.atoms import NO_NEEDS, Needs, Term, joined
 from cucatch.analysis.ranges.comparisons import Comparison
+from cucatch.analysis.ranges.integers import Integers
 from cucatch.analysis.ranges.polynomial import ZERO, Poly
 from cucatch.analysis.ranges.recurrences import Chain, Recurrences
 from cucatch.dialects.traits import Input, bits_of
-
-if TYPE_CHECKING:
-    from cucatch.analysis.ranges.values import Values
 
 
 class Steady:
@@ -22,18 +19,18 @@ class Steady:
 
     def __init__(
         self,
-        values: Values,
+        integers: Integers,
         recurrences: Recurrences,
         chains: Mapping[BlockArgument, tuple[SSAValue, Chain]],
         counter: Poly,
     ) -> None:
-        self._values, self._recurrences, self._counter = values, recurrences, counter
+        self._integers, self._recurrences, self._counter = integers, recurrences, counter
         [self._index] = counter.atoms()
         self.lines: dict[SSAValue, Term] = {}
         # Each test, and whether it must pass on the last trip too.
         self._tests: dict[Comparison, bool] = {}
         for value, (first, chain) in chains.items():
-            start = recurrences.at_entry(values.of(first, bits_of(value)))
+            start = recurrences.at_entry(integers.of(first, bits_of(value)))
             if (line := self._line(value, start, chain)) is not None:
                 self.lines[value] = line
                 self._tests |= dict.fromkeys(chain.tests, False)
@@ -73,7 +70,7 @@ class Steady:
         return needs
 
     def _passes(self, test: Comparison, *, on_last_trip: bool) -> Needs | None:
-        values, facts, trip = self._values, self._recurrences.facts, self._counter
+        integers, facts, trip = self._integers, self._recurrences.facts, self._counter
         if not on_last_trip:  # any trip that another follows
             trip = self._counter - 1
             facts = facts.plus([Term(trip)])
@@ -82,7 +79,7 @@ class Steady:
             if (term := self._guessed(item, test.bits)) is None:
                 return None
             term = Term(term.poly.substitute(self._index, trip), term.needs)
-            sides.append(values.read(term, test.bits, facts, signed=True))
+            sides.append(integers.read(term, test.bits, facts, signed=True))
         gap = joined(sides[1].poly - sides[0].poly - (test.relation == "lt"), *sides)
-        proof = values.certain.holds(gap.poly, facts)
+        proof = integers.certainty.holds(gap.poly, facts)
         return None if proof is None else proof | gap.needs

@@ -1,54 +1,29 @@
-"""SSA values as polynomials."""
+"""Works out each SSA value's polynomial, through the layer that knows its kind of definition."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from xdsl.ir import BlockArgument, SSAValue
 
-from cucatch.analysis.cfg import Cfg, Loop
-from cucatch.analysis.ranges.atoms import (
-    Atom,
-    Atoms,
-    Needs,
-    Term,
-    integer_range,
-    joined,
-)
-from cucatch.analysis.ranges.bounds import Bounds
-from cucatch.analysis.ranges.certainty import Certainty
+from cucatch.analysis.cfg import Cfg
+from cucatch.analysis.ranges.atoms import Atom, Needs, Term, integer_range, joined
 from cucatch.analysis.ranges.choices import Choices
+from cucatch.analysis.ranges.conditions import Conditions
 from cucatch.analysis.ranges.constants import Constants
-from cucatch.analysis.ranges.facts import Conditions
+from cucatch.analysis.ranges.facts import Facts
 from cucatch.analysis.ranges.induction import Induction
-from cucatch.analysis.ranges.known import Facts
+from cucatch.analysis.ranges.integers import Integers, Scope
 from cucatch.analysis.ranges.operations import Operations
 from cucatch.analysis.ranges.polynomial import Poly
-from cucatch.analysis.ranges.usual import Usual
 from cucatch.analysis.roots import field_of, loaded_bits
 from cucatch.dialects import editing, ptx
-from cucatch.dialects.traits import (
-    Arithmetic,
-    Input,
-    arithmetic_of,
-    bits_of,
-    signed_value,
-)
+from cucatch.dialects.traits import Arithmetic, arithmetic_of, bits_of
 
-_LOADS = (ptx.MemoryOp, ptx.ParamOp)
-_MOST_DEPTH = 60
-_MOST_TERMS = 16
 _FIRST_ALIGN = 16
 _WINDOW_BYTES = 1 << 28  # in a cluster, a shared address has its block's rank from bit 24 up
-
-
-class Scope(NamedTuple):
-    """What is fixed: the launch's values; also the block's index; or all from before a loop."""
-
-    block_is_fixed: bool = False
-    loop: Loop | None = None
 
 
 class Argument(NamedTuple):
@@ -66,12 +41,7 @@ class Address(NamedTuple):
     name: str = ""
 
 
-@lru_cache(maxsize=1024)
-def _literal(number: int, bits: int) -> Term:
-    return Term(Poly.of(signed_value(number, bits)))
-
-
-class Values:
+class Values(Integers):
     def __init__(
         self,
         signature: ptx.Signature,
@@ -80,19 +50,12 @@ class Values:
         variables: Mapping[str, ptx.Declaration],
         scope: Scope,
     ) -> None:
-        self.signature, self.cfg, self.constants, self.scope = signature, cfg, constants, scope
+        super().__init__(signature, cfg, constants, scope)
         self._variables = variables
-        self.atoms = Atoms()
-        self.bounds = Bounds(self.atoms, constants.budget, at_launch=scope == Scope())
-        self.usual = Usual(self.atoms, are_sizes=scope.loop is None)
-        self.certain = Certainty(self.bounds)
         self.conditions = Conditions(self)
-        self.choices = Choices(self)
-        self.induction = Induction(self)
-        self._operations = Operations(self)
-        self._terms: dict[SSAValue, Term] = {}
-        self._numbers: dict[tuple[Poly, int, bool, Facts], Term] = {}
-        self.depth = 0  # of the recursion, which Python limits
+        self._induction = Induction(self, self.conditions)
+        self._choices = Choices(self, self.conditions, self._induction)
+        self._operations = Operations(self, self.conditions, self._choices)
         # What `safety` has worked out of each address.
         self.distances: dict[Hashable, tuple[Poly, Poly, Poly, Poly]] = {}
         self.pointers: dict[Hashable, Poly] = {}
@@ -101,91 +64,11 @@ class Values:
         self.verdicts: dict[Hashable, Needs] = {}
         self.alignments: dict[Hashable, Needs | None] = {}
 
-    def of(self, value: Input, bits: int) -> Term:
-        """A polynomial equal to the value modulo 2**bits."""
-        if isinstance(value, int):
-            return _literal(value, bits)
-        term = self._terms.get(value)
-        if term is None:
-            self.depth += 1
-            term = self._evaluate(value) if self.depth < _MOST_DEPTH else None
-            self.depth -= 1
-            if term is None or len(term.poly.terms) > _MOST_TERMS:
-                term = Term(self.variable(value))
-            # Working it out may have come back round to it. The first answer must stand.
-            term = self._terms.setdefault(value, term)
-        return term
-
     def release(self) -> None:
         """Break the cycles among the parts, so that they are freed without the collector."""
         self.atoms.clear()
+        self.certainty.resolvers.clear()
         self.__dict__.clear()
-
-    def assume(self, value: SSAValue, term: Term) -> None:
-        """Settle a loop-carried value before the loop's tests, which use it, are read."""
-        self._terms.setdefault(value, term)
-
-    def assumed(self, value: SSAValue) -> Term | None:
-        return self._terms.get(value)
-
-    def number(self, value: Input, bits: int, facts: Facts, *, signed: bool) -> Term:
-        """The number that the low bits of a value spell."""
-        return self.read(self.of(value, bits), bits, facts, signed=signed)
-
-    def read(self, term: Term, bits: int, facts: Facts, *, signed: bool) -> Term:
-        least, most = integer_range(bits, signed=signed)
-        term = self.certain.settled(term, facts)
-        low, high = self.atoms.interval(term.poly)
-        if least <= low and high <= most:
-            return term
-        key = (term.poly, bits, signed, facts)
-        if (read := self._numbers.get(key)) is None:
-            needs = self.bounds.fits(term.poly, bits, facts, signed=signed)
-            if needs is None or not self.usual.meets(needs):
-                read = Term(self.atoms.wrap(term.poly, bits, signed=signed))
-            else:
-                read = Term(term.poly, needs)
-            self._numbers[key] = read
-        return joined(read.poly, term, read)
-
-    def natural(self, value: Input, bits: int, facts: Facts) -> Term | None:
-        """The signed number, if it is not negative in any usual launch."""
-        number = self.number(value, bits, facts, signed=True)
-        needs = self.not_negative(number, facts)
-        return None if needs is None else Term(number.poly, number.needs | needs)
-
-    def not_negative(self, number: Term, facts: Facts) -> Needs | None:
-        if (needs := self.certain.holds(number.poly, facts, search=False)) is not None:
-            return needs
-        needs = self.bounds.prove(number.poly, facts, trust_types=True)
-        return needs if needs is not None and self.usual.meets(needs - number.needs) else None
-
-    def as_power(self, number: Term) -> Term | None:
-        """The fact that a fixed number is a power of two: it divides a large one."""
-        if self.atoms.varies(number.poly) or number.poly.number is not None:
-            return None
-        large = Poly.of(1 << (62 if self.bounds.at_launch else 30))  # a guard divides 32 bits
-        needs = number.needs | self.atoms.needing(number.poly - 1, large - number.poly)
-        return Term(-self.atoms.mod(large, number.poly), needs)
-
-    def variable(self, value: SSAValue) -> Poly:
-        """A value that is known only by its constant range, and perhaps by its choices."""
-        known = self.constants.of(value, bits_of(value))
-        rank = (self.cfg.number[editing.block_of(value)] + 1, len(self.atoms) + 1, 0)
-        loaded = isinstance(value.owner, _LOADS)
-        return self.atoms.shared(
-            ("variable", value),
-            lambda: Atom(
-                "variable",
-                known.low,
-                known.high,
-                True,
-                rank,
-                align=known.align,
-                is_data=True,
-                loaded=loaded,
-            ),
-        )
 
     def special(self, name: str) -> Poly | None:
         if name not in self.constants.specials:
@@ -258,8 +141,8 @@ class Values:
     def _argument(self, value: BlockArgument) -> Term | None:
         number, edges = self.cfg.number, self.cfg.incoming[value.block]
         if any(number[edge.source] >= number[value.block] for edge in edges):
-            return self.induction.carried(value)
-        return self.choices.joining(value)
+            return self._induction.carried(value)
+        return self._choices.joining(value)
 
     def _computed(self, value: SSAValue, op: Arithmetic, bits: int) -> Term | None:
         match op.kind:
