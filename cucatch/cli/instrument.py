@@ -43,11 +43,8 @@ def main(argv: list[str]) -> int:
 
     summary = _summarise(built.manifest)
     # Whether the input had checks, and was left as it was.
-    # Whether the input had checks, and was left as it was.
     summary["already_checked"] = source.language == "ptx" and built.original is None
     if flags.explain:
-        # With --explain: each line's `file`, `line`, `source` and `accesses`, which say if they are
-        # `remembered`.
         # With --explain: each line's `file`, `line`, `source` and `accesses`, which say if they are
         # `remembered`.
         summary["lines"] = _explain(built.manifest, Sources({source.name: source.text}))
@@ -109,25 +106,19 @@ def _summarise(manifest: Manifest) -> dict[str, Any]:
     return {
         "version": SUMMARY_VERSION,  # of this format
         # Accesses that are guarded or checked each time.
-        # Accesses that are guarded or checked each time.
         "checked": counts[Status.GUARDED] + counts[Status.CHECKED],
-        # Those that are always safe or provable at launch.
         # Those that are always safe or provable at launch.
         "proved": counts[Status.SAFE] + counts[Status.LAUNCH],
         "unchecked": counts[Status.UNCHECKED],  # the rest
         "kernels": len(manifest.kernels),  # how many there are
         # The accesses of each status.
-        # The accesses of each status.
         "by_status": {status.value: counts[status] for status in Status},
         "unchecked_by_reason": dict(unchecked.most_common()),  # the unchecked accesses, by reason
-        # Accesses whose bounds are wider than their own object.
         # Accesses whose bounds are wider than their own object.
         "coarse_by_reason": dict(coarse.most_common()),
         "unchecked_kernels": without_twin,  # each kernel that has no twin, with the reason
         # Calls that may reach code without checks.
-        # Calls that may reach code without checks.
         "unchecked_calls_by_reason": dict(calls.most_common()),
-        # Each other kernel that can reach an unchecked access, with the reasons.
         # Each other kernel that can reach an unchecked access, with the reasons.
         "partly_checked_kernels": {
             demangle(k.name): list(k.unchecked) for k in manifest.kernels if k.twin and k.unchecked

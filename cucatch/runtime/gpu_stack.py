@@ -8,8 +8,8 @@ import re
 
 # The limit on a thread's stack becomes this many times the program's, and these bytes more.
 # The margin is for the kernel's own frame, the last checked ones and the support routines.
-#: The stack is enlarged so for kernels that recurse, call through pointers or use `alloca`: by a
-#: factor, and then by bytes. Deeper recursion goes on unchecked.
+#: For kernels that recurse, call through pointers or use `alloca`, the stack grows by this factor
+#: and these bytes, also under `cucatch run`. Deeper recursion goes on unchecked.
 STACK_FACTOR, STACK_MARGIN = 4, 2048
 
 _FUNCTION = re.compile(r"\.(?:entry|func)\s*(?:\.attribute\S*\s*)?(?:\([^)]*\)\s*)?([\w$%]+)")

@@ -39,7 +39,6 @@ class Statistics:
     checked: int = 0  # launches with every check
     unchecked: int = 0  # launches with no checks and no proof
     # By reason, accesses that were let through as they ran.
-    # By reason, accesses that were let through as they ran.
     unchecked_events: Counter[str] = field(default_factory=Counter)
     lost_reports: int = 0  # events that found the log full
     # By reason, the partial and checked launches of kernels with accesses that can have no check.

@@ -22,7 +22,6 @@ from cucatch.textio import write_atomically
 #: or mounted noexec, a temporary one stands in.
 CACHE_VARIABLE = "CUCATCH_CACHE_DIR"
 MAGIC = b"cucatch-cache 2\n"
-#: The default of `CUCATCH_CACHE_MEGABYTES`.
 DEFAULT_LIMIT_MEGABYTES = 2048
 NOEXEC_ADVICE = f"set {CACHE_VARIABLE} to a folder that is not mounted noexec"
 _SHARDS = 16  # each is kept within its share of the limit, so a store lists only one of them
@@ -143,7 +142,7 @@ def _entry_path(key: str) -> Path:
 
 def _limit_bytes() -> int:
     try:
-        #: The most that cached plans and twins may take. The least recently used go first.
+        #: The most that cached plans and twins take, by default 2048. The least recently used go.
         return int(os.environ["CUCATCH_CACHE_MEGABYTES"]) << 20
     except (KeyError, ValueError):
         return DEFAULT_LIMIT_MEGABYTES << 20

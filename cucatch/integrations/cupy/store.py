@@ -29,11 +29,11 @@ GRANULE = 512  # pools round each request up to this
 QUARANTINE_BYTES = 64 << 20
 #: The most blocks in CuPy's quarantine.
 QUARANTINE_BLOCKS = 1024
-#: A larger CuPy block skips the quarantine.
+#: A CuPy block that is larger than this skips the quarantine.
 LARGEST_QUARANTINED = 16 << 20
-#: A CuPy block of up to so many bytes gets a red zone even where rounding leaves none.
+#: A CuPy block of up to this many bytes gets a red zone even where rounding leaves none.
 LARGEST_PADDED = (1 << 20) - 1  # beyond this, a red zone may cost a whole 2 MiB page
-#: The most that such live CuPy blocks take in all.
+#: The most that live CuPy blocks which grew for a red zone take in all.
 PADDED_BYTES = 32 << 20  # of live blocks that grew for a red zone, which cannot give way
 # A quarantined block can keep a far larger one from merging. The store may outgrow the books by:
 SLACK_BYTES = 2 * QUARANTINE_BYTES

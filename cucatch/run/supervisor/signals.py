@@ -21,7 +21,7 @@ from cucatch.run.supervisor.witness import Witness, is_readable, is_stopped
 
 Child = subprocess.Popen[bytes]
 
-#: A signal that is sent to cucatch alone reaches the program so much later. SIGSTOP sent that way
+#: A signal that is sent to cucatch alone reaches the program this much later. SIGSTOP sent that way
 #: stops only cucatch.
 _HOLD_SECONDS = 0.1  # `timeout` signals us and then the group, and means one signal
 _IDLE_SECONDS = 1.0  # what only the witness got is forgotten after this

@@ -53,39 +53,30 @@ def summary_document(
     summary = {
         "processes": tally.processes,  # how many used CUDA
         # Those with PTX that were checked, proved or remembered.
-        # Those with PTX that were checked, proved or remembered.
         "launches_checked": tally.count(*COVERED),
         "launches_proved": tally.count(Outcome.PROVED),  # of those, the ones that needed no checks
         "launches_partly_proved": tally.count(Outcome.PARTIAL),  # the ones that needed only some
         # The ones that needed none, as a launch just like them had been clean.
-        # The ones that needed none, as a launch just like them had been clean.
         "launches_remembered": tally.count(Outcome.REMEMBERED),
         # The ones that needed only some, for that reason.
-        # The ones that needed only some, for that reason.
         "launches_partly_remembered": tally.count(Outcome.PARTLY_REMEMBERED),
-        # Launches without PTX that were checked.
         # Launches without PTX that were checked.
         "launches_checked_in_machine_code": tally.count(Outcome.MACHINE_CODE),
         "launches_not_sampled": tally.count(Outcome.NOT_SAMPLED),  # those that were passed over
         "launches_unchecked": tally.count(*REASONS),  # all the rest
-        # Those again, as a list of `reason`, `launches` and `kernels`.
         # Those again, as a list of `reason`, `launches` and `kernels`.
         "unchecked_launches": [
             {"reason": reason, "launches": kernels.total(), "kernels": dict(kernels)}
             for reason, kernels in tally.unchecked_kernels().items()
         ],
         # By reason, what checked kernels let through without bounds.
-        # By reason, what checked kernels let through without bounds.
         "unchecked_accesses": dict(tally.unchecked_accesses),
-        # By reason, the launches that were checked only in part.
         # By reason, the launches that were checked only in part.
         "unchecked_sites": dict(tally.unchecked_sites),
         "lost_reports": tally.lost_reports,  # events that found the log full
         "faults": list(tally.faults),  # the CUDA errors with which the device stopped
         # A `FaultLaunch` for each launch that may have caused one.
-        # A `FaultLaunch` for each launch that may have caused one.
         "fault_launches": [launch.document() for launch in tally.fault_launches],
-        # A list of `bytes`, `allocations` and `allocated_at`.
         # A list of `bytes`, `allocations` and `allocated_at`.
         "leaks": [
             {
@@ -95,7 +86,6 @@ def summary_document(
             }
             for leak in findings.leaks.values()
         ],
-        # How many reports each rule left out, by its `FILE:LINE`.
         # How many reports each rule left out, by its `FILE:LINE`.
         "suppressed": {rule.place: findings.suppressed[rule] for rule in config.suppressions},
         "warnings": findings.output.warnings,  # as they were printed
