@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import copy
 import ctypes
-import importlib
 import time
 from collections.abc import Callable, Mapping, Sequence
-from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from cucatch import abi, manifest_io
 from cucatch.device import DeviceError, Dim3
@@ -20,13 +20,7 @@ from cucatch.runtime import newer_ptx
 from cucatch.runtime.gpu_stack import STACK_FACTOR, STACK_MARGIN, stack_budget, with_unbounded_stack
 from cucatch.runtime.map_layout import is_layout_known
 
-_COMPUTE_CAPABILITY = (75, 76)
-_STACK_LIMIT, _HEAP_LIMIT = 0, 2
-_REGISTERS, _MAX_DYNAMIC_SHARED = 4, 8
-_RANGE_START, _RANGE_SIZE = 11, 12
-_ERROR_LOG, _ERROR_LOG_SIZE = 5, 6
-_ATTACH_GLOBAL = _NON_BLOCKING = 1
-_PORTABLE_AND_MAPPED = 3
+_LEGACY_STREAM = 1
 _BUSY_WAIT_SECONDS = 0.002
 
 _stack_limits: dict[int, tuple[int, int]] = {}  # by context: the program's, and the raised one
@@ -40,85 +34,95 @@ class _Refusal(NamedTuple):
 class GpuDevice:
     def __init__(self) -> None:
         self.driver = cuda.load_driver()
-        self.cupy = _import_cupy()
+        api = self._api = self.driver.api
+        self.cupy = cuda.import_from_extra("cupy", "CuPy")
         try:
             self.ordinal: int = self.cupy.cuda.runtime.getDevice()
         except RuntimeError as error:
             raise DeviceError(f"CuPy cannot use the GPU: {error}") from None
-        handle = self.driver.get("cuDeviceGet", c_int, self.ordinal)
-        self._context = self.driver.get("cuDevicePrimaryCtxRetain", c_void_p, handle)
+        handle = self.driver.result(api.cuDeviceGet(self.ordinal))
+        self._context = self.driver.result(api.cuDevicePrimaryCtxRetain(handle))
         major, minor = (
-            self.driver.get("cuDeviceGetAttribute", c_int, attribute, handle)
-            for attribute in _COMPUTE_CAPABILITY
+            self.driver.result(api.cuDeviceGetAttribute(attribute, handle))
+            for attribute in (
+                api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            )
         )
         self.architecture = major * 10 + minor
         self._own_stream: int | None = None
-        self._resources: dict[int, str] = {}  # each handle, and the call that frees it
+        self._resources: dict[
+            int, Callable[[int], Any]
+        ] = {}  # each handle, and the call that frees it
 
     def beside_kernels(self) -> GpuDevice:
         """The same device on a stream of its own, whose copies wait for no kernel."""
         self._bind()
         other = copy.copy(self)
-        other._own_stream = self.driver.get("cuStreamCreate", c_void_p, _NON_BLOCKING)
-        self._resources[other._own_stream] = "cuStreamDestroy_v2"
+        flags = self._api.CUstream_flags.CU_STREAM_NON_BLOCKING
+        other._own_stream = self.driver.result(self._api.cuStreamCreate(flags))
+        self._resources[other._own_stream] = self._api.cuStreamDestroy
         return other
 
     def stream(self) -> int:
         """The stream to use now. It also makes our context current in this thread."""
         self._bind()
-        return self._own_stream or self.cupy.cuda.get_current_stream().ptr
+        # CuPy's 0 is the legacy stream, but cuda-bindings can be set to read 0 otherwise.
+        return self._own_stream or self.cupy.cuda.get_current_stream().ptr or _LEGACY_STREAM
 
     def allocate(self, size: int, *, managed: bool = False) -> int:
         self._bind()
         if size >> 63:
             raise self.driver.error(cuda.OUT_OF_MEMORY)
         if managed:
-            address = self.driver.get("cuMemAllocManaged", c_uint64, size, _ATTACH_GLOBAL)
+            flags = self._api.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL
+            address = self.driver.result(self._api.cuMemAllocManaged(size, flags))
         else:
-            address = self.driver.get("cuMemAlloc_v2", c_uint64, size)
-        self._resources[address] = "cuMemFree_v2"
+            address = self.driver.result(self._api.cuMemAlloc(size))
+        self._resources[address] = self._api.cuMemFree
         return address
 
     def release(self, address: int) -> None:
         self._bind()
-        self.driver.call(self._resources.pop(address), address)
+        self.driver.check(self._resources.pop(address)(address))
 
     def allocate_mapped(self, size: int) -> tuple[int, memoryview]:
         self._bind()
-        host = self.driver.get("cuMemHostAlloc", c_void_p, size, _PORTABLE_AND_MAPPED)
-        self._resources[host] = "cuMemFreeHost"
+        api = self._api
+        flags = api.CU_MEMHOSTALLOC_PORTABLE | api.CU_MEMHOSTALLOC_DEVICEMAP
+        host = self.driver.result(api.cuMemHostAlloc(size, flags))
+        self._resources[host] = api.cuMemFreeHost
         ctypes.memset(host, 0, size)
-        address = self.driver.get("cuMemHostGetDevicePointer_v2", c_uint64, host, 0)
+        address = self.driver.result(api.cuMemHostGetDevicePointer(host, 0))
         return address, memoryview((ctypes.c_ubyte * size).from_address(host)).cast("B")
 
     def write(self, address: int, data: bytes | memoryview) -> None:
-        data = bytes(data)
-        self._finish("cuMemcpyAsync", address, data, len(data))
+        source = np.frombuffer(bytes(data), np.uint8)
+        self._finish(self._api.cuMemcpyAsync, address, source.ctypes.data, len(source))
 
     def read(self, address: int, size: int) -> bytes:
-        buffer = ctypes.create_string_buffer(size)
-        self._finish("cuMemcpyAsync", buffer, address, size)
-        return buffer.raw
+        target = np.empty(size, np.uint8)
+        self._finish(self._api.cuMemcpyAsync, target.ctypes.data, address, size)
+        return target.tobytes()
 
     def fill(self, address: int, word: int, count: int) -> None:
-        self._finish("cuMemsetD32Async", address, word, count)
+        self._finish(self._api.cuMemsetD32Async, address, word, count)
 
     def address_range(self, address: int) -> tuple[int, int] | None:
         self._bind()
-        functions = self.driver.functions
-        start, size = c_uint64(), c_size_t()
         ranges = []
-        status = functions["cuMemGetAddressRange_v2"](byref(start), byref(size), address)
+        status, start, size = self._api.cuMemGetAddressRange(address)
         if status in cuda.FAULTS:
             raise self.driver.error(status)
         if not status:
-            ranges.append((start.value, size.value))
+            ranges.append((int(start), size))
         # One buffer can span several mappings of a reserved range, and this gives the whole.
-        query = functions["cuPointerGetAttribute"]
-        if not (
-            query(byref(start), _RANGE_START, address) or query(byref(size), _RANGE_SIZE, address)
-        ):
-            ranges.append((start.value, size.value))
+        query, attributes = self._api.cuPointerGetAttribute, self._api.CUpointer_attribute
+        status, start = query(attributes.CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, address)
+        if not status:
+            status, size = query(attributes.CU_POINTER_ATTRIBUTE_RANGE_SIZE, address)
+        if not status:
+            ranges.append((int(start), size))
         inside = [(base, length) for base, length in ranges if base <= address < base + length]
         return max(inside, key=lambda found: found[1], default=None)
 
@@ -132,7 +136,9 @@ class GpuDevice:
 
     def heap_size(self) -> int:
         self._bind()
-        return self.driver.get("cuCtxGetLimit", c_size_t, _HEAP_LIMIT)
+        return self.driver.result(
+            self._api.cuCtxGetLimit(self._api.CUlimit.CU_LIMIT_MALLOC_HEAP_SIZE)
+        )
 
     def stack_budget(self) -> int:
         limits = _stack_limits.get(self._context)
@@ -149,7 +155,9 @@ class GpuDevice:
         plain = self._assemble(original or ptx, name, {})
         used = {kernel.name: plain.registers(kernel.name) for kernel in manifest.kernels}
         self.release(plain.handle)
-        if any(s.reads_tensor_map for s in manifest.sites) and not is_layout_known(self.driver):
+        if any(s.reads_tensor_map for s in manifest.sites) and not is_layout_known(
+            self.driver.library
+        ):
             message = "it uses tensor maps, and this driver's have a layout that is not known"
             raise InputError(f"{message}: load it with checked=False", name)
         if with_unbounded_stack(original or ptx):
@@ -159,34 +167,34 @@ class GpuDevice:
 
     def synchronize(self) -> None:
         self._wait(self.stream())
-        self.driver.call("cuCtxSynchronize")
+        self.driver.check(self._api.cuCtxSynchronize())
 
     def close(self) -> None:
         """Free everything. After a fault the driver refuses, and there is nothing to be done."""
         with contextlib.suppress(DeviceError):
             self.synchronize()
             while self._resources:
-                handle, call = self._resources.popitem()
-                self.driver.call(call, handle)
+                handle, free = self._resources.popitem()
+                self.driver.check(free(handle))
 
     def _bind(self) -> None:
-        current = c_void_p()
-        self.driver.functions["cuCtxGetCurrent"](byref(current))
-        if current.value is None:
-            self.driver.call("cuCtxSetCurrent", self._context)
-        elif current.value != self._context:
+        status, context = self._api.cuCtxGetCurrent()
+        current = 0 if status else int(context)
+        if not current:
+            self.driver.check(self._api.cuCtxSetCurrent(self._context))
+        elif current != self._context:
             raise DeviceError(f"this Sanitizer belongs to GPU {self.ordinal}, which is not current")
 
-    def _finish(self, name: str, *arguments: object) -> None:
+    def _finish(self, call: Callable[..., Any], *arguments: int) -> None:
         stream = self.stream()
         self._wait(stream)
-        self.driver.call(name, *arguments, stream)
-        self.driver.call("cuStreamSynchronize", stream)
+        self.driver.check(call(*arguments, stream))
+        self.driver.check(self._api.cuStreamSynchronize(stream))
 
     def _wait(self, stream: int) -> None:
         """Wait in Python, where Ctrl-C is heard even if a kernel never ends."""
         patience = time.monotonic() + _BUSY_WAIT_SECONDS
-        while self.driver.functions["cuStreamQuery"](stream) == cuda.NOT_READY:
+        while self._api.cuStreamQuery(stream)[0] == cuda.NOT_READY:
             if time.monotonic() > patience:
                 time.sleep(0.0002)
 
@@ -207,7 +215,7 @@ class GpuDevice:
                 return loaded
             if not loaded.too_new:  # it needs a feature that the driver lacks
                 break
-        major, minor = divmod(self.driver.get("cuDriverGetVersion", c_int) // 10, 100)
+        major, minor = divmod(self.driver.result(self._api.cuDriverGetVersion()) // 10, 100)
         try:
             cubin = newer_ptx.as_cubin(ptx, self.architecture, major, used)
         except CucatchError as error:
@@ -222,27 +230,26 @@ class GpuDevice:
 
     def _load_image(self, image: bytes) -> GpuModule | _Refusal:
         self._bind()
-        handle, buffer = c_void_p(), ctypes.create_string_buffer(1 << 14)
-        options = (c_int * 2)(_ERROR_LOG, _ERROR_LOG_SIZE)
-        values = (c_void_p * 2)(ctypes.addressof(buffer), len(buffer))
-        load = self.driver.functions["cuModuleLoadDataEx"]
-        status = load(byref(handle), image, len(options), options, values)
+        option, buffer = self._api.CUjit_option, bytearray(1 << 14)
+        options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+        load = self._api.cuModuleLoadDataEx
+        status, module = load(image + b"\0", len(options), options, [buffer, len(buffer)])
         if status in cuda.FAULTS:
             raise self.driver.error(status)
         if status:
-            log = buffer.value.decode(errors="replace").strip()
+            log = buffer.partition(b"\0")[0].decode(errors="replace").strip()
             too_new = status == cuda.UNSUPPORTED_PTX_VERSION or "Unsupported .version" in log
             return _Refusal(log.partition("\n")[0] or str(self.driver.error(status)), too_new)
-        assert handle.value is not None
-        self._resources[handle.value] = "cuModuleUnload"
-        return GpuModule(self, handle.value)
+        self._resources[int(module)] = self._api.cuModuleUnload
+        return GpuModule(self, int(module))
 
     def _raise_stack_limit(self) -> None:
-        limit = self.driver.get("cuCtxGetLimit", c_size_t, _STACK_LIMIT)
+        stack = self._api.CUlimit.CU_LIMIT_STACK_SIZE
+        limit = self.driver.result(self._api.cuCtxGetLimit(stack))
         if _stack_limits.get(self._context, (0, 0))[1] != limit:
-            with contextlib.suppress(DeviceError):  # no memory for it: recursion goes unchecked
-                self.driver.call("cuCtxSetLimit", _STACK_LIMIT, STACK_FACTOR * limit + STACK_MARGIN)
-            raised = self.driver.get("cuCtxGetLimit", c_size_t, _STACK_LIMIT)
+            # If there is no memory for it, recursion goes unchecked.
+            self._api.cuCtxSetLimit(stack, STACK_FACTOR * limit + STACK_MARGIN)
+            raised = self.driver.result(self._api.cuCtxGetLimit(stack))
             _stack_limits[self._context] = (limit, raised)
 
 
@@ -250,12 +257,16 @@ class GpuModule:
     def __init__(self, device: GpuDevice, handle: int) -> None:
         self.handle = handle
         self._driver = device.driver
+        self._api = device.driver.api
         self._stream: Callable[[], int] = device.stream
-        self._functions: dict[str, int] = {}
+        self._functions: dict[str, Any] = {}  # each a `CUfunction`, which is quicker to pass
         self._shared_limits: dict[str, int] = {}
+        attributes = self._api.CUfunction_attribute
+        self._max_dynamic_shared = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
     def registers(self, kernel: str) -> int:
-        return self._driver.get("cuFuncGetAttribute", c_int, _REGISTERS, self._function(kernel))
+        attribute = self._api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NUM_REGS
+        return self._driver.result(self._api.cuFuncGetAttribute(attribute, self._function(kernel)))
 
     def launch(
         self,
@@ -271,35 +282,29 @@ class GpuModule:
         function = self._functions.get(kernel) or self._function(kernel)
         if shared_bytes > self._shared_limits[kernel]:
             self._allow_shared(kernel, shared_bytes)
+        # cuda-bindings packs only scalars itself, and more slowly.
         pointers = (ctypes.c_char_p * len(arguments))(*arguments)
         call = (function, *grid, *block, shared_bytes, stream, pointers)
         if cooperative:
-            status = self._driver.functions["cuLaunchCooperativeKernel"](*call)
+            (status,) = self._api.cuLaunchCooperativeKernel(*call)
         else:
-            status = self._driver.functions["cuLaunchKernel"](*call, None)
+            (status,) = self._api.cuLaunchKernel(*call, 0)
         if status:
             raise self._driver.error(status, f"cannot launch {kernel} with {grid} x {block}")
 
-    def _function(self, kernel: str) -> int:
-        function = self._driver.get("cuModuleGetFunction", c_void_p, self.handle, kernel.encode())
-        limit = self._driver.get("cuFuncGetAttribute", c_int, _MAX_DYNAMIC_SHARED, function)
-        self._shared_limits[kernel] = limit
+    def _function(self, kernel: str) -> Any:
+        status, function = self._api.cuModuleGetFunction(self.handle, kernel.encode())
+        if status:
+            raise self._driver.error(status)
+        limit = self._api.cuFuncGetAttribute(self._max_dynamic_shared, function)
+        self._shared_limits[kernel] = self._driver.result(limit)
         self._functions[kernel] = function
         return function
 
     def _allow_shared(self, kernel: str, size: int) -> None:
-        allow = self._driver.functions["cuFuncSetAttribute"]
-        if status := allow(self._functions[kernel], _MAX_DYNAMIC_SHARED, size):
+        allow = self._api.cuFuncSetAttribute
+        if status := allow(self._functions[kernel], self._max_dynamic_shared, size)[0]:
             raise self._driver.error(
                 status, f"cannot give {kernel} {size:,} bytes of shared memory"
             )
         self._shared_limits[kernel] = size
-
-
-def _import_cupy() -> Any:
-    try:
-        return importlib.import_module("cupy")
-    except ImportError:
-        raise DeviceError(
-            'CuPy is not installed (`pip install ".[cu13]"` in a clone of cucatch)'
-        ) from None

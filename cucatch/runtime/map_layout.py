@@ -1,12 +1,15 @@
-"""Tests the undocumented layout of a tensor map against what the driver encodes."""
+"""Tests the undocumented layout of a tensor map against what the driver encodes.
+
+This uses ctypes, as the map that cuda-bindings would pass is not aligned as the driver requires.
+"""
 
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
 from ctypes import c_uint32, c_uint64
 
 from cucatch import tensor_maps as maps
-from cucatch.runtime.driver import Driver
 from cucatch.tensor_maps import TensorMap
 
 _BASE = 0x7F12_3456_7800
@@ -17,17 +20,19 @@ _STEPS = (1, 2, 3, 4, 1)
 _SIZES = (1, 2, 4, 4, 8, 8, 2, 4, 8, 2)  # by CUtensorMapDataType
 
 
-def is_layout_known(driver: Driver) -> bool:
-    return all(_decodes(driver, kind, size) for kind, size in enumerate(_SIZES))
+def is_layout_known(library: ctypes.CDLL) -> bool:
+    encode = getattr(library, "cuTensorMapEncodeTiled", None)  # it came with CUDA 12
+    if encode is None:
+        return False
+    return all(_reads_back(encode, kind, size) for kind, size in enumerate(_SIZES))
 
 
-def _decodes(driver: Driver, kind: int, size: int) -> bool:
+def _reads_back(encode: Callable[..., int], kind: int, size: int) -> bool:
     room = ctypes.create_string_buffer(2 * maps.MAP_BYTES)
     tensor = TensorMap.from_buffer(room, -ctypes.addressof(room) % maps.MAP_BYTES)
     wide, narrow = c_uint64 * len(_DIMS), c_uint32 * len(_DIMS)
     shape = (wide(*_DIMS), wide(*_STRIDES), narrow(*_BOX), narrow(*_STEPS))
-    encode = driver.functions.get("cuTensorMapEncodeTiled")
-    if not encode or encode(ctypes.byref(tensor), kind, len(_DIMS), _BASE, *shape, 0, 0, 0, 0):
+    if encode(ctypes.byref(tensor), kind, len(_DIMS), c_uint64(_BASE), *shape, 0, 0, 0, 0):
         return False
     return bool(
         tensor.base == _BASE

@@ -2,61 +2,60 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
-from collections.abc import Sequence
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from cucatch.errors import CucatchError
 from cucatch.textio import verbatim_bytes
 
-_PTX_INPUT, _ANY_INPUT = 2, 10  # of nvJitLinkInputType
-
 
 @functools.cache
-def _library() -> ctypes.CDLL:
+def _api() -> Any:
+    """Imported on first use: that takes long, and most compilations go to ptxas."""
     try:
-        from cuda.pathfinder import load_nvidia_dynamic_lib
-
-        return ctypes.CDLL(load_nvidia_dynamic_lib("nvJitLink").abs_path)
-    except (ImportError, RuntimeError, OSError):
-        raise CucatchError("nvJitLink is not installed") from None
+        api = importlib.import_module("cuda.bindings.nvjitlink")
+        api.version()  # which loads the library
+    except ImportError:
+        raise CucatchError("nvJitLink needs cuda-bindings, of the cu13 or cu12 extra") from None
+    except Exception as error:  # cuda-bindings keeps the classes of these private
+        reason = str(error).partition("\n")[0]
+        raise CucatchError(f"nvJitLink 12.3 or later is not installed ({reason})") from None
+    return api
 
 
 def release() -> tuple[int, int]:
     """The version of CUDA that it belongs to."""
-    major, minor = ctypes.c_uint(), ctypes.c_uint()
-    try:
-        _library().nvJitLinkVersion(ctypes.byref(major), ctypes.byref(minor))
-    except AttributeError:
-        raise CucatchError("nvJitLink is older than CUDA 12.3") from None
-    return major.value, minor.value
+    major, minor = _api().version()
+    return major, minor
 
 
 def link(ptx: str, options: Sequence[str], libraries: Sequence[bytes] = ()) -> bytes:
     """`options` are those of ptxas, and name the architecture."""
-    library = _library()
-    flags = [(o if o.startswith("-arch=") else f"-Xptxas={o}").encode() for o in options]
+    api = _api()
+    refusals = (api.nvJitLinkError, ValueError)  # the second for a status newer than cuda-bindings
+    flags = [option if option.startswith("-arch=") else f"-Xptxas={option}" for option in options]
     data = verbatim_bytes(ptx) + b"\0"
-    handle = ctypes.c_void_p()
-
-    def fetch(what: str) -> bytes:
-        size = ctypes.c_size_t()
-        library[f"nvJitLinkGet{what}Size"](handle, ctypes.byref(size))
-        buffer = ctypes.create_string_buffer(size.value)
-        library[f"nvJitLinkGet{what}"](handle, buffer)
-        return buffer.raw
-
-    array = (ctypes.c_char_p * len(flags))(*flags)
-    if status := library.nvJitLinkCreate(ctypes.byref(handle), len(flags), array):
-        raise CucatchError(f"nvJitLink refuses its options (error {status})")
     try:
-        size = ctypes.c_size_t(len(data))
-        failed = library.nvJitLinkAddData(handle, _PTX_INPUT, data, size, b"checked.ptx")
-        for other in libraries:
-            size = ctypes.c_size_t(len(other))
-            failed = failed or library.nvJitLinkAddData(handle, _ANY_INPUT, other, size, b"library")
-        if failed or library.nvJitLinkComplete(handle):
-            raise CucatchError(fetch("ErrorLog").rstrip(b"\0").decode(errors="replace"))
-        return fetch("LinkedCubin")
+        handle = api.create(len(flags), flags)
+    except refusals as error:
+        raise CucatchError(f"nvJitLink refuses its options ({error})") from None
+
+    def fetch(size: Callable[[int], int], get: Callable[[int, bytearray], None]) -> bytes:
+        buffer = bytearray(size(handle))
+        if buffer:
+            get(handle, buffer)
+        return bytes(buffer)
+
+    try:
+        api.add_data(handle, api.InputType.PTX, data, len(data), "checked.ptx")
+        for library in libraries:
+            api.add_data(handle, api.InputType.ANY, library, len(library), "library")
+        api.complete(handle)
+        return fetch(api.get_linked_cubin_size, api.get_linked_cubin)
+    except refusals as error:
+        log = fetch(api.get_error_log_size, api.get_error_log).rstrip(b"\0")
+        raise CucatchError(log.decode(errors="replace") or str(error)) from None
     finally:
-        library.nvJitLinkDestroy(ctypes.byref(handle))
+        api.destroy(handle)

@@ -2,8 +2,10 @@
 
 import ctypes
 import re
-from ctypes import c_int, c_uint64
+from ctypes import c_uint64
 from types import SimpleNamespace
+
+from cuda.bindings import driver as bindings
 
 from cucatch.device import DeviceError, DeviceFault
 from cucatch.frontends.ptx.reader import read_module
@@ -11,74 +13,103 @@ from cucatch.runtime import driver
 from cucatch.simulator import SimDevice
 
 INVALID_VALUE, NOT_FOUND, ILLEGAL_ADDRESS = 1, 500, 700
-_ERROR_TEXT = ctypes.create_string_buffer(b"an illegal memory access was encountered")
+SURVIVE_FAULTS = ("cuGetErrorName", "cuGetErrorString", "cuCtxGetCurrent")
+WITHOUT_RESULTS = (
+    *("cuCtxSynchronize", "cuCtxSetLimit", "cuStreamQuery", "cuStreamSynchronize"),
+    *("cuStreamDestroy", "cuMemFree", "cuMemFreeHost", "cuMemcpyAsync", "cuMemsetD32Async"),
+    *("cuModuleUnload", "cuFuncSetAttribute", "cuLaunchKernel", "cuLaunchCooperativeKernel"),
+)
 
 
-def put(address, value, kind=c_uint64):
-    kind.from_address(address).value = value
+class Refused(Exception):
+    """With the status."""
+
+
+class FakeApi:
+    """`cuda.bindings.driver`, with its types and constants, and the functions of `FakeLibrary`."""
+
+    def __init__(self, library):
+        self._library = library
+
+    def __getattr__(self, name):
+        if not name.startswith("cu"):
+            return getattr(bindings, name)
+        method = getattr(self._library, name)
+        results = {"cuMemGetAddressRange": 2}.get(name, int(name not in WITHOUT_RESULTS))
+
+        def call(*arguments):
+            try:
+                if self._library.fault and name not in SURVIVE_FAULTS:
+                    raise Refused(self._library.fault)
+                values = method(*arguments)
+            except Refused as refusal:
+                return bindings.CUresult(refusal.args[0]), *[None] * results
+            return bindings.CUresult.CUDA_SUCCESS, *(values if results == 2 else [values] * results)
+
+        return call
 
 
 class FakeLibrary:
-    """Each method takes what the driver's function of that name takes."""
+    """Each method takes what the function of that name takes, and returns its results."""
 
     def __init__(self):
         self.sim = SimDevice()
         self.fault = 0
         self.limits = {0: 1024, 2: self.sim.heap_size()}
-        self.mapped, self.modules, self.functions = {}, [None], [None]
+        self.mapped, self.modules = {}, []
         self.allocations = set()
 
-    def __getitem__(self, name):
-        method = getattr(self, name, lambda *arguments: None)
-        survives = name.startswith(("cuGetError", "cuCtxGetCurrent"))
+    def cuGetErrorName(self, status):
+        return status.name.encode()
 
-        def call(*arguments):
-            return self.fault if self.fault and not survives else method(*arguments) or 0
+    def cuGetErrorString(self, status):
+        return b"an illegal memory access was encountered"
 
-        return ctypes.CFUNCTYPE(c_int, *driver._SIGNATURES[name])(call)
+    def cuDriverGetVersion(self):
+        return 13000
 
-    def cuGetErrorString(self, status, text):
-        put(text, ctypes.addressof(_ERROR_TEXT))
+    def cuDeviceGetAttribute(self, attribute, device):
+        return {75: 7, 76: 5}[attribute]
 
-    def cuDriverGetVersion(self, version):
-        put(version, 13000, c_int)
+    def cuCtxGetCurrent(self, *_):
+        return 0x1000
 
-    def cuDeviceGetAttribute(self, value, attribute, device):
-        put(value, {75: 7, 76: 5}[attribute], c_int)
+    cuDeviceGet = cuDevicePrimaryCtxRetain = cuStreamCreate = cuCtxGetCurrent
 
-    def cuCtxGetCurrent(self, handle, *_):
-        put(handle, 0x1000)
+    def cuCtxSynchronize(self, *_):
+        """A launch has ended by the time that it returns."""
 
-    cuDevicePrimaryCtxRetain = cuStreamCreate = cuCtxGetCurrent
+    cuStreamQuery = cuStreamSynchronize = cuStreamDestroy = cuCtxSynchronize
+    cuMemFreeHost = cuModuleUnload = cuCtxSynchronize
 
-    def cuCtxGetLimit(self, value, limit):
-        put(value, self.limits[limit])
+    def cuCtxGetLimit(self, limit):
+        return self.limits[limit]
 
     def cuCtxSetLimit(self, limit, value):
         self.limits[limit] = value
 
-    def cuMemAlloc_v2(self, result, size, *_):
+    def cuMemAlloc(self, size, *_):
         try:
             address = self.sim.allocate(size)
         except DeviceError:
-            return driver.OUT_OF_MEMORY
+            raise Refused(driver.OUT_OF_MEMORY) from None
         self.allocations.add(address)
-        put(result, address)
+        return address
 
-    cuMemAllocManaged = cuMemAlloc_v2
+    cuMemAllocManaged = cuMemAlloc
 
-    def cuMemFree_v2(self, address):
+    def cuMemFree(self, address):
         self.allocations.remove(address)
         self.sim.release(address)
 
-    def cuMemHostAlloc(self, result, size, flags):
+    def cuMemHostAlloc(self, size, flags):
         address, view = self.sim.allocate_mapped(size)
         host = ctypes.addressof(ctypes.c_char.from_buffer(view))
         self.mapped[host] = address
-        put(result, host)
+        return host
 
-    def cuMemHostGetDevicePointer_v2(self, result, host, flags):
-        put(result, self.mapped[host])
+    def cuMemHostGetDevicePointer(self, host, flags):
+        return self.mapped[host]
 
     def cuMemcpyAsync(self, target, source, size, stream):
         if self.sim.address_range(target):
@@ -89,47 +120,40 @@ class FakeLibrary:
     def cuMemsetD32Async(self, address, word, count, stream):
         self.sim.fill(address, word, count)
 
-    def cuMemGetAddressRange_v2(self, base, size, address):
-        found = self.sim.address_range(address)
-        if not found:
-            return NOT_FOUND
-        put(base, found[0])
-        put(size, found[1])
+    def cuMemGetAddressRange(self, address):
+        if not (found := self.sim.address_range(address)):
+            raise Refused(NOT_FOUND)
+        return found
 
-    def cuPointerGetAttribute(self, value, attribute, address):
-        found = self.sim.address_range(address)
-        return put(value, found[attribute - 11]) if found else INVALID_VALUE
+    def cuPointerGetAttribute(self, attribute, address):
+        return self.cuMemGetAddressRange(address)[attribute - 11]
 
-    def cuModuleLoadDataEx(self, result, text, count, options, values):
-        ptx = ctypes.string_at(text).decode()
+    def cuModuleLoadDataEx(self, image, count, options, values):
+        ptx = image.rstrip(b"\0").decode()
         if float(re.search(r"\.version (\S+)", ptx)[1]) > 9.0:
-            return driver.UNSUPPORTED_PTX_VERSION
-        put(result, 0x2000 + len(self.modules))
+            raise Refused(driver.UNSUPPORTED_PTX_VERSION)
         self.modules.append(ptx)
+        return 0x2000 + len(self.modules) - 1
 
-    def cuModuleGetFunction(self, result, module, name):
-        put(result, len(self.functions))
-        name = ctypes.string_at(name).decode()
-        self.functions.append(SimpleNamespace(name=name, ptx=self.modules[module - 0x2000]))
-        self.functions[-1].attributes = {4: 32, 8: 48 << 10}
-        self.functions[-1].code = None
+    def cuModuleGetFunction(self, module, name):
+        ptx, attributes = self.modules[module - 0x2000], {4: 32, 8: 48 << 10}
+        return SimpleNamespace(name=name.decode(), ptx=ptx, attributes=attributes, code=None)
 
-    def cuFuncGetAttribute(self, value, attribute, function):
-        put(value, self.functions[function].attributes[attribute], c_int)
+    def cuFuncGetAttribute(self, attribute, function):
+        return function.attributes[attribute]
 
     def cuFuncSetAttribute(self, function, attribute, value):
-        self.functions[function].attributes[attribute] = value
+        function.attributes[attribute] = value
 
-    def cuLaunchKernel(self, handle, gx, gy, gz, bx, by, bz, shared, stream, pointers, *_):
-        function = self.functions[handle]
+    def cuLaunchKernel(self, function, gx, gy, gz, bx, by, bz, shared, stream, pointers, *_):
         if shared > function.attributes[8]:
-            return INVALID_VALUE
+            raise Refused(INVALID_VALUE)
         if function.code is None:
             items = read_module(function.ptx, "fake").items
             kernel = next(item for item in items if getattr(item, "name", "") == function.name)
             function.sizes = [parameter.size for parameter in kernel.params]
             function.code = self.sim.load(function.ptx, "fake")
-        addresses = (c_uint64 * len(function.sizes)).from_address(pointers)
+        addresses = (c_uint64 * len(function.sizes)).from_buffer(pointers)
         data = [ctypes.string_at(*pair) for pair in zip(addresses, function.sizes, strict=True)]
         try:
             function.code.launch(function.name, (gx, gy, gz), (bx, by, bz), shared, data)
@@ -142,7 +166,7 @@ class FakeLibrary:
 def install_fake_gpu(cupy, monkeypatch):
     """Yields CuPy, whose `empty` then takes rounded blocks from one segment and reuses them."""
     library = FakeLibrary()
-    fake = driver.Driver(library)
+    fake = driver.Driver(FakeApi(library), library)
     monkeypatch.setattr(driver, "load_driver", lambda: fake)
     monkeypatch.setattr(cupy.cuda.runtime, "getDevice", lambda: 0)
     monkeypatch.setattr(cupy.cuda, "get_current_stream", lambda: SimpleNamespace(ptr=0))

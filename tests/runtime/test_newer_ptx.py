@@ -1,6 +1,5 @@
 """PTX from an NVRTC that is newer than the driver. Here the driver is made to seem older."""
 
-import ctypes
 import re
 
 import numpy as np
@@ -28,16 +27,16 @@ def labelled(version):
 
 def refuse_ptx(monkeypatch, load_cubin=None):
     """Has the driver find all PTX too new. Gives the list of the cubins that it gets instead."""
-    functions, cubins = driver.load_driver().functions, []
-    load = load_cubin or functions["cuModuleLoadDataEx"]
+    api, cubins = driver.load_driver().api, []
+    load = load_cubin or api.cuModuleLoadDataEx
 
-    def refusing(handle, image, *options):
+    def refusing(image, *options):
         if not image.startswith(b"\x7fELF"):
-            return driver.UNSUPPORTED_PTX_VERSION
+            return api.CUresult.CUDA_ERROR_UNSUPPORTED_PTX_VERSION, None
         cubins.append(image)
-        return load(handle, image, *options)
+        return load(image, *options)
 
-    monkeypatch.setitem(functions, "cuModuleLoadDataEx", refusing)
+    monkeypatch.setattr(api, "cuModuleLoadDataEx", refusing)
     return cubins
 
 
@@ -54,7 +53,7 @@ def check_pick(bench, ptx, threads):
 
 def test_code_that_needs_nothing_new_loads_under_the_drivers_version(cupy, open_bench):
     bench = open_bench("gpu")
-    major = driver.load_driver().get("cuDriverGetVersion", ctypes.c_int) // 1000
+    major = driver.load_driver().api.cuDriverGetVersion()[1] // 1000
     check_pick(bench, labelled(f"{major - 4}.9"), 2)
 
 
@@ -68,10 +67,9 @@ def test_other_code_runs_as_a_cubin(open_bench, monkeypatch):
 
 def test_the_cubin_has_the_checked_kernel(fake_cupy, open_bench, monkeypatch):
     bench, ptx = open_bench("gpu"), compile_source(SOURCE, "pick.cu")
-    functions = driver.load_driver().functions
-    load, release = functions["cuModuleLoadDataEx"], nvjitlink.release()
+    load, release = driver.load_driver().api.cuModuleLoadDataEx, nvjitlink.release()
     monkeypatch.setattr(nvjitlink, "release", lambda: (13, release[1]))  # as the stand-in is
-    cubins = refuse_ptx(monkeypatch, lambda handle, _, *rest: load(handle, b".version 8.0", *rest))
+    cubins = refuse_ptx(monkeypatch, lambda _, *rest: load(b".version 8.0", *rest))
     bench.load(code=ptx)
     plain, checked = map(registers_in_cubin, cubins)
     assert list(plain) == ["pick"] and 0 < checked["pick__cucatch"] <= 64

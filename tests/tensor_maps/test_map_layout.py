@@ -30,18 +30,19 @@ WORDS = (
 @pytest.mark.parametrize("spoilt", [None, *range(15)])
 def test_a_change_in_any_word_is_noticed(spoilt):
     def encode(tensor, kind, rank, base, *_):
+        base = base.value
         words = [base & 0xFFFFFFFF, base >> 32, rank - 1 << 4 | CODES[kind] << 7, *WORDS]
         if spoilt is not None:
             words[spoilt] ^= 0x10
         ctypes.memmove(tensor, (ctypes.c_uint32 * len(words))(*words), 4 * len(words))
         return 0
 
-    driver = SimpleNamespace(functions={"cuTensorMapEncodeTiled": encode})
-    assert is_layout_known(driver) == (spoilt is None)
+    library = SimpleNamespace(cuTensorMapEncodeTiled=encode)
+    assert is_layout_known(library) == (spoilt is None)
 
 
 @pytest.mark.gpu
 def test_this_driver_has_the_layout():
     with Sanitizer("gpu") as s:
         s.malloc(1)
-        assert is_layout_known(load_driver())
+        assert is_layout_known(load_driver().library)

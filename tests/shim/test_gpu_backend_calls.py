@@ -1,0 +1,34 @@
+"""`Sanitizer`'s GPU back end reaches a driver through cuda-bindings."""
+
+import subprocess
+import sys
+
+import gpu_backend_program
+import pytest
+import shim_harness
+import stand_in_driver
+
+from cucatch import CucatchError, Sanitizer
+from cucatch.runtime import driver
+from cucatch.toolchain import nvjitlink
+
+
+def test_every_call_arrives_as_it_was_meant(tmp_path, monkeypatch, shim_kernels):
+    monkeypatch.setattr(stand_in_driver, "Driver", gpu_backend_program.Driver)
+    library = shim_harness.build_stand_in(tmp_path)
+    runner = shim_harness.make_runner(tmp_path, tmp_path, shim_kernels, library)
+    command = [sys.executable, gpu_backend_program.__file__, shim_kernels / "kernels.ptx"]
+    done = subprocess.run(command, env=runner.environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_without_cuda_bindings_the_message_names_the_extra(monkeypatch):
+    for module in ("driver", "nvjitlink"):
+        monkeypatch.setitem(sys.modules, f"cuda.bindings.{module}", None)
+    monkeypatch.setattr(driver.ctypes, "CDLL", lambda name: None)  # as if there were a driver
+    monkeypatch.setattr(driver, "load_driver", driver.load_driver.__wrapped__)
+    monkeypatch.setattr(nvjitlink, "_api", nvjitlink._api.__wrapped__)
+    with pytest.raises(CucatchError, match=r"but cuda-bindings is not installed .*\[cu13\]"):
+        Sanitizer("gpu")
+    with pytest.raises(CucatchError, match=r"needs cuda-bindings, of the cu13"):
+        nvjitlink.release()
