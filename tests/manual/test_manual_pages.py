@@ -15,7 +15,9 @@ from cucatch.cli import main
 
 ROOT = Path(__file__).parents[2]
 README = ROOT / "README.md"
+CHANGELOG = ROOT / "CHANGELOG.md"
 DOCS = sorted((ROOT / "docs").glob("*.md"))
+REFERENCE = sorted((ROOT / "docs" / "reference").glob("*.md"))
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -28,7 +30,13 @@ def first_block(page, language):
     return next(text for kind, text in FENCED.findall(page.read_text()) if kind == language)
 
 
-@pytest.mark.parametrize("page", [README, *DOCS], ids=lambda page: page.name)
+def shows(block, printed):
+    expected = "..." + re.sub(r"0x\w+", "0x...", block) + "..."
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    return doctest.OutputChecker().check_output(expected, printed, flags)
+
+
+@pytest.mark.parametrize("page", [README, CHANGELOG, *DOCS, *REFERENCE], ids=lambda page: page.name)
 def test_links_and_paths_lead_somewhere(page):
     text = page.read_text()
     for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", FENCED.sub("", text)):
@@ -45,23 +53,32 @@ def test_the_readme_lists_every_page():
 
 @pytest.mark.parametrize("module", [cucatch, cucatch.compiler], ids=lambda module: module.__name__)
 def test_every_export_is_documented(module):
-    manual = "".join(page.read_text() for page in DOCS)
+    manual = "".join(page.read_text() for page in (*DOCS, *REFERENCE))
     assert [name for name in module.__all__ if not re.search(rf"[`.]{name}\b", manual)] == []
 
 
-def test_the_reports_shown_are_the_demos():
+def test_the_report_shown_is_the_demos():
     command = [sys.executable, "examples/demo.py"]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    for page in (README, ROOT / "docs" / "reports.md"):
-        shown = "..." + re.sub(r"0x\w+", "0x...", first_block(page, "")) + "..."
-        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-        assert doctest.OutputChecker().check_output(shown, printed, flags), printed
+    assert shows(first_block(ROOT / "docs" / "reports.md", ""), printed), printed
+
+
+@pytest.mark.gpu
+def test_the_readme_opens_with_a_real_run():
+    line, _, shown = first_block(README, "console").partition("\n")
+    words = [sys.executable if word == "python" else word for word in shlex.split(line)[1:]]
+    command = [sys.executable, "-m", *words]
+    ran = subprocess.run(
+        command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    assert ran.returncode == 1
+    assert shows(shown, ran.stdout), ran.stdout
 
 
 def test_the_first_examples_catch_the_bug(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    [launch] = re.findall(r"^cucatch (launch .*)", README.read_text(), re.MULTILINE)
-    assert launch in (ROOT / "docs" / "commands.md").read_text()
+    page = ROOT / "docs" / "kernels.md"
+    [launch] = re.findall(r"^cucatch (launch .*)", page.read_text(), re.MULTILINE)
     assert main.main(shlex.split(launch)) == 1
-    exec(first_block(ROOT / "docs" / "python-api.md", "python"), {})
+    exec(first_block(page, "python"), {})
     assert capsys.readouterr().out.count("at         examples/blur.cu:8") == 2

@@ -18,10 +18,9 @@ from cucatch.cli import main, opt
 from cucatch.cli.opt_arguments import ALL_PASSES, flag_of
 from cucatch.dialects.ptx import PTX
 from cucatch.dialects.state import CUCATCH
-from cucatch.transforms import PASSES
 
 ROOT = Path(__file__).parents[2]
-PAGES = ("walkthrough.md", "embedding.md", "mlir.md", "passes.md")
+PAGES = ("design.md", "embedding.md", "mlir.md", "passes.md")
 QUOTED = {"cuda": ".cu", "py": ".py", "toml": ".toml"}
 FILECHECK = "\n".join(
     path.read_text()
@@ -77,17 +76,17 @@ def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, c
         assert any(quoted in path.read_text() for path in examples)
 
 
-def test_the_pass_authors_page_names_every_op_status_and_helper():
-    named = set(re.findall(r"`([\w.]+)", (ROOT / "docs" / "passes.md").read_text()))
-    ops = [name for op in (*PTX.operations, *CUCATCH.operations) for name in (op.name, op.__name__)]
-    stages = [item.__name__ for item in PASSES]
-    assert {*ops, *stages, *passes.Status.__members__, *passes.__all__} - named == set()
+def test_the_reference_is_current_and_complete():
+    pages = reference.pages()
+    stored = [reference.DOCS / "reference.md", *(reference.DOCS / "reference").iterdir()]
+    advice = f"run {sys.executable} tools/reference.py"
+    assert {path: path.read_text() for path in stored} == pages, advice
 
-
-def test_the_reference_is_current():
-    assert reference.PAGE.read_text() == reference.page(), (
-        f"run {sys.executable} tools/reference.py"
-    )
+    named = set(re.findall(r"\w+", "".join(pages.values())))
+    classes = [item.__name__ for item in (*PTX.operations, *CUCATCH.operations, *ALL_PASSES)]
+    assert {*classes, *passes.Status.__members__, *passes.__all__} - named == set()
+    for name in ("commands.md", "limits.md"):
+        assert "|  |" not in pages[reference.DOCS / "reference" / name], "a row has no meaning"
 
 
 def test_every_op_and_pass_has_a_filecheck_test():
