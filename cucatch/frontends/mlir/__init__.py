@@ -3,9 +3,9 @@
 Kernels are written out as PTX with a `.loc` at each op's location, and the PTX front end turns that
 into SSA form. docs/mlir.md says how arguments are passed.
 
-- Memory spaces are none, 1 or `global`; 3 or `workgroup`; 4 for constants; and 5 or `private`.
-  `memref.alloc` uses the device heap, and `memref.alloca` without a space is private. A workgroup
-  global of size 0 is the dynamic shared memory.
+- Memory spaces are none or 1 (global), 3 (workgroup), 4 (constant) and 5 (private), or their
+  `#gpu.address_space`. `memref.alloc` uses the device heap, and `memref.alloca` without a space is
+  private. Dynamic shared memory is `gpu.dynamic_shared_memory`, or a `memref.global` of size 0.
 - A parallel loop that was not mapped to threads runs whole in each thread.
 - A vector becomes one scalar for each lane. A failed `cf.assert` traps.
 - Below 64 bits, `exp`, `exp2`, `log`, `log2`, `log10`, `sin`, `cos` and `tanh` use the GPU's
