@@ -9,6 +9,7 @@ import re
 import shutil
 import stat
 import sys
+from collections.abc import Callable
 from typing import Any, TextIO
 
 from cucatch import textio
@@ -17,11 +18,13 @@ from cucatch.cli.main import VIOLATIONS
 from cucatch.errors import CucatchError, InputError
 from cucatch.integrations.variables import environment
 from cucatch.run.supervisor.config import Config, KernelFilter
+from cucatch.run.supervisor.findings import Findings
 from cucatch.run.supervisor.main import Saver, supervise
 from cucatch.run.supervisor.output import Output
+from cucatch.run.supervisor.sarif.document import to_sarif
+from cucatch.run.supervisor.sarif.project import Project
 from cucatch.run.supervisor.suppressions import read_suppressions
 from cucatch.runtime import report_json
-from cucatch.runtime.violation import Violation
 from cucatch.settings import Settings
 
 _EPILOG = """\
@@ -44,16 +47,15 @@ def main(argv: list[str]) -> int:
     if flags.error_exitcode > 255:
         parser.error("--error-exitcode must be between 0 and 255")
     config = _config(flags)
-    report = flags.json and _expand(flags.json)
-    if report:
-        _check_writable(report)
+    report, sarif = (_report_path(template) for template in (flags.json, flags.sarif))
     log = flags.log_file and _expand(flags.log_file)
     program = shutil.which(command[0])
     if program is None:  # before the old log is emptied
         raise CucatchError(f"cannot run {command[0]}: there is no such executable file")
-    _check_distinct([report, log], flags.suppressions, program)
+    _check_distinct([report, sarif, log], flags.suppressions, program)
     with _open_log(log) as stream:
-        return supervise(command, config, Output(stream), _claim_report(report), environment)
+        save = _claim_reports(report, sarif, os.path.abspath(program))
+        return supervise(command, config, Output(stream), save, environment)
 
 
 def _parser() -> options.Parser:
@@ -107,6 +109,7 @@ def _parser() -> options.Parser:
     )
     add("--log-file", metavar="FILE", help="write reports there, not to standard error")
     add("--json", metavar="FILE", help="also write the reports and the summary as JSON")
+    add("--sarif", metavar="FILE", help="also write them as SARIF, for CI to show on their lines")
     add(
         "--suppressions",
         metavar="FILE",
@@ -161,6 +164,13 @@ def _expand(template: str) -> str:
     raise InputError("cannot write it: it stands for an empty name", template)
 
 
+def _report_path(template: str | None) -> str | None:
+    if not template:
+        return None
+    _check_writable(path := _expand(template))
+    return path
+
+
 def _check_writable(path: str) -> None:
     """Before the program runs, not after."""
     if os.path.isdir(path):
@@ -182,21 +192,35 @@ def _check_distinct(outputs: list[str | None], inputs: list[str], program: str) 
         taken.add(os.path.realpath(path))
 
 
-def _claim_report(path: str | None) -> Saver:
+def _claim_reports(report: str | None, sarif: str | None, program: str) -> Saver:
+    write_report, write_sarif = (_claim(path) if path else None for path in (report, sarif))
+    project = Project()
+
+    def save(findings: Findings, summary: dict[str, Any]) -> None:
+        try:
+            if write_report:
+                write_report(report_json.to_json(findings.violations, summary))
+        finally:  # one full disk must not cost both
+            if write_sarif:
+                write_sarif(to_sarif(findings, summary, project, program))
+
+    return save
+
+
+def _claim(path: str) -> Callable[[str], None]:
     """Removes an earlier run's report, which would pass for this one's if this one were killed."""
     mode = None
-    if path and os.path.isfile(path):
+    if os.path.isfile(path):
         path = os.path.realpath(path)
         mode = stat.S_IMODE(os.stat(path).st_mode)
         os.unlink(path)
 
-    def save(violations: list[Violation], summary: dict[str, Any]) -> None:
-        if path:
-            textio.write_atomically(path, report_json.to_json(violations, summary))
-            if mode is not None:
-                os.chmod(path, mode)
+    def write(text: str) -> None:
+        textio.write_atomically(path, text)
+        if mode is not None:
+            os.chmod(path, mode)
 
-    return save
+    return write
 
 
 def _open_log(path: str | None) -> contextlib.AbstractContextManager[TextIO]:

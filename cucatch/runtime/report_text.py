@@ -148,7 +148,7 @@ class Writer:
         places = [(frame.file, frame.line) for frame in frames]
         blamed = (violation.file, violation.line)
         own = places.index(blamed) if blamed in places else 0
-        yield from self._frame("at", frames[own], with_function=False, style=_BOLD)
+        yield from self._frame("at", frames[own]._replace(function=""), style=_BOLD)
         for index in reversed(range(own)):
             yield from self._frame("inside", frames[index], with_source=index == 0)
         for frame in frames[own + 1 :]:
@@ -159,20 +159,17 @@ class Writer:
             if index == 0:
                 yield from self._frame(label, frame)
             else:
-                yield self.row("", "from " + _place(frame, True), _FAINT)
+                yield self.row("", "from " + describe_place(frame), _FAINT)
 
     def _frame(
-        self,
-        label: str,
-        frame: Location,
-        *,
-        with_function: bool = True,
-        with_source: bool = True,
-        style: str = "",
+        self, label: str, frame: Location, *, with_source: bool = True, style: str = ""
     ) -> Iterator[str]:
-        yield self.row(label, _place(frame, with_function), _PLACE)
+        yield self.place(label, frame)
         if frame.source and with_source:
             yield self.row("", "| " + frame.source.expandtabs(1), style)
+
+    def place(self, label: str, frame: Location) -> str:
+        return self.row(label, describe_place(frame), _PLACE)
 
     def row(self, label: str, text: str, style: str = "") -> str:
         return f"  {self._paint(label.ljust(_LABEL_COLUMNS), _FAINT)}{self._paint(text, style)}"
@@ -206,9 +203,9 @@ def kernel_title(kernel: str) -> str:
     return kernel[:_MAX_KERNEL_COLUMNS] + "..." * (len(kernel) > _MAX_KERNEL_COLUMNS)
 
 
-def _place(frame: Location, with_function: bool) -> str:
+def describe_place(frame: Location) -> str:
     place = short_path(frame.file) + (f":{frame.line}" if frame.line else "")
-    return f"{place} in {frame.function}" if with_function and frame.function else place
+    return f"{place} in {frame.function}" if frame.function else place
 
 
 def _position(violation: Details) -> str:

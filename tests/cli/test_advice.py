@@ -96,7 +96,7 @@ def test_a_known_cause_decides_and_a_plugins_reason_gets_no_guess():
 
 
 def summary_of(tally):
-    summary = summary_document(tally, Findings(Config(), Output(None)), Config(), [])
+    summary = summary_document(tally, Findings(Config(), Output(None)), [])
     return summary, list(summary_lines([], summary))
 
 

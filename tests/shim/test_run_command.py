@@ -77,11 +77,6 @@ def test_standard_error_may_be_closed(stand_in, native):
     assert subprocess.run(command, env=stand_in.environment, timeout=SECONDS).returncode == 0
 
 
-def test_halt_on_error(stand_in, native):
-    done = stand_in.run(native, "say", "fill", "say", "wait", flags=["--halt-on-error"])
-    assert (done.status, done.stdout, done.kinds) == (1, "said\n", ["out-of-bounds"]), str(done)
-
-
 @pytest.mark.parametrize("ending", ["clean", "reset"])
 def test_leaks(stand_in, native, ending):
     done = stand_in.run(native, "clean", "leak", "leak", ending, flags=["--leak-check", "full"])

@@ -36,10 +36,10 @@ class FaultLaunch:
 
 
 def render_fault(launches: Sequence[FaultLaunch], *, colour: bool = False) -> str:
-    return "\n".join(_lines(launches, Writer(colour)))
+    return "\n".join(fault_lines(launches, Writer(colour)))
 
 
-def _lines(launches: Sequence[FaultLaunch], writer: Writer) -> Iterator[str]:
+def fault_lines(launches: Sequence[FaultLaunch], writer: Writer) -> Iterator[str]:
     first, *others = launches
     where = f"one of {len(launches)} launches that were running" if others else first.title()
     yield writer.heading("device-fault", f"{first.error}, in {where}")

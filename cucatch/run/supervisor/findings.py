@@ -1,9 +1,9 @@
-"""The run's violations and leaks: folded across processes, suppressed, and printed once each."""
+"""The run's violations, leaks and faults: folded across processes, suppressed, and printed."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cucatch.run.supervisor.config import Config
@@ -11,11 +11,8 @@ from cucatch.run.supervisor.faults import FaultLaunch, render_fault
 from cucatch.run.supervisor.output import Output
 from cucatch.run.supervisor.suppressions import Suppression
 from cucatch.runtime.details import Allocation, Stack
-from cucatch.runtime.report_text import plural, render, short_path
+from cucatch.runtime.report_text import Writer, plural, render
 from cucatch.runtime.violation import Violation
-from cucatch.textio import printable
-
-_LEAK_FRAMES = 3
 
 
 @dataclass(eq=False)
@@ -33,14 +30,20 @@ class Leak:
     allocations: int = 0
     size: int = 0
 
+    def lines(self, writer: Writer) -> Iterator[str]:
+        title = f"{plural(self.size, 'byte')} in {plural(self.allocations, 'allocation')}"
+        yield writer.heading("leak", title)
+        yield from writer.host_stack("allocated", self.allocated_at)
+
 
 class Findings:
     def __init__(self, config: Config, output: Output) -> None:
         self.output = output
         self.suppressed: Counter[Suppression] = Counter()
         self.leaks: dict[Stack, Leak] = {}
+        self.faults: Counter[tuple[FaultLaunch, ...]] = Counter()  # by the launches suspected
         self.found_violation = False
-        self._config = config
+        self.config = config
         self._findings: dict[tuple[object, ...], Finding] = {}
         self._since_checkpoint: defaultdict[int, dict[Finding, Violation]] = defaultdict(dict)
         self._faults_since_checkpoint: defaultdict[int, list[str]] = defaultdict(list)
@@ -70,6 +73,7 @@ class Findings:
         return finding
 
     def add_fault(self, launches: Sequence[FaultLaunch], family: Iterable[int]) -> None:
+        self.faults[tuple(launches)] += 1
         self.output.write(f"cucatch: {render_fault(launches, colour=self.output.colour)}\n")
         for pid in family:
             self._faults_since_checkpoint[pid].append(render_fault(launches))
@@ -88,25 +92,15 @@ class Findings:
 
     def print_leaks(self) -> None:
         for leak in sorted(self.leaks.values(), key=lambda leak: -leak.size):
-            self._print("\n".join(map(printable, _describe_leak(leak))))
+            self._print("\n".join(leak.lines(Writer(self.output.colour))))
 
     def _rule_for(self, found: Violation | Allocation) -> Suppression | None:
-        return next((rule for rule in self._config.suppressions if rule.matches(found)), None)
+        return next((rule for rule in self.config.suppressions if rule.matches(found)), None)
 
     def _print(self, report: str) -> None:
         self._printed += 1
-        limit = self._config.print_limit
+        limit = self.config.print_limit
         if not limit or self._printed <= limit:
             self.output.write(f"cucatch: {report}\n")
         elif self._printed == limit + 1:
             self.output.say(f"further reports are only counted (--print-limit {limit})")
-
-
-def _describe_leak(leak: Leak) -> Iterable[str]:
-    yield f"leak: {plural(leak.size, 'byte')} in {plural(leak.allocations, 'allocation')}"
-    for index, frame in enumerate(leak.allocated_at[:_LEAK_FRAMES]):
-        place = short_path(frame.file) + (f":{frame.line}" if frame.line else "")
-        place += f" in {frame.function}" if frame.function else ""
-        yield f"             from {place}" if index else f"  allocated  {place}"
-        if frame.source and not index:
-            yield f"             | {frame.source.expandtabs(1)}"

@@ -25,8 +25,7 @@ from cucatch.run.supervisor.output import Output
 from cucatch.run.supervisor.server import Server
 from cucatch.run.supervisor.sightings import why_no_launch
 from cucatch.run.supervisor.signals import Child, Relay
-from cucatch.run.supervisor.summary import summary_document, summary_lines
-from cucatch.runtime.violation import Violation
+from cucatch.run.supervisor.summary import is_inconclusive, summary_document, summary_lines
 from cucatch.toolchain import cache, patching
 
 _POLL_SECONDS = 0.25
@@ -34,7 +33,7 @@ _GRACE_SECONDS = 2  # between asking a halted program to end and killing it
 _LONGEST_TEMPORARY_PATH = 70  # a socket's whole path must fit in 107 bytes
 _NO_VERDICT = 2  # as for any command that could not do its job
 
-Saver = Callable[[list[Violation], dict[str, Any]], None]
+Saver = Callable[[Findings, dict[str, Any]], None]
 Adapter = Callable[[Mapping[str, str]], dict[str, str]]
 
 
@@ -77,12 +76,13 @@ def supervise(
         own_status = child.returncode if child.returncode >= 0 else 128 - child.returncode
         joined = tally.processes > 0
         no_launch = [] if tally.launches else why_no_launch(directory, command[0], joined=joined)
-        summary = summary_document(tally, findings, config, no_launch)
+        summary = summary_document(tally, findings, no_launch)
         summary["program_status"] = own_status  # the program's own exit status
+        summary["halted"] = halted  # whether --halt-on-error ended the program
         for line in summary_lines(findings.violations, summary):
             output.say(line)
         status = (0 if halted else own_status) or _verdict(findings, summary, config)
-        save(findings.violations, summary)
+        save(findings, summary)
     relay.die_as(child)
     return status
 
@@ -91,12 +91,11 @@ def _verdict(findings: Findings, summary: Mapping[str, Any], config: Config) -> 
     """`--error-exitcode 0` excuses what was found, but not what could not be looked at."""
     if config.error_exitcode and (findings.violations or findings.leaks or summary["faults"]):
         return config.error_exitcode
-    if summary["faults"] or summary["lost_reports"]:
-        return _NO_VERDICT
-    if summary["nothing_checked"] and not config.allow_unchecked:
+    if not is_inconclusive(summary, config):
+        return 0
+    if not (summary["faults"] or summary["lost_reports"]):
         findings.output.say("a run that checks no kernel fails, unless you pass --allow-unchecked")
-        return _NO_VERDICT
-    return 0
+    return _NO_VERDICT
 
 
 def _run_directory() -> tempfile.TemporaryDirectory[str]:

@@ -46,10 +46,9 @@ class Tally:
         return by_reason
 
 
-def summary_document(
-    tally: Tally, findings: Findings, config: Config, no_launch: Sequence[str]
-) -> dict[str, Any]:
+def summary_document(tally: Tally, findings: Findings, no_launch: Sequence[str]) -> dict[str, Any]:
     """The `summary` of the JSON report. `no_launch` is why the run saw none, if it did not."""
+    config = findings.config
     summary = {
         "processes": tally.processes,  # how many used CUDA
         # Those with PTX that were checked, proved or remembered.
@@ -97,6 +96,12 @@ def summary_document(
     return {**summary, "advice": gaps.advice_by_reason(reasons)}
 
 
+def is_inconclusive(summary: Mapping[str, Any], config: Config) -> bool:
+    """Whether a run that reports nothing may not pass all the same."""
+    checked_too_little = summary["nothing_checked"] and not config.allow_unchecked
+    return bool(summary["faults"] or summary["lost_reports"] or checked_too_little)
+
+
 def _why_unchecked(tally: Tally, config: Config) -> str | None:
     """Why none of the run's launches was checked; None if one was."""
     if tally.count(*COVERED, Outcome.MACHINE_CODE):
@@ -126,13 +131,16 @@ def _flags_to_blame(kernels: Iterable[str], config: Config) -> str:
 
 
 def summary_lines(violations: Sequence[Violation], summary: Mapping[str, Any]) -> Iterator[str]:
-    yield "; ".join(_headline(violations, summary))
-    yield _checked_line(summary)
+    yield from opening_lines(violations, summary)
     yield from with_advice(gaps_of(summary))
 
 
+def opening_lines(violations: Sequence[Violation], summary: Mapping[str, Any]) -> list[str]:
+    return ["; ".join(_headline(violations, summary)), _checked_line(summary)]
+
+
 def gaps_of(summary: Mapping[str, Any]) -> list[Gap]:
-    """The first two lines already give the reason of a gap that has no lines of its own."""
+    """The opening lines already give the reason of a gap that has no lines of its own."""
     in_launches = list(_gaps_in_launches(summary))
     listed = {gap.reason for gap in in_launches}
     return [*(Gap(reason) for reason in summary["advice"] if reason not in listed), *in_launches]
