@@ -71,7 +71,8 @@ def _takes_any(function: ptx.FuncOp, named: Mapping[str, Fact]) -> bool:
             yield from (r for r in user.results if (a := arithmetic_of(r)) and a.kind in UNCHANGED)
 
     for op in editing.ops_among(editing.blocks_of(function.body), {ptx.ArithOp}):
-        if not op.operands and (found := arithmetic_of(op.results[0])) and found.detail in named:
+        found = None if editing.operands_of(op) else arithmetic_of(op.results[0])
+        if found and found.detail in named:
             same = closure(op.results, copies)
             if named[found.detail] != LITERAL or not all(
                 user.call.data.callee in SYSTEM_CALLS

@@ -45,7 +45,7 @@ _KEEP_POINTER = (*UNCHANGED, "add", "sub", "and", "or", "xor", "shl", "shr", "mu
 _MOST_CALLS = 8
 
 
-class Block(NamedTuple):
+class AlignedBlock(NamedTuple):
     """What an access is a part of."""
 
     size: int = 0  # the bytes that its address was rounded to, unless those are just its own
@@ -77,15 +77,15 @@ class WholeWords:
             if (argument := self._argument_rounded(result, _MOST_CALLS)) is not None
         }
 
-    def _aims(self) -> dict[tuple[Operation, Field], Block]:
+    def _aims(self) -> dict[tuple[Operation, Field], AlignedBlock]:
         """The words that calls pass on to an atomic, which cannot see the byte that is meant."""
-        found: dict[tuple[Operation, Field], Block] = {}
+        found: dict[tuple[Operation, Field], AlignedBlock] = {}
         for function in self._functions.values():
             for call, callee, field, word in self._passed_by(function):
                 for size in _WORDS if self._roundings.of(word) else ():
                     unrounded = self._unrounded(function.cfg, word, size)
                     if unrounded and size in self._atomic_sizes(callee, field, _MOST_CALLS):
-                        found[call, field] = Block(size, unrounded)
+                        found[call, field] = AlignedBlock(size, unrounded)
         return found
 
     def _passed_by(
@@ -108,7 +108,7 @@ class WholeWords:
             if unconverted(value) in received:
                 yield from self._atomic_sizes(callee, inner, calls - 1)
 
-    def _block(self, cfg: Cfg, op: Operation, access: Access) -> Block | None:
+    def _block(self, cfg: Cfg, op: Operation, access: Access) -> AlignedBlock | None:
         address = editing.operand_at(op, access.operand)
         found = self._roundings.of(address)
         if not _is_aligned_block(access):
@@ -118,13 +118,13 @@ class WholeWords:
             return None
         if steps := [r.step for r in rounded]:
             if access.is_bulk:
-                return Block(1 << min(max(steps), _LARGEST_STEP))
+                return AlignedBlock(1 << min(max(steps), _LARGEST_STEP))
             if _is_atomic(op, access):
-                return Block(unrounded=self._unrounded(cfg, address, access.size))
+                return AlignedBlock(unrounded=self._unrounded(cfg, address, access.size))
         if (size := _split_block(cfg, op, found, access)) or steps:
-            return Block(size)
+            return AlignedBlock(size)
         is_nudged = self._nudges and _may_be_nudged(op, access) and self._is_nudged(op, access)
-        return Block() if is_nudged or _is_shifted_into_place(op, access) else None
+        return AlignedBlock() if is_nudged or _is_shifted_into_place(op, access) else None
 
     def _is_nudged(self, op: Operation, access: Access) -> bool:
         found = self._roundings.of(op.operands[access.operand])

@@ -55,7 +55,7 @@ def unnarrowed(metadata: SSAValue) -> tuple[SSAValue, list[tuple[SSAValue, SSAVa
     return metadata, dimensions
 
 
-def source_of(check: cucatch.AccessOp) -> Operation | Block:
+def metadata_source(check: cucatch.AccessOp) -> Operation | Block:
     """What made the metadata of the whole object."""
     return unnarrowed(check.metadata)[0].owner
 

@@ -44,7 +44,6 @@ from cucatch.dialects.internals import (
 from cucatch.dialects.nodes import Op, QuickArgument, QuickResult
 
 __all__ = [
-    "Edge",
     "add_argument",
     "add_operands",
     "after",

@@ -60,7 +60,7 @@ def judge(
             verdicts.append((check, verdict(check, metadata[check.metadata], frame, tests, notes)))
         if checks.info_of(pointer).tagged:
             address = emit_before(op, 64, "and.b64", address, abi.ADDRESS_MASK)
-        editing.set_operand(op, op._operands.index(result), address)
+        editing.set_operand(op, editing.operands_of(op).index(result), address)
     return verdicts
 
 
@@ -225,7 +225,8 @@ def skip_unless(op: ptx.MemoryOp, verdicts: list[tuple[Checked, SSAValue]], fram
         if frame.module.matrix_loads.redirect_unless(op, verdicts[0][0], passes):
             return
     count = text.counts[0]
-    operands, earlier = list(op._operands)[:count], list(op._operands)[count:]
+    given = list(editing.operands_of(op))
+    operands, earlier = given[:count], given[count:]
     runs, mask = passes, None
     if text.guard is not None:
         mask = operands[text.guard]

@@ -52,7 +52,7 @@ def _save_in(function: ptx.FuncOp, cfg: Cfg, calls: _Calls) -> None:
                 live.pop(result, None)
             if op in calls:
                 most = max(most, _save(op, calls[op], live))
-            for value in op._operands:
+            for value in editing.operands_of(op):
                 if value not in live and not is_cheap(value):
                     live[value] = bits_of(value)
     if most:
@@ -78,7 +78,7 @@ def _is_cheap(value: SSAValue, depth: int = 3) -> bool:
     if opcode.startswith("redux"):
         return True
     is_simple = depth > 0 and opcode.startswith(_CHEAP)
-    return is_simple and all(_is_cheap(operand, depth - 1) for operand in op._operands)
+    return is_simple and all(_is_cheap(operand, depth - 1) for operand in editing.operands_of(op))
 
 
 def _live_out(cfg: Cfg, is_cheap: Callable[[SSAValue], bool]) -> dict[Block, _Live]:
@@ -105,9 +105,9 @@ def _save(op: Operation, calls: tuple[int, int], live: _Live) -> int:
     wide, narrow = ([value for value in live if live[value] == bits] for bits in (64, 32))
     if not _FEWEST <= 2 * len(wide) + len(narrow) <= _MOST:
         return 0
-    saved, present = wide + narrow, set(op._operands)
+    saved, present = wide + narrow, set(editing.operands_of(op))
     editing.add_operands(op, [value for value in saved if value not in present])
-    places = dict(zip(op._operands, itertools.count()))
+    places = dict(zip(editing.operands_of(op), itertools.count()))
     stores, loads, size = _transfers(tuple(map(places.__getitem__, saved)), len(wide))
     text, (start, end) = ptx.template_of(op).text, calls
     text = "".join([text[:start], stores, text[start:end], loads, text[end:]])

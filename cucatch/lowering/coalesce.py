@@ -38,14 +38,16 @@ class Coalescer:
             for op in ops:
                 # Operands beyond those that the text reads are the results' earlier values.
                 text: Any = op.properties.get("text")
-                if text is not None and len(op._operands) > (count := text.data.counts[0]):
+                if text is not None and len(editing.operands_of(op)) > (
+                    count := text.data.counts[0]
+                ):
                     self._tied[op] = count
                     ties += zip(op.results, editing.operands_of(op)[count:], strict=True)
-            if type(branch := block._last_op) is ptx.BranchOp:
+            if type(branch := block.last_op) is ptx.BranchOp:
                 for target, values in branch.edges():
                     self._sources[target].append(block)
                     if values:
-                        passed += zip(target._args, values, strict=True)
+                        passed += zip(editing.arguments_of(target), values, strict=True)
         for first, second in (*ties, *passed):
             if not ptx.is_undefined(second):
                 self._merge(self._leader_of(first), self._leader_of(second))
@@ -90,10 +92,10 @@ class Coalescer:
             born = self._time[op] + (_EARLY_WRITE if early else _WRITE)
         ends, pending = {home: born}, []
         for use in editing.uses_of(value):
-            user = use._operation
+            user, index = editing.user_and_index(use)
             block = user.parent
             assert block is not None
-            moment = _TIE_READ if use._index >= self._tied.get(user, _END) else _READ
+            moment = _TIE_READ if index >= self._tied.get(user, _END) else _READ
             moment += self._time[user]
             if block not in ends:
                 pending += self._sources[block]

@@ -149,7 +149,7 @@ class _Printer:
         if (at := properties.get("at", self.at)) is not self.at:
             self.at = at
             self._locate(op)
-        operands: tuple[SSAValue, ...] = op._operands
+        operands = editing.operands_of(op)
         if len(operands) > (count := text.counts[0]):
             # The results start with what the instruction may leave there.
             lines += self._copies(op.results, tuple(operands)[count:])
@@ -191,7 +191,10 @@ class _Printer:
         return saves + copies
 
     def _branch(self, op: ptx.BranchOp, following: Block | None) -> None:
-        edges = [(target, self._copies(target._args, values)) for target, values in op.edges()]
+        edges = [
+            (target, self._copies(editing.arguments_of(target), values))
+            for target, values in op.edges()
+        ]
         selector, lines = op.selector, self.lines
         self.unique += 1
         if selector is None:

@@ -157,7 +157,7 @@ def _heap_declarations(module: ModuleOp, routines: set[str]) -> str:
 
 
 def _mentioned(ops: list[Operation], variables: dict[str, ptx.Declaration]) -> set[str]:
-    fields = (ptx.template_of(op).fields for op in ops if not op._operands)
+    fields = (ptx.template_of(op).fields for op in ops if not editing.operands_of(op))
     return set().union(*fields, *(variable.refers for variable in variables.values()))
 
 

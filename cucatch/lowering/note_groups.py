@@ -220,7 +220,7 @@ def _risk(op: Operation, finals: Finals) -> _Risk:
 
 def _may_fault(op: Operation, finals: Finals) -> bool:
     """A check that is not final lets through what no table knows."""
-    for value in op._operands:
+    for value in editing.operands_of(op):
         if isinstance(pointer := value.owner, cucatch.AccessOp):
             if type(pointer) is not cucatch.PointerOp:
                 if op not in finals:

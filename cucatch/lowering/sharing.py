@@ -62,7 +62,7 @@ def share(module: ModuleOp, own: Collection[str], targets: Sequence[str]) -> Lin
                 text = before = ptx.template_of(op).text
                 if has_constants and ".const" in text:
                     text = _in_global_memory(text)
-                if not op._operands or "\n" in text:
+                if not editing.operands_of(op) or "\n" in text:
                     text = _ADDRESS_OF.sub(loaded, text)
                 if text != before:
                     op.properties["text"] = ptx.template_attr(text)

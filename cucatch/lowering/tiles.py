@@ -57,7 +57,7 @@ class Tiles:
         verdicts = accesses.judge(op, plain, self._metadata, self._frame, self._tests, self._notes)
         for check in sized.values():
             editing.set_operand(op, check.access.operand, check.address)
-        editing.set_operands(op, op._operands[:-1])
+        editing.set_operands(op, editing.operands_of(op)[:-1])
         if any(map(_is_checked, sized.values())):
             runs = _all_hold(op, sized[TILE].access.mask, [passes for _, passes in verdicts])
             verdicts += self._judge(op, copy, sized[TILE], sized.get(BOX), runs)

@@ -43,5 +43,5 @@ def eliminate(function: ptx.FuncOp, ranges: Ranges) -> None:
 
 
 def _has_fixed_size(check: cucatch.AccessOp) -> bool:
-    source = checks.source_of(check)
+    source = checks.metadata_source(check)
     return isinstance(source, cucatch.ObjectMetadataOp) and source.info.data.size is not None

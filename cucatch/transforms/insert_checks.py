@@ -47,7 +47,7 @@ class InsertChecks(CucatchPass):
 
 
 def _insert(op: cucatch.PointerOp, function: ptx.FuncOp, *, after_free: bool) -> None:
-    source = checks.source_of(op)
+    source = checks.metadata_source(op)
     is_static = isinstance(source, cucatch.ObjectMetadataOp)
     from_launcher = isinstance(source, cucatch.ParamMetadataOp) and function.signature.data.kernel
     may_be_heap = not (is_static or from_launcher) and op.results[0].type in _HEAP_POINTERS

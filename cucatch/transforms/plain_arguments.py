@@ -12,6 +12,6 @@ def take_arguments_as_untagged(kernel: ptx.FuncOp) -> None:
             editing.replace_uses(strip.result, strip.operands[0])
             editing.erase(strip)
     for op in editing.ops_among(blocks, cucatch.ACCESS_OPS):
-        is_argument = isinstance(checks.source_of(op), cucatch.ParamMetadataOp)
+        is_argument = isinstance(checks.metadata_source(op), cucatch.ParamMetadataOp)
         if checks.info_of(op).tagged and (is_argument or checks.is_chosen_argument(op.operands[1])):
             checks.amend(op, tagged=False)

@@ -12,7 +12,7 @@ from cucatch.analysis.calls import ops_in
 from cucatch.analysis.escapes import Usage
 from cucatch.analysis.pointers import TAGGABLE_SPACES, FunctionPointers, needs_root, passed_value
 from cucatch.analysis.roots import Field, Root, Slot, Variable
-from cucatch.analysis.subword import Block, WholeWords
+from cucatch.analysis.subword import AlignedBlock, WholeWords
 from cucatch.dialects import cucatch, editing, ptx, state
 from cucatch.dialects.tensor_copies import TILE, UNKNOWN_MAP_SITE
 from cucatch.dialects.traits import Access, accesses_of, bits_of
@@ -68,7 +68,7 @@ class Wiring:
     def run(self) -> None:
         for op, accesses in self.pointers.accesses:
             instruction = self.catalog.next_instruction()
-            operands = list(op._operands)
+            operands = list(editing.operands_of(op))
             for access in accesses:
                 operands[access.operand] = self._pointer(op, access, instruction)
             editing.set_operands(op, operands)
@@ -107,7 +107,7 @@ class Wiring:
         return added[0] not in self._stripped
 
     def _pointer(self, op: Operation, access: Access, instruction: int) -> SSAValue:
-        address = op._operands[access.operand]
+        address = editing.operand_at(op, access.operand)
         entry = _site_entry(self.original, op, access, instruction)
         if not needs_root(access, op):
             self.catalog.site(entry)
@@ -183,7 +183,9 @@ class Wiring:
         editing.add_operands(call, bounds)
 
 
-def _aimed(call: Operation, word: SSAValue, metadata: SSAValue, block: Block | None) -> SSAValue:
+def _aimed(
+    call: Operation, word: SSAValue, metadata: SSAValue, block: AlignedBlock | None
+) -> SSAValue:
     if block is None or block.unrounded is None:
         return metadata
     info: dict[str, Attribute] = {"info": cucatch.SourceAttr(cucatch.Source(size=block.size))}
