@@ -1,4 +1,4 @@
-"""The files that say how a compiler's output was made. The shim writes them too (`records.c`).
+"""The files that say how a compiler's output was made. The shim writes them too (`builds/`).
 
 A record is a list of fields, each a tag, a NUL, a 64-bit size and the data, and then a CRC-32 of
 them all. It is named after the CRC-32 and size of its first field, the output. That is compared in

@@ -1,33 +1,39 @@
 // The shim's tables and proofs on their own, with host memory for a device.
-#include "allocations.c"
-#include "bounds.c"
-#include "history.c"
-#include "kept_blocks.c"
-#include "map.c"
-#include "plans.c"
-#include "pools.c"
-#include "proof.c"
-#include "ranges.c"
-#include "runs.c"
-#include "shadow.c"
+#include "base/basics.c"
+#include "base/locks.c"
+#include "base/map.c"
+#include "kernels/plans.c"
+#include "kernels/proof.c"
+#include "memory/allocations.c"
+#include "memory/bounds.c"
+#include "memory/kept_blocks.c"
+#include "memory/shadow.c"
+#include "pools/pools.c"
+#include "table/changes.c"
+#include "table/entries.c"
+#include "table/history.c"
+#include "table/piece_trees.c"
+#include "table/ranges.c"
+#include "table/red_zones.c"
+#include "table/runs.c"
 
 Driver driver;
 Journal *journal;
 Options options;
+_Atomic SessionState session_state = SESSION_CHECKING;
 bool tracing;
 atomic_int captures_under_way;
 static DeviceContext device;
 
-bool session_active(void) { return true; }
 void session_warn(const char *format, ...) { abort(); }
-bool session_report(HostError error) { abort(); }
+bool logs_report(HostError error) { abort(); }
 void logs_note_reuse(uint64_t start, uint64_t end, uint64_t stamp) {}
-void red_zone_count(const Allocation *counted, int change) {}
 void trace_line(const char *format, ...) {}
 uint32_t text_add(const void *data, size_t size) { return 0; }
 uint32_t stack_capture(void) { return 0; }
 uint32_t stack_capture_python(void) { return 0; }
 void uses_inherit(uint32_t index) {}
+void replay_uses_hand_over(uint32_t index) {}
 void uses_close(uint32_t index) {}
 void uses_forget(uint32_t index) {}
 bool uses_outlast_default_stream(uint32_t index) { return false; }
@@ -62,7 +68,7 @@ EXPORT uint64_t probe_start(void) {
 
 // Stands for a launch: brings the tables up to date, and returns its stamp.
 EXPORT uint64_t probe_launch(void) {
-    return shadow_update(&device) ? ++launch_number << KERNEL_ID_BITS : 0;
+    return shadow_update(&device) ? take_stamp() : 0;
 }
 
 EXPORT void probe_bounds(uint64_t pointer, Bounds *bounds) {

@@ -245,9 +245,10 @@ FIELDS = {
 
 
 def test_declarations_match_cuda_h(tmp_path, include_flags, cuda_headers):
-    constants = re.findall(r"^    (CU\w+) = ", (SOURCES / "driver.h").read_text(), re.MULTILINE)
+    ours = "base/driver_api.h"
+    constants = re.findall(r"^    (CU\w+) = ", (SOURCES / ours).read_text(), re.MULTILINE)
     outputs = []
-    for side, header in enumerate(("driver.h", "cuda.h")):
+    for side, header in enumerate((ours, "cuda.h")):
         values = [*constants, "CU_STREAM_PER_THREAD", *(f"sizeof({name})" for name in FIELDS)]
         values += [f"offsetof({n}, {pair[side]})" for n in FIELDS for pair in FIELDS[n].items()]
         body = "".join(f'printf("%ld\\n", (long){value});\n' for value in values)
@@ -259,7 +260,7 @@ def test_declarations_match_cuda_h(tmp_path, include_flags, cuda_headers):
 
 
 def test_each_version_of_a_hooked_name_has_one_hook(tmp_path, include_flags, cuda_headers):
-    text = run_tool("cc", "-E", "-D_GNU_SOURCE", *include_flags, *SOURCES.glob("*.c"))
+    text = run_tool("cc", "-E", "-D_GNU_SOURCE", *include_flags, *SOURCES.glob("*/*.c"))
     hooks = re.findall(r'_hook = \{"(\w+)", "(\w+)", (\d+), (\d+), (\w+),', text)
     typedefs = (cuda_headers / "cudaTypedefs.h").read_text()
     declared = (cuda_headers / "cuda.h").read_text()
@@ -281,4 +282,4 @@ def test_each_version_of_a_hooked_name_has_one_hook(tmp_path, include_flags, cud
 
 def test_each_file_compiles_alone_without_warnings(include_flags):
     flags = ("-std=gnu11", "-D_GNU_SOURCE", "-fsyntax-only", "-Wall", "-Wextra", "-Werror")
-    assert run_tool("cc", *flags, *include_flags, *SOURCES.glob("*.c")) == ""
+    assert run_tool("cc", *flags, *include_flags, *SOURCES.glob("*/*.c")) == ""

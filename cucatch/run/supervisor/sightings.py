@@ -1,4 +1,4 @@
-"""Why a run saw no launch at all, from the notes that shim/sightings.c leaves."""
+"""Why a run saw no launch at all, from the notes that shim/hooks/sightings.c leaves."""
 
 from __future__ import annotations
 

@@ -1,0 +1,18 @@
+// Reads a launch plan.
+#pragma once
+#include "base/basics.h"
+
+typedef struct ProofCache ProofCache;
+
+typedef struct {
+    PlanHeader header;
+    const PlanParameter *parameters;
+    const PlanPointer *pointers;
+    const PlanStep *steps;
+    const PlanTerm *terms;
+    const uint32_t *conditions;
+    const char *reason;
+    ProofCache *cache;
+} Plan;
+
+bool plan_parse(const uint8_t *data, size_t size, Plan *plan);

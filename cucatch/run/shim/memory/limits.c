@@ -1,0 +1,48 @@
+#include "memory/limits.h"
+
+#include "base/basics.h"
+#include "base/driver.h"
+#include "base/driver_api.h"
+#include "base/trace.h"
+#include "device/captures.h"
+
+enum { HEAP_FACTOR = 4, MOST_EXTRA_HEAP = 1 << 30, SPARE_SHARE = 8 };
+
+static size_t stack_needed(size_t asked) { return STACK_FACTOR * asked + STACK_MARGIN; }
+
+// For the red zones and trailers of small blocks. The heap must still fit, with room to spare.
+static size_t heap_needed(size_t asked) {
+    size_t available = 0, total;
+    OUTSIDE_CAPTURE;
+    driver.cuMemGetInfo_v2(&available, &total);
+    size_t spare = (larger(available, asked) - asked) / SPARE_SHARE;
+    return asked + smaller(smaller((HEAP_FACTOR - 1) * asked, MOST_EXTRA_HEAP), spare);
+}
+
+// The driver waits for the device, which would end a capture. None begins under launch_lock.
+static bool raise_limit(int which, Limit *limit, size_t (*needed)(size_t)) {
+    size_t present;
+    if (driver.cuCtxGetLimit(&present, which)) return false;
+    if (present == limit->raised) return true;
+    if (captures_under_way) return false;
+    CUresult status = driver.cuCtxSetLimit(which, needed(present));
+    TRACE("limit %d raised from %zu: error %d", which, present, status);
+    limit->asked = present;  // after a refusal too, as it would only come again
+    driver.cuCtxGetLimit(&limit->raised, which);
+    return true;
+}
+
+bool limits_raise_stack(DeviceContext *context) {
+    Limit *stack = &context->stack, before = *stack;
+    if (!raise_limit(CU_LIMIT_STACK_SIZE, stack, stack_needed)) return false;
+    if (stack->raised == before.raised) return true;
+    // As gpu_stack.stack_budget: the program's own limit is left for recursion without checks.
+    uint64_t kept = stack->asked + STACK_MARGIN, budget = larger(stack->raised, kept + 1) - kept;
+    OUTSIDE_CAPTURE;
+    return !context_write(context, context->arena + offsetof(Context, stack_budget), &budget,
+                          sizeof budget);
+}
+
+void limits_raise_heap(DeviceContext *context) {
+    raise_limit(CU_LIMIT_MALLOC_HEAP_SIZE, &context->heap, heap_needed);
+}

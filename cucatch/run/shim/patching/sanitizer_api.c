@@ -1,0 +1,3 @@
+#include "patching/sanitizer_api.h"
+
+Sanitizer sanitizer;
