@@ -31,7 +31,7 @@ def advice_by_reason(reasons: Iterable[str]) -> dict[str, str]:
     return {reason: advice for reason in reasons if (advice := advice_for(reason))}
 
 
-_NOTHING = "cucatch cannot check this; compute-sanitizer can"
+_NOTHING = "cucatch has no check for this; use compute-sanitizer"
 _REPORT = (
     "report this to cucatch, with the PTX that CUCATCH_KEEP_FAILURES=FOLDER collects; until then, "
     "use compute-sanitizer"
@@ -286,7 +286,8 @@ INDEXED_PARAMETER = _gap(
 MATRIX_DESCRIPTOR = _gap("a matrix descriptor", _NOTHING)
 SUB_BYTE_MATRIX = _gap("a matrix of sub-byte elements", _NOTHING)
 TENSOR_MEMORY = _gap(
-    "tensor memory", "cucatch cannot check this; ptxas can, with --g-tensor-memory-access-check"
+    "tensor memory",
+    "cucatch has no check for this; ptxas adds one with --g-tensor-memory-access-check",
 )
 PAIRED_BLOCK = _gap(
     "shared memory that may be a paired block's",
