@@ -19,7 +19,10 @@ class Kind(StrEnum):
 
 
 class Location(NamedTuple):
-    """A place in device or host code. A native frame without line info has only a file."""
+    """A place in device or host code. What is not known is 0 or empty.
+
+    A native frame without line info has only a file.
+    """
 
     file: str
     line: int = 0

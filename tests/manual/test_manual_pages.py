@@ -47,6 +47,13 @@ def test_links_and_paths_lead_somewhere(page):
         assert (ROOT / path).exists(), path
 
 
+def test_the_pages_that_code_names_exist():
+    sources = (p for p in (ROOT / "cucatch").rglob("*") if p.suffix in (".py", ".c", ".h"))
+    named = {page for path in sources for page in re.findall(r"docs/\S+?\.md", path.read_text())}
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []
+
+
 def test_the_readme_lists_every_page():
     assert [page.name for page in DOCS if f"(docs/{page.name})" not in README.read_text()] == []
 
