@@ -184,6 +184,8 @@ class Kernel:
     scope: str = ""  # the `gpu.module` that holds it
     careful: str | None = None
     fixed: Fixed | None = None
+    # The assembler cannot tell how deep its stack gets, so the context's limit applies.
+    unbounded_stack: bool = True
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from cucatch import compiler
 from cucatch.analysis import locations
 from cucatch.dialects import checks, cucatch, editing, ptx, semantics, state
 from cucatch.dialects.checks import Checked
@@ -20,6 +19,7 @@ from cucatch.dialects.templates import Template
 from cucatch.dialects.traits import accesses_of, arithmetic_of, constant_of, effect_of
 from cucatch.errors import CucatchError, InputError
 from cucatch.frontends.ptx.syntax import Position
+from cucatch.lowering.module import manifest_of
 from cucatch.manifest import Frame, Site, Status
 from cucatch.transforms.base import Pass
 from cucatch.transforms.catalog import place_of
@@ -155,4 +155,4 @@ def sites_of(module: ModuleOp) -> tuple[Site, ...]:
     """
     copy = module.clone()
     LowerChecks().apply(Context(), copy)
-    return compiler.instrument(compiler.to_ptx(copy), state.header_of(copy).source).manifest.sites
+    return manifest_of(copy).sites

@@ -43,9 +43,16 @@ class PtxTarget(Target):
         output.write(to_ptx(module))
 
 
-# A test keeps this in step with `cucatch.transforms.PASSES`.
+# A test keeps this in step with `cucatch.compiler.PASSES`.
 _PASSES = {
     "cucatch-convert-gpu": "frontends.mlir:ConvertGpu",
+    "cucatch-copy-functions": "transforms.twins:CopyFunctions",
+    "cucatch-fix-fusion": "transforms.fusion:FixFusion",
+    "cucatch-devirtualize-calls": "transforms.dispatch:DevirtualizeCalls",
+    "cucatch-redirect-calls": "transforms.redirect_calls:RedirectCalls",
+    "cucatch-limit-recursion": "transforms.recursion:LimitRecursion",
+    "cucatch-unify-shared-variables": "transforms.shared_variables:UnifySharedVariables",
+    "cucatch-inline-functions": "transforms.inlining:InlineFunctions",
     "cucatch-base-analysis": "transforms.base_analysis:BaseAnalysis",
     "cucatch-insert-checks": "transforms.insert_checks:InsertChecks",
     "cucatch-eliminate-checks": "transforms.eliminate_checks:EliminateChecks",
@@ -55,6 +62,10 @@ _PASSES = {
     "cucatch-remove-dominated-checks": "transforms.dominated_checks:RemoveDominatedChecks",
     "cucatch-merge-checks": "transforms.merge_checks:MergeChecks",
     "cucatch-lower-checks": "transforms.lower_checks:LowerChecks",
+    "cucatch-drop-register-moves": "transforms.register_moves:DropRegisterMoves",
+    "cucatch-save-around-calls": "transforms.save_around_calls:SaveAroundCalls",
+    "cucatch-separate-bit-votes": "transforms.bit_votes:SeparateBitVotes",
+    "cucatch-fit-register-limits": "transforms.fit_register_limits:FitRegisterLimits",
 }
 
 UNIVERSE = Universe(

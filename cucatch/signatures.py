@@ -32,7 +32,6 @@ CUDA_NUMBERS = {"__half": "f16", "__nv_bfloat16": "bf16"}  # structs around a nu
 
 _MARKER = "// cucatch-signature "
 _COMMENT = re.compile(rf"^{_MARKER}[^\r\n]*", re.MULTILINE)
-_ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")
 _MLIR_NUMBERS = {"i1": "bool", "index": "i64"}
 
 
@@ -83,11 +82,6 @@ def leaves(declared: Declared) -> Iterator[Declared]:
             yield from leaves(Declared(path, member.type, offset + member.offset))
     else:
         yield declared
-
-
-def parameter_counts(ptx: str) -> dict[str, int]:
-    """By kernel: how long a list its comment needs."""
-    return {kernel: parameters.count(".param") for kernel, parameters in _ENTRY.findall(ptx)}
 
 
 def comment(kernel: str, parameters: Sequence[Declared]) -> str:

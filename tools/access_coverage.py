@@ -23,6 +23,7 @@ from harness.ptx_facts import (
 )
 
 from cucatch.cli.main import guarded
+from cucatch.frontends.ptx.outline import read_listing
 from cucatch.lowering.registers import limit_registers
 from cucatch.manifest import Manifest, Status
 from cucatch.settings import Settings
@@ -71,7 +72,8 @@ def measure(path: Path, assemble: bool) -> Measurement:
         used = assembled_registers(text)
         # Relocatable code is capped as a whole, by `cucatch nvcc`, and not twin by twin.
         caps = {} if is_relocatable(text) else used
-        assembled_registers(limit_registers(checked.ptx, checked.manifest, caps))
+        listing = read_listing(checked.ptx, str(path))
+        assembled_registers(limit_registers(listing, checked.manifest, caps).text)
         reprinted = assembled_registers(reprint(text, str(path)))
         result.registers, result.reprinted_registers = sum(used.values()), sum(reprinted.values())
     return result

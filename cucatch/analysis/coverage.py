@@ -16,8 +16,11 @@ _NO_CHECK = "it has neither a check nor a recorded reason for having none"
 
 def require_coverage(module: ModuleOp) -> None:
     """Raise a `CucatchError` for the first access that breaks the rule."""
+    passes = state.progress_of(module).passes
+    if passes and state.ANALYSED not in passes:  # its twins are still being prepared
+        return
     sites = state.catalog_of(module).sites
-    awaits_checks = state.INSERTED not in state.progress_of(module).passes
+    awaits_checks = state.INSERTED not in passes
     excused: dict[str, set[state.SiteEntry]] = {}
     for entry in sites:
         if entry.unchecked:

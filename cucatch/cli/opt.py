@@ -22,14 +22,14 @@ from cucatch.cli.expectations import mismatches
 from cucatch.cli.main import BAD_USE, CLEAN, guarded
 from cucatch.cli.opt_arguments import ALL_PASSES, PROGRAM, build_pipeline, parse_arguments
 from cucatch.cli.opt_plugins import Plugins, cause_of
-from cucatch.compiler import to_ptx
-from cucatch.dialects import cucatch, editing, ptx, state
+from cucatch.compiler import passes_before_printing, to_ptx
+from cucatch.dialects import cucatch, editing, ptx
 from cucatch.errors import CucatchError, InputError
 from cucatch.frontends.cuda import compile_source
 from cucatch.frontends.mlir import ConvertGpu, parse_module, standard_context
 from cucatch.frontends.ptx.builder import parse_ptx
-from cucatch.transforms.base import CucatchPass, Pass
-from cucatch.transforms.lower_checks import LowerChecks
+from cucatch.ptx_heads import VERSION_LINE
+from cucatch.transforms.base import CucatchPass, Pass, as_preferred, run_passes, still_to_run
 
 _UNEXPECTED_DIAGNOSTICS = 1
 _STDIN = "<stdin>"
@@ -115,7 +115,8 @@ class _Driver:
         for step in self.pipeline:
             self._apply(step, module)
         if self.options.target == "ptx":
-            self._apply(LowerChecks() if state.progress_of(module).passes else ConvertGpu(), module)
+            for step in (ConvertGpu(), *passes_before_printing(module)):
+                self._apply(step, module)
         with self._step("print"):
             return to_ptx(module) if self.options.target == "ptx" else self._printed(module)
 
@@ -124,18 +125,35 @@ class _Driver:
 
         One that is listed later runs now, with its options.
         """
-        if isinstance(step, ConvertGpu) and ptx.HeaderAttr.name in module.attributes:
-            return
-        if isinstance(step, CucatchPass) and step.has_run(module):
-            return
-        if isinstance(step, Pass):
-            needed = step.prerequisite or ConvertGpu
-            listed = (other for other in self.pipeline if type(other) is needed)
-            self._apply(next(listed, needed()), module)
+        if isinstance(step, Pass | ConvertGpu) and ptx.HeaderAttr.name not in module.attributes:
+            self._take_turn([ConvertGpu()], module)
+        if isinstance(step, CucatchPass):
+            self._apply_own([step], module)
+        elif not isinstance(step, ConvertGpu):
+            needed = step.prerequisites() if isinstance(step, Pass) else []
+            self._apply_own([as_preferred(other, self.pipeline) for other in needed], module)
+            self._take_turn([step], module)
+
+    def _apply_own(self, steps: Sequence[CucatchPass], module: ModuleOp) -> None:
+        """Where nothing is shown of each, they are quicker together."""
+        options, missing = self.options, still_to_run(module, steps, self.pipeline)
+        dumps = options.print_ir_before_all or options.print_ir_after_all
+        if dumps or options.statistics or options.timing:
+            for step in missing:
+                self._take_turn([step], module)
+        elif missing:
+            self._take_turn(missing, module)
+
+    def _take_turn(self, steps: Sequence[ModulePass], module: ModuleOp) -> None:
+        """One pass, the last, and the prerequisites that come before it."""
+        step = steps[-1]
         if self.options.print_ir_before_all:
             self._dump(f"Before {step.name}", module)
         with self._step(step.name):
-            step.apply(self.context, module)
+            if steps[1:]:
+                run_passes(module, (own for own in steps if isinstance(own, CucatchPass)))
+            else:
+                step.apply(self.context, module)
         try:
             self._verify(module)
         except CucatchError as error:
@@ -193,7 +211,7 @@ def _blaming(step: ModulePass, error: CucatchError) -> CucatchError:
 
 
 def _language(name: str, text: str) -> str:
-    by_content = "ptx" if re.search(r"^[ \t]*\.version\b", text, re.MULTILINE) else "mlir"
+    by_content = "ptx" if VERSION_LINE.search(text) else "mlir"
     return _EXTENSIONS.get(os.path.splitext(name)[1].lower(), by_content)
 
 

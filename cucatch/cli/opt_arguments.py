@@ -15,9 +15,9 @@ from xdsl.utils.exceptions import ArgSpecParseError
 
 from cucatch import __version__
 from cucatch.cli.opt_plugins import Plugins, cause_of
+from cucatch.compiler import PASSES
 from cucatch.errors import CucatchError
 from cucatch.frontends.mlir import ConvertGpu
-from cucatch.transforms import PASSES
 
 PROGRAM = "cucatch-opt"
 ALL_PASSES: tuple[type[ModulePass], ...] = (ConvertGpu, *PASSES)

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from cucatch.dialects import internals, ptx
@@ -138,6 +139,10 @@ def replace(old: Operation, new: OpT) -> OpT:
         replace_uses(before, now)
     erase(old)
     return new
+
+
+def directive(text: str) -> ptx.DirectiveOp:
+    return ptx.DirectiveOp.create(properties={"text": StringAttr(text)})
 
 
 def branch(edges: Sequence[Edge], selector: SSAValue | None = None) -> ptx.BranchOp:

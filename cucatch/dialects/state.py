@@ -138,6 +138,8 @@ GUARD = "cucatch.guard"
 UNWANTED = "cucatch.unwanted"
 # The attribute of a twin that is made only once a launch's proof has failed, while that waits.
 AFTER_A_PROOF = "cucatch.after_a_proof"
+# In `Progress.passes` once every address in a twin has its metadata.
+ANALYSED = "cucatch-base-analysis"
 # In `Progress.passes` once every access that can have a check has one.
 INSERTED = "cucatch-insert-checks"
 

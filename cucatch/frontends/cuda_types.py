@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from cucatch import signatures
 from cucatch.frontends.cuda_dwarf import Cursor, Entry, Key, Tag, read_entries
+from cucatch.ptx_heads import parameter_counts
 from cucatch.signatures import DYNAMIC, NUMBER_BYTES, Declared, Type
 
 _UNNAMED = re.compile(r"(?:__C\d+)?")  # as the compiler calls a type that has no name
@@ -18,7 +19,7 @@ _BASE_CLASS = "__b_"  # starts the name of the member that stands for one
 
 def signature_comments(debug_ptx: str) -> str:
     """The `signatures.comment` of each kernel. Debug info that cannot be read states nothing."""
-    kernels = signatures.parameter_counts(debug_ptx)
+    kernels = parameter_counts(debug_ptx)
     try:
         entries = read_entries(debug_ptx)
         types = _Types(entries)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
+from cucatch.ptx_heads import parameter_counts
 from cucatch.run.client import at_start
 from cucatch.toolchain import records
-
-_KERNEL = re.compile(r"^[ \t]*(?:\.\w+\s+)*\.entry\s+([\w$]+)", re.MULTILINE)
 
 
 def folder() -> Path:
@@ -16,7 +14,7 @@ def folder() -> Path:
 
 
 def kernel_names(ptx: str) -> list[str]:
-    return _KERNEL.findall(ptx)
+    return list(parameter_counts(ptx))
 
 
 def label(

@@ -12,6 +12,7 @@ from cucatch import signatures
 from cucatch.integrations import labels
 from cucatch.integrations.hooks import guarded, wrap
 from cucatch.integrations.variables import generation
+from cucatch.ptx_heads import parameter_counts
 from cucatch.signatures import Declared
 
 Stage = Callable[[Any, dict[str, Any]], Any]
@@ -71,7 +72,7 @@ class _LabellingStages:
     def assemble(self, ptx: str, metadata: dict[str, Any]) -> Any:
         cubin = self._assemble(ptx, metadata)
         with guarded("triton"):
-            [(kernel, count)] = signatures.parameter_counts(ptx).items()
+            [(kernel, count)] = parameter_counts(ptx).items()
             added = [Declared()] * (count - len(self._declared))  # Triton's own, at the end
             notes = signatures.comment(kernel, [*self._declared, *added])
             labels.label(cubin, kernel, notes, no_end_pointers=True)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -17,6 +17,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from cucatch.analysis.cfg import Cfg
 from cucatch.dialects import editing, ptx
 from cucatch.dialects.traits import bits_of
+
+# The attribute of a lowered twin whose hot values may be live across a slow-path call.
+NEEDS_SAVES = "cucatch.needs_saves"
 
 _AREA = "__cucatch_saved"
 # In 32-bit words. Fewer survive a call anyway, and a kernel with more has registers to spare.
@@ -30,13 +33,14 @@ _Live = dict[SSAValue, int]  # with their widths
 _Calls = dict[Operation, tuple[int, int]]  # with where they are in its text
 
 
-def save_around_calls(functions: Mapping[ptx.FuncOp, Cfg]) -> None:
+def save_around_calls(functions: Iterable[ptx.FuncOp]) -> None:
     """The functions count as one towards the limit."""
-    found = {function: _slow_calls(cfg) for function, cfg in functions.items()}
+    graphs = {function: Cfg(function.body) for function in functions}
+    found = {function: _slow_calls(cfg) for function, cfg in graphs.items()}
     if sum(map(len, found.values())) <= MOST_CALLS:
         for function, calls in found.items():
             if calls:
-                _save_in(function, functions[function], calls)
+                _save_in(function, graphs[function], calls)
 
 
 def _slow_calls(cfg: Cfg) -> _Calls:

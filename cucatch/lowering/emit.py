@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -11,46 +11,48 @@ from cucatch.analysis.calls import is_added
 from cucatch.dialects import originals, ptx, state
 from cucatch.errors import CucatchError
 from cucatch.frontends.ptx.locs import without_inlining
-from cucatch.lowering.bit_votes import separate_bit_votes
-from cucatch.lowering.emit_function import function_text, prototype_text
-from cucatch.lowering.registers import for_any_assembler
+from cucatch.listing import Statement, joined
+from cucatch.lowering.emit_function import body_text, function_text, prototype_text
 
 _WORD = re.compile(r"[\w$]+")
+RAW = "directive"  # the kind of a statement that the IR holds only as text
 
 
 def emit_ptx(module: ModuleOp) -> str:
-    relocatable = state.progress_of(module).relocatable
-    return for_any_assembler(module_text(module), relocatable=relocatable)
+    return joined(emit_statements(module))
 
 
-def module_text(module: ModuleOp) -> str:
-    """For a caller that assembles it, and so can see to the limits on registers itself."""
+def emit_statements(module: ModuleOp) -> Iterator[Statement]:
     header = state.header_of(module)
-    bodies = _bodies(module)
-    parts = [f".version {header.version}\n.target {header.target}\n.address_size 64\n"]
+    defined = (f for f in state.functions(module) if f.body.first_block is not None)
+    printed = {function: function_text(function) for function in defined if not is_added(function)}
+    plain = printed | _copies(module, printed)
+    yield Statement(f".version {header.version}\n.target {header.target}\n.address_size 64\n\n")
     for op in module.ops:
         if isinstance(op, ptx.VariableOp):
-            parts.append(f"{op.declaration.data.text};")
+            declared = op.declaration.data
+            yield Statement(f"{declared.text};\n", kind="variable", name=declared.name)
         elif isinstance(op, ptx.DirectiveOp):
-            parts.append(op.text.data)
+            yield Statement(f"{op.text.data}\n", kind=RAW)
         elif isinstance(op, ptx.FuncOp):
-            parts.append(bodies.get(op) or f"{prototype_text(op.signature.data)};")
+            yield _function(op, plain.get(op))
         else:
             raise CucatchError(f"'{op.name}' has no PTX form: convert it to the ptx dialect first")
-    parts += [f'.file {n} "{_escaped(name)}"' for n, name in enumerate(header.files, start=1)]
-    return "\n".join([*parts, ""])
+    for number, name in enumerate(header.files, start=1):
+        yield Statement(f'.file {number} "{_escaped(name)}"\n')
 
 
-def _bodies(module: ModuleOp) -> dict[ptx.FuncOp, str]:
-    plain, checked = {}, {}
-    for function in state.functions(module):
-        if function.body.first_block is None:
-            continue
-        if is_added(function):
-            checked[function] = separate_bit_votes(function_text(function))
-        else:
-            plain[function] = function_text(function)
-    return plain | _copies(module, plain) | checked
+def _function(function: ptx.FuncOp, original_text: str | None) -> Statement:
+    """An original's text is kept whole, as it is never given a limit."""
+    signature = function.signature.data
+    if original_text is not None:
+        head, body = f"{original_text}\n", ""
+    elif function.body.first_block is None:
+        head, body = f"{prototype_text(signature)};\n", ""
+    else:
+        head, body = f"{prototype_text(signature)}\n", f"{body_text(function)}\n"
+    kind = "entry" if signature.kernel else "func"
+    return Statement(head, body, kind, signature.name, signature.linkage, signature.directives)
 
 
 def _copies(module: ModuleOp, printed: Mapping[ptx.FuncOp, str]) -> dict[ptx.FuncOp, str]:

@@ -15,7 +15,7 @@ from cucatch.errors import CucatchError
 from cucatch.lowering.coalesce import Coalescer
 
 _PREFIXES = {1: "%p", 8: "%rc", 16: "%rs", 32: "%r", 64: "%rd", 128: "%rq"}
-_INSTRUCTIONS = frozenset((ptx.ArithOp, ptx.SlotOp, ptx.ParamOp, ptx.MemoryOp, ptx.InstOp))
+INSTRUCTIONS = frozenset((ptx.ArithOp, ptx.SlotOp, ptx.ParamOp, ptx.MemoryOp, ptx.InstOp))
 
 
 def prototype_text(signature: ptx.Signature) -> str:
@@ -35,6 +35,10 @@ def prototype_text(signature: ptx.Signature) -> str:
 
 
 def function_text(function: ptx.FuncOp) -> str:
+    return f"{prototype_text(function.signature.data)}\n{body_text(function)}"
+
+
+def body_text(function: ptx.FuncOp) -> str:
     return _Printer(function).text()
 
 
@@ -116,14 +120,14 @@ class _Printer:
         signature = self.function.signature.data
         declarations = [f"\t{variable.text};" for variable in signature.variables]
         declarations += self.registers.declarations()
-        return "\n".join([prototype_text(signature), "{", *declarations, *self.lines, "}\n"])
+        return "\n".join(["{", *declarations, *self.lines, "}\n"])
 
     def _block(self, block: Block, following: Block | None) -> None:
         if block.first_use is not None:
             self.lines.append(f"{self.labels[block]}:")
         start = len(self.lines)
         for op in editing.ops_of(block):
-            if type(op) in _INSTRUCTIONS:
+            if type(op) in INSTRUCTIONS:
                 text: Template = op.properties["text"].data  # type: ignore[attr-defined]
                 if text.text == '.pragma "nounroll"':  # counts only at the top of its block
                     self.lines.insert(start, f"\t{text.text};")

@@ -6,7 +6,6 @@ launcher runs a careful twin, which has no final check, at the others.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
@@ -19,6 +18,7 @@ from cucatch.dialects.traits import Input, arithmetic_of, constant_of, signed_va
 from cucatch.lowering.bounds import WIDE_SPACES
 from cucatch.lowering.judged_bytes import is_any_byte_enough
 from cucatch.manifest import Pointer
+from cucatch.ptx_heads import isa_version, read_target
 
 _CHECKS = cucatch.ACCESS_OPS - {cucatch.PointerOp}
 _PASSES_ON = (cucatch.SelectMetadataOp, cucatch.MapMetadataOp)
@@ -50,8 +50,7 @@ def demands(
     twins: Iterable[ptx.FuncOp], pointers: Iterable[Pointer], header: ptx.Header
 ) -> tuple[Pointer, ...] | None:
     """A kernel's pointers, each with what final checks ask of it; None if there can be none."""
-    version = tuple(map(int, header.version.split(".")))
-    target = max(map(int, re.findall(r"_(\d+)", header.target)), default=0)
+    version, target = isa_version(header.version), read_target(header.target).architecture
     if version < _FIRST_VERSION or target < _FIRST_TARGET:
         return None
     has_finals, exact, far, near = False, set[int](), set[int](), set[SSAValue]()

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, Region
 
 from cucatch import manifest_io
 from cucatch.analysis.calls import has_function_pointers
-from cucatch.analysis.cfg import Cfg
 from cucatch.dialects import editing, ptx, state
+from cucatch.errors import InputError
 from cucatch.links import OF_A_LIBRARY
-from cucatch.lowering.call_saves import save_around_calls
+from cucatch.lowering.call_saves import NEEDS_SAVES
 from cucatch.lowering.frame import Frame, Surroundings, checked_signature
 from cucatch.lowering.function import FunctionLowering
 from cucatch.lowering.matrix_loads import MatrixLoads
@@ -22,6 +22,7 @@ from cucatch.lowering.support import support_text
 from cucatch.lowering.variants import Care, variants
 from cucatch.lowering.watch import answer_watch
 from cucatch.manifest import Manifest, Site, Status
+from cucatch.ptx_heads import read_target
 
 _HEADER_SUFFIXES = (".h", ".hpp", ".cuh", ".hh", ".hxx", ".inl")
 _FLUSH = "__cucatch_flush"
@@ -33,7 +34,7 @@ _HEAP_CALLS = {
 
 def lower_module(
     module: ModuleOp, care: Care = Care.BOTH, *, planned: Manifest | None = None
-) -> Manifest:
+) -> None:
     """Records will be read by `planned`, if that was built before the last passes ran.
 
     Its holder then needs no copy of it in the text.
@@ -60,9 +61,7 @@ def lower_module(
     # By the standard convention, reports of notes need no saves. But ptxas uses it only for the
     # first kernel that it compiles, so the twin must be alone in its module.
     has_cheap_reports = takes_addresses and care is not Care.BOTH
-    target = state.header_of(module).target
-    is_debug = "debug" in target
-    architecture = max(map(int, re.findall(r"sm_(\d+)", target)), default=0)
+    architecture, _, is_debug = read_target(state.header_of(module).target)
     surroundings = Surroundings(
         variables,
         make_tags=progress.make_tags,
@@ -77,7 +76,6 @@ def lower_module(
         matrix_loads=MatrixLoads(),
     )
     prototypes: list[Operation] = []
-    saving: dict[ptx.FuncOp, Cfg] = {}
     for function, twin, cfg, finals, is_careful in twins:
         called: set[str] = set()
         frame = Frame(function, twin, surroundings._replace(routines=called))
@@ -87,11 +85,9 @@ def lower_module(
         if frame.is_kernel and is_careful:
             answer_watch(frame, function.signature.data)
         routines |= called
-        if moves_registers:
-            _keep_registers_if_it_calls(function, bool(called))
         needs_saves = not (is_debug or (has_cheap_reports and called == {_FLUSH}))
         if standard_calls and needs_saves and lowering.shares_registers():
-            saving[function] = cfg
+            function.attributes[NEEDS_SAVES] = UnitAttr()
         signature = ptx.SignatureAttr(checked_signature(function.signature.data, twin))
         function.properties["signature"] = signature
         del function.attributes[state.TwinAttr.name]
@@ -99,9 +95,6 @@ def lower_module(
             prototypes.append(
                 ptx.FuncOp.create(properties={"signature": signature}, regions=[Region()])
             )
-    # A launch waits for a twin that is alone in its module, with all that it calls.
-    for together in [{f: saving[f]} for f in saving] if care is Care.BOTH else [saving]:
-        save_around_calls(together)
     block = module.body.block
     if twins:
         listed = _listed(manifest, variables, _mentioned(ops, variables))
@@ -116,12 +109,21 @@ def lower_module(
         if routines and takes_addresses:
             support += routine_addresses(routines)
         block.insert_ops_before(
-            [_text(_heap_declarations(module, routines) + support), *prototypes], twins[0][0]
+            [editing.directive(_heap_declarations(module, routines) + support), *prototypes],
+            twins[0][0],
         )
     if planned is None:
-        block.add_op(_text(manifest_io.embed(manifest)))
+        block.add_op(editing.directive(manifest_io.embed(manifest)))
     module.attributes.pop(state.CatalogAttr.name, None)
-    return manifest
+
+
+def manifest_of(module: ModuleOp) -> Manifest:
+    """The one that lowering left in it."""
+    source = state.header_of(module).source
+    for op in reversed(module.ops):
+        if isinstance(op, ptx.DirectiveOp) and (found := manifest_io.extract(op.text.data, source)):
+            return found
+    raise InputError("its checks are lowered, but it has no manifest", source)
 
 
 def _is_users_call(site: Site) -> bool:
@@ -129,23 +131,6 @@ def _is_users_call(site: Site) -> bool:
     return site.action == "call" and any(
         "." in n and not n.endswith(_HEADER_SUFFIXES) for n in names
     )
-
-
-def _keep_registers_if_it_calls(function: ptx.FuncOp, calls_routines: bool) -> None:
-    """Drops setmaxnreg, as ptxas cannot fit a call into a warp that shrank.
-
-    Callees lose it with their kernel, or one could wait for registers that nobody gives up.
-    """
-    blocks = editing.blocks_of(function.body)
-    is_callee = not function.signature.data.kernel
-    if is_callee or calls_routines or editing.ops_among(blocks, {ptx.CallOp}):
-        for op in editing.ops_among(blocks, {ptx.InstOp}):
-            if ptx.template_of(op).opcode.startswith("setmaxnreg"):
-                editing.erase(op)
-
-
-def _text(text: str) -> ptx.DirectiveOp:
-    return ptx.DirectiveOp.create(properties={"text": StringAttr(text)})
 
 
 def _heap_declarations(module: ModuleOp, routines: set[str]) -> str:

@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+from cucatch.listing import Listing, Statement, joined
 from cucatch.manifest import Manifest
 
 T = TypeVar("T")
@@ -22,19 +23,10 @@ _MOST = 255
 _FREE = 32
 ROOMY = 64  # the most with which a block of any size fits
 _SPILLED_BYTES_AN_INSTRUCTION, _FEW_SPILLED_BYTES = 0.4, 48  # where the benchmark's calls part
-_ENTRY = re.compile(r"\.entry (\S+?)\([^)]*\)([^{]*)\{")
-_MAXNREG = re.compile(r"\n\.maxnreg\s+\d+")
-_OURS = " // cucatch's cap"
-_OUR_CAP = re.compile(rf"\.maxnreg \d+{_OURS}\n")
-_ANY_LIMIT = re.compile(r"(?:\.maxnreg\s+|-maxrregcount[= ])([1-9]\d*)")
-_LAUNCH_BOUND = re.compile(r"\.(?:maxnreg|minnctapersm)\b")
-_ROUTINE_ADDRESSES = re.compile(r"^\.global .*\b__cucatch_routines\[.*\n", re.MULTILINE)
-_CHECKED_DEFINITION = re.compile(
-    r"^(?:\.\w+ )*\.(?:func|entry) (?:\([^)]*\) )?([\w$]*)__cucatch\w*\([^)]*\)([^{;]*)\{",
-    re.MULTILINE,
-)
-_VERSION = re.compile(r"^\s*\.version\s+(\d+)\.(\d+)", re.MULTILINE)
-_FIRST_WITH_LOCAL_LIMITS = (8, 8)
+ROUTINE_ADDRESSES = "__cucatch_routines"
+FIRST_WITH_LOCAL_LIMITS = (8, 8)
+_OURS = "__cucatch"  # in the name of each twin and routine
+_LIMIT = re.compile(r"(?:\.maxnreg\s+|-maxrregcount[= ])([1-9]\d*)")  # a directive or an option
 
 
 def register_budget(used: int) -> int:
@@ -59,7 +51,7 @@ def needs_room(used: int, spilled_bytes: int, instructions: int) -> bool:
     return register_budget(used) < ROOMY and spilled_bytes > most_spilled
 
 
-def limit_registers(ptx: str, manifest: Manifest, used: Mapping[str, int]) -> str:
+def limit_registers(listing: Listing, manifest: Manifest, used: Mapping[str, int]) -> Listing:
     """Cap each twin, given the registers that each original kernel uses."""
     budgets = {
         twin: register_budget(used[kernel.name])
@@ -67,45 +59,60 @@ def limit_registers(ptx: str, manifest: Manifest, used: Mapping[str, int]) -> st
         for twin in (kernel.twin, kernel.partial, kernel.careful)
         if twin is not None and kernel.name in used
     }
-    return _limit_entries(ptx, budgets)
+    return _limit_entries(listing, budgets)
 
 
-def limit_twin(ptx: str, twin: str, used: int) -> str:
+def limit_twin(listing: Listing, twin: str, used: int) -> Listing:
     """Cap one twin, given the registers that its original uses."""
-    return _limit_entries(ptx, {twin: register_budget(used)})
+    return _limit_entries(listing, {twin: register_budget(used)})
 
 
-def _limit_entries(ptx: str, budgets: Mapping[str, int]) -> str:
-    def capped(entry: re.Match[str]) -> str:
-        if entry[1] not in budgets or _MAXNREG.search(entry[2]):
-            return entry[0]
-        return f"{entry[0][:-1]}.maxnreg {budgets[entry[1]]}{_OURS}\n{{"
+def _limit_entries(listing: Listing, budgets: Mapping[str, int]) -> Listing:
+    def capped(entry: Statement) -> Statement:
+        has_own = any(directive.startswith(".maxnreg") for directive in entry.directives)
+        if entry.name not in budgets or not entry.body or has_own:
+            return entry
+        return entry._replace(limit=f".maxnreg {budgets[entry.name]} // cucatch's cap")
 
-    return _ENTRY.sub(capped, ptx)
+    return listing._replace(statements=tuple(map(capped, listing.statements)))
 
 
 def limit_linked_registers(
-    ptx: str, used: Mapping[str, int], options: Sequence[str] = ()
+    listing: Listing, used: Mapping[str, int], options: Sequence[str] = ()
 ) -> tuple[str, list[str]]:
     """Relocatable PTX and its ptxas options, under which checks need no more than the originals.
 
     `used` has the original count of each kernel and function, where it is known. Twins that may
     call into another object must not have a `.maxnreg`: the callee may need more.
     """
-    limits = _ANY_LIMIT.findall(ptx) + _ANY_LIMIT.findall(" ".join(options))
-    least = min([_FREE, *map(int, limits)])
-    if isa_version(ptx) < _FIRST_WITH_LOCAL_LIMITS:
-        needed = _CHECKED_DEFINITION.search(ptx) is not None
+    statements = listing.statements
+    least = least_limit([*(d for s in statements for d in (*s.directives, s.limit)), *options])
+    if listing.version < FIRST_WITH_LOCAL_LIMITS:
+        needed = any(statement.body and _OURS in statement.name for statement in statements)
         limit = [f"--device-function-maxrregcount={least}"] * needed
-        return _with_bound_routines(ptx), [*options, *limit]
+        return joined(with_bound_routines(statements)), [*options, *limit]
+    return joined(with_local_limits(statements, least, used)), list(options)
 
-    def limited(definition: re.Match[str]) -> str:
-        original, directives = definition.groups()
-        if "maxnreg" in directives:
-            return definition[0]
-        return f"{definition[0][:-1]}.local_maxnreg {max(least, used.get(original, 0))}\n{{"
 
-    return _CHECKED_DEFINITION.sub(limited, ptx), list(options)
+def least_limit(directives_and_options: Iterable[str]) -> int:
+    return min([_FREE, *map(int, _LIMIT.findall(" ".join(directives_and_options)))])
+
+
+def local_limit(name: str, directives: Iterable[str], least: int, used: Mapping[str, int]) -> str:
+    """The directive that a function needs in relocatable code, if any."""
+    original, is_ours, _ = name.rpartition(_OURS)
+    if not is_ours or any("maxnreg" in directive for directive in directives):
+        return ""
+    return f".local_maxnreg {max(least, used.get(original, 0))}"
+
+
+def with_local_limits(
+    statements: Iterable[Statement], least: int, used: Mapping[str, int]
+) -> tuple[Statement, ...]:
+    return tuple(
+        s._replace(limit=s.limit or local_limit(s.name, s.directives, least, used)) if s.body else s
+        for s in statements
+    )
 
 
 def routine_addresses(routines: Iterable[str]) -> str:
@@ -116,49 +123,28 @@ def routine_addresses(routines: Iterable[str]) -> str:
     and ignores setmaxnreg in the whole module, original kernels included. It also links every such
     routine into an original that uses a function pointer.
     """
-    return f".global .align 8 .u64 __cucatch_routines[] = {{{', '.join(sorted(routines))}}};\n"
+    return f".global .align 8 .u64 {ROUTINE_ADDRESSES}[] = {{{', '.join(sorted(routines))}}};\n"
 
 
-def with_routine_addresses(cut: str, whole: str) -> str:
-    """Nothing names the `routine_addresses` of `whole`, so a cut of it must get them back."""
-    line = whole.rfind("\n", 0, max(whole.find("__cucatch_routines["), 0)) + 1
-    table = _ROUTINE_ADDRESSES.match(whole, line)
-    names = re.findall(r"\w+(?=[,}])", table[0]) if table else []
-    kept = [name for name in names if f" {name}(" in cut]
-    return cut + routine_addresses(kept) if kept else cut
+def with_bound_routines(statements: Iterable[Statement]) -> tuple[Statement, ...]:
+    """Once nothing takes the routines' addresses, ptxas holds them to their callers' limits."""
+    return tuple(statement for statement in statements if statement.name != ROUTINE_ADDRESSES)
 
 
-def for_any_assembler(ptx: str, *, relocatable: bool) -> str:
-    """Checked PTX whose kernels' own limits hold whether or not it is assembled relocatably."""
-    if not _LAUNCH_BOUND.search(ptx):
-        return ptx
-    return limit_linked_registers(ptx, {})[0] if relocatable else _with_bound_routines(ptx)
-
-
-def assemble_or_relax(ptx: str, assemble: Callable[[str], T]) -> T:
-    """If `ptx` is refused, try the same checks in a slower form, and then without our caps."""
+def assemble_or_relax(listing: Listing, assemble: Callable[[Listing], T]) -> T:
+    """If it is refused, try the same checks in a slower form, and then without our caps."""
     try:
-        return assemble(ptx)
+        return assemble(listing)
     except Exception:
-        for relaxed in _relaxed(ptx):
+        for relaxed in _relaxed(listing):
             with contextlib.suppress(Exception):
                 return assemble(relaxed)
         raise
 
 
-def _relaxed(ptx: str) -> Iterator[str]:
-    bound = _with_bound_routines(ptx)
-    if bound != ptx:
-        yield bound
-    if _OUR_CAP.search(bound):
-        yield _OUR_CAP.sub("", bound)
-
-
-def isa_version(ptx: str) -> tuple[int, int]:
-    found = _VERSION.search(ptx)
-    return (int(found[1]), int(found[2])) if found else (0, 0)
-
-
-def _with_bound_routines(ptx: str) -> str:
-    """Once nothing takes the routines' addresses, ptxas holds them to their callers' limits."""
-    return _ROUTINE_ADDRESSES.sub("", ptx)
+def _relaxed(listing: Listing) -> Iterator[Listing]:
+    bound = with_bound_routines(listing.statements)
+    if bound != listing.statements:
+        yield listing._replace(statements=bound)
+    if any(statement.limit for statement in bound):
+        yield listing._replace(statements=tuple(s._replace(limit="") for s in bound))

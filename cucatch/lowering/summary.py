@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from cucatch import gaps, signatures
 from cucatch.analysis.calls import CallGraph
+from cucatch.analysis.stack_depth import with_unbounded_stack
 from cucatch.dialects import checks, cucatch, editing, ptx, state
 from cucatch.frontends.ptx.syntax import Position
 from cucatch.lowering.exactness import demands
@@ -147,7 +148,8 @@ def _kernels(module: ModuleOp, sites: list[Site]) -> tuple[Kernel, ...]:
         )
         kernel = replace(kernel, grid=signature.grid, block=signature.block, scope=signature.scope)
         kernels.append(replace(kernel, careful=careful, fixed=twin.fixed))
-    return tuple(kernels)
+    unbounded = with_unbounded_stack(module, (kernel.twin or kernel.name for kernel in kernels))
+    return tuple(replace(k, unbounded_stack=(k.twin or k.name) in unbounded) for k in kernels)
 
 
 def _parameters(signature: ptx.Signature) -> tuple[Parameter, ...]:

@@ -10,6 +10,7 @@ import re
 
 from cucatch import signatures
 from cucatch.manifest import Kernel
+from cucatch.ptx_heads import parameter_counts
 from cucatch.signatures import NUMBER_BYTES, Declared, Type
 from cucatch.toolchain.demangle import demangle, plain_name
 
@@ -56,7 +57,7 @@ def comments_from_source(source: str, ptx: str) -> str:
     """The `signatures.comment` of each kernel in PTX that was compiled from `source`."""
     return "".join(
         signatures.comment(kernel, _read(kernel, count, source))
-        for kernel, count in signatures.parameter_counts(ptx).items()
+        for kernel, count in parameter_counts(ptx).items()
     )
 
 

@@ -14,11 +14,14 @@ import numpy as np
 from cucatch import abi, manifest_io
 from cucatch.device import DeviceError, Dim3
 from cucatch.errors import CucatchError, InputError
-from cucatch.lowering.registers import assemble_or_relax, isa_version, limit_registers
+from cucatch.frontends.ptx.outline import read_listing
+from cucatch.lowering.registers import assemble_or_relax, limit_registers
+from cucatch.ptx_heads import version_in
 from cucatch.runtime import driver as cuda
 from cucatch.runtime import newer_ptx
-from cucatch.runtime.gpu_stack import STACK_FACTOR, STACK_MARGIN, stack_budget, with_unbounded_stack
+from cucatch.runtime.gpu_stack import STACK_FACTOR, STACK_MARGIN, stack_budget
 from cucatch.runtime.map_layout import is_layout_known
+from cucatch.toolchain.text_edits import under_older_versions
 
 _LEGACY_STREAM = 1
 _BUSY_WAIT_SECONDS = 0.002
@@ -160,10 +163,10 @@ class GpuDevice:
         ):
             message = "it uses tensor maps, and this driver's have a layout that is not known"
             raise InputError(f"{message}: load it with checked=False", name)
-        if with_unbounded_stack(original or ptx):
+        if any(kernel.unbounded_stack for kernel in manifest.kernels):
             self._raise_stack_limit()
-        limited = limit_registers(ptx, manifest, used)
-        return assemble_or_relax(limited, lambda text: self._assemble(text, name, used))
+        limited = limit_registers(read_listing(ptx, name), manifest, used)
+        return assemble_or_relax(limited, lambda listing: self._assemble(listing.text, name, used))
 
     def synchronize(self) -> None:
         self._wait(self.stream())
@@ -209,7 +212,7 @@ class GpuDevice:
         return loaded
 
     def _load_newer_ptx(self, ptx: str, name: str, used: Mapping[str, int]) -> GpuModule | _Refusal:
-        for older in newer_ptx.under_older_versions(ptx):
+        for older in under_older_versions(ptx):
             loaded = self._load_image(older.encode())
             if isinstance(loaded, GpuModule):
                 return loaded
@@ -217,9 +220,9 @@ class GpuDevice:
                 break
         major, minor = divmod(self.driver.result(self._api.cuDriverGetVersion()) // 10, 100)
         try:
-            cubin = newer_ptx.as_cubin(ptx, self.architecture, major, used)
+            cubin = newer_ptx.as_cubin(ptx, name, self.architecture, major, used)
         except CucatchError as error:
-            version = "{}.{}".format(*isa_version(ptx))
+            version = "{}.{}".format(*version_in(ptx))
             raise InputError(
                 f"PTX {version} is newer than the driver, which supports CUDA {major}.{minor}, "
                 f"and {error}: update the driver, or install the compiler and nvJitLink of one "

@@ -151,16 +151,12 @@ def _from_ptx(ptx: str, name: str, settings: Settings | None) -> Built:
 
 @functools.lru_cache(_CACHED_MODULES)
 def _instrument_mlir(text: str, name: str, settings: Settings) -> Built:
-    from cucatch.compiler import instrument_ir
-    from cucatch.dialects import state
+    from cucatch.compiler import finish, instrument_ir
     from cucatch.frontends.mlir import parse_kernels
-    from cucatch.lowering.emit import emit_ptx
-    from cucatch.transforms.base import LOWERED
+    from cucatch.transforms.base import is_lowered
 
     parsed = parse_kernels(text, name)
-    if LOWERED in state.progress_of(parsed).passes:  # its manifest is in the text by now
-        return _from_ptx(emit_ptx(parsed), name, settings)
-    module = instrument_ir(parsed, settings)
+    module = finish(parsed) if is_lowered(parsed) else instrument_ir(parsed, settings)
     return Built(module.ptx, module.manifest, None)
 
 

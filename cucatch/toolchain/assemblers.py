@@ -15,6 +15,7 @@ from typing import NamedTuple
 from cucatch import gaps
 from cucatch.errors import CucatchError
 from cucatch.frontends.cuda_toolkit import tool_folders
+from cucatch.listing import Listing
 from cucatch.lowering.registers import limit_linked_registers
 from cucatch.textio import describe_error, verbatim_bytes
 from cucatch.toolchain import fatbin, nvjitlink
@@ -33,18 +34,18 @@ class Assembled(NamedTuple):
     spilled_bytes: int = 0  # that its first kernel reloads, where ptxas alone made it
 
 
-def assemble(ptx: str, code: Code, target: str, driver_major: int) -> Assembled | None:
+def assemble(listing: Listing, code: Code, target: str, driver_major: int) -> Assembled | None:
     """A cubin that a driver of this major version loads, or None if no tool here can make one."""
     options = [f"-arch={target}", *(option for option in code.options if option != "-lineinfo")]
     for ptxas in assemblers(code, driver_major):
         try:
-            cubin, log = _run_tool(ptxas, ["-v", *options], {_INPUT: verbatim_bytes(ptx)})
+            cubin, log = _run_tool(ptxas, ["-v", *options], {_INPUT: verbatim_bytes(listing.text)})
             spills = _KERNELS_SPILLS.search(log)
             return Assembled(cubin, int(spills[1]) if spills else 0)
         except CucatchError as error:
             if _is_for_device_runtime(error):
                 if ptxas.with_name("nvlink").is_file():
-                    return Assembled(_linked(ptxas, options, ptx, code.libraries))
+                    return Assembled(_linked(ptxas, options, listing, code.libraries))
                 break
             if not _TOO_OLD.search(str(error)):
                 raise
@@ -54,8 +55,8 @@ def assemble(ptx: str, code: Code, target: str, driver_major: int) -> Assembled 
     except CucatchError:
         return None
     try:
-        libraries = code.libraries if _calls_only_device_runtime(ptx) else ()
-        return Assembled(nvjitlink.link(*limit_linked_registers(ptx, {}, options), libraries))
+        libraries = code.libraries if _calls_only_device_runtime(listing) else ()
+        return Assembled(nvjitlink.link(*limit_linked_registers(listing, {}, options), libraries))
     except CucatchError as error:
         if _TOO_OLD.search(str(error)):
             return None
@@ -67,10 +68,10 @@ def run_ptxas(ptxas: str | Path, options: Sequence[str], ptx: str) -> bytes:
     return _run_tool(ptxas, options, {_INPUT: verbatim_bytes(ptx)})[0]
 
 
-def _linked(ptxas: Path, options: list[str], ptx: str, libraries: Sequence[bytes]) -> bytes:
-    if not _calls_only_device_runtime(ptx):
+def _linked(ptxas: Path, options: list[str], listing: Listing, libraries: Sequence[bytes]) -> bytes:
+    if not _calls_only_device_runtime(listing):
         raise CucatchError(gaps.SOME_CALLEE_WITHOUT_PTX)
-    ptx, limited = limit_linked_registers(ptx, {}, options)
+    ptx, limited = limit_linked_registers(listing, {}, options)
     inputs = {"twin.cubin": run_ptxas(ptxas, ["-c", *limited], ptx)}
     for index, library in enumerate(libraries):
         inputs[f"{index}.fatbin" if library.startswith(fatbin.MAGIC) else f"{index}.a"] = library
@@ -87,10 +88,10 @@ def _is_for_device_runtime(error: CucatchError) -> bool:
     return unresolved is not None
 
 
-def _calls_only_device_runtime(ptx: str) -> bool:
+def _calls_only_device_runtime(listing: Listing) -> bool:
     """A second copy of any other library would have variables of its own."""
-    called = re.findall(r"^\.extern \.func (?:\([^)]*\) )?([\w$]+)", ptx, re.MULTILINE)
-    others = set(called) - {"malloc", "free", "vprintf", "__assertfail"}
+    called = {s.name for s in listing.statements if (s.linkage, s.kind) == ("extern", "func")}
+    others = called - {"malloc", "free", "vprintf", "__assertfail"}
     return all(map(_DEVICE_RUNTIME.match, others))
 
 

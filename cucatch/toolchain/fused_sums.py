@@ -15,9 +15,7 @@ from cucatch import gaps
 from cucatch.toolchain.code import NoPtxError
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.line_tables import Place, Rows
-
-# One that names no rounding mode, and so lets `--fmad` decide whether a product is fused into it.
-FREE_SUM = re.compile(r"(?<![\w.])(add|sub)((?:\.ftz|\.sat){0,2}\.b?f[0-9])")
+from cucatch.toolchain.text_edits import FREE_SUM
 
 _OPCODE = re.compile(r"(?:^|[;:{}])\s*(?:@\S+\s+)?([a-z]\w*)")
 _NO_MULTIPLY_ADD_OF_THEIR_OWN = {"add", "sub", "mul", "neg", "mov"}
@@ -29,11 +27,6 @@ _OPERATION, _OPERAND_FORM, _LITERAL_FACTOR = 0x1FF, 0xE00, 0x800
 _MULTIPLY_ADDS = {0x23, 0x2B, 0x31, 0x35}  # FFMA, DFMA, HFMA2 and HFMA2.MMA
 _ZERO_REGISTER = 0xFF
 _HALF_ONES, _BFLOAT_ONES = 0x3C003C00, 0x3F803F80
-
-
-def without_fusing(ptx: str) -> str:
-    """The same lines, which round as under `--fmad=false` whatever assembles them."""
-    return FREE_SUM.sub(r"\1.rn\2", ptx)
 
 
 def fused_modules(

@@ -20,8 +20,8 @@ from cucatch.toolchain import debug_text, elf, fatbin
 from cucatch.toolchain.code import Code, NoPtxError
 from cucatch.toolchain.cubin import Cubin, is_cubin
 from cucatch.toolchain.fatbin import Entry, Kind
-from cucatch.toolchain.fused_sums import FREE_SUM, without_fusing
 from cucatch.toolchain.ptxas_options import DEBUG, fuses_multiplies, read_options
+from cucatch.toolchain.text_edits import FREE_SUM, without_fusing
 
 Recorded = Callable[[bytes], Code | None]
 

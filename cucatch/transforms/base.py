@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from itertools import groupby
 from typing import Any, ClassVar, Self
 
 from xdsl.context import Context
@@ -35,17 +37,14 @@ class Pass(ModulePass):
         if cls.prerequisite is not None and not issubclass(cls.prerequisite, CucatchPass):
             raise TypeError(f"{cls.__name__}'s prerequisite must be from cucatch.transforms")
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        state.header_of(op)
-        if self.prerequisite is not None:
-            if self.prerequisite.name != LOWERED:
-                self._require_checks_as_ops(op)
-            self.prerequisite().apply(ctx, op)
-        self.run(op)
+    def prerequisites(self) -> list[CucatchPass]:
+        return [] if self.prerequisite is None else [self.prerequisite()]
 
-    def _require_checks_as_ops(self, module: ModuleOp) -> None:
-        if LOWERED in state.progress_of(module).passes:
-            raise CucatchError(f"{self.name} cannot run after {LOWERED}")
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.prerequisite is not None and self.prerequisite.precedes_lowering:
+            _require_checks_as_ops(self, op)
+        run_passes(op, self.prerequisites())
+        self.run(op)
 
     @abstractmethod
     def run(self, module: ModuleOp) -> None: ...
@@ -58,42 +57,35 @@ class CucatchPass(Pass):
     That is an error if it is given an option which it did not have then.
     """
 
+    precedes_lowering: ClassVar[bool] = True
+    implied_by: ClassVar[str] = ""  # stored IR may name that later pass, and not this one
+
     def __new__(cls, *values: Any, **options: Any) -> Self:
         """Notes which options were given, as a default that was spelt out counts too."""
         step = super().__new__(cls)
-        vars(step)["given"] = (*(field.name for field in fields(cls)[: len(values)]), *options)
+        vars(step)["_given"] = (*(field.name for field in fields(cls)[: len(values)]), *options)
         return step
 
     @classmethod
     def from_spec(cls, spec: ArgSpec) -> Self:
         given = tuple(spec.normalize_parameter_names().parameters)
         step = super().from_spec(spec)  # which spells out every default
-        vars(step)["given"] = given
+        vars(step)["_given"] = given
         return step
 
+    def given_options(self) -> tuple[str, ...]:
+        given: tuple[str, ...] = vars(self)["_given"]
+        return given
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        state.header_of(op)
-        if self.has_run(op):
-            return
-        self._require_checks_as_ops(op)
-        if self.prerequisite is not None:
-            self.prerequisite().apply(ctx, op)
-        with editing.collector_paused():
-            seal = seals.note_edits(op)
-            state.record(op, seal)
-            for function, _ in state.twins(op) if seal.edited else ():
-                reopening.drop_leftovers(function)
-            self.run_unsealed(op)
-            # A subclass from elsewhere is an edit like any other.
-            if self.name != LOWERED and type(self).__module__.startswith("cucatch."):
-                seals.renew(op, seal)
+        run_passes(op, [self])
 
     def has_run(self, module: ModuleOp) -> bool:
         """Raises a `CucatchError` if it has, but with other options than it is given now."""
         progress = state.progress_of(module)
-        if self.name not in progress.passes:
+        if self.name not in progress.passes and self.implied_by not in progress.passes:
             return False
-        for name in vars(self)["given"]:
+        for name in self.given_options():
             wanted, used = getattr(self, name), getattr(progress, name, None)
             if wanted != used:
                 raise CucatchError(
@@ -102,11 +94,74 @@ class CucatchPass(Pass):
                 )
         return True
 
-    def run_unsealed(self, module: ModuleOp) -> None:
-        """For a caller that runs every pass itself, with nothing else between them."""
-        self.run(module)
-        self.note_run(module)
 
-    def note_run(self, module: ModuleOp) -> None:
+def run_passes(module: ModuleOp, steps: Iterable[CucatchPass], *, sealed: bool = True) -> None:
+    """Run those that have not run, each after its prerequisites.
+
+    Seals are slow, and needless for a caller that lets nothing else touch the module.
+    """
+    state.header_of(module)
+    missing = still_to_run(module, steps)
+    # A subclass from elsewhere is an edit like any other, so it gets a turn of its own.
+    turns = groupby(missing, lambda step: _is_ours(step) or step.name)
+    with editing.collector_paused():
+        for turn in (list(group) for _, group in turns):
+            if sealed and not is_lowered(module):
+                _run_sealed(module, turn)
+            else:
+                _run(module, turn)
+
+
+def still_to_run(
+    module: ModuleOp, steps: Iterable[CucatchPass], preferred: Sequence[ModulePass] = ()
+) -> list[CucatchPass]:
+    """A prerequisite without options of its own takes those that it has among the `preferred`."""
+    found: dict[str, CucatchPass] = {}
+
+    def add(step: CucatchPass) -> None:
+        if step.name in found or step.has_run(module):
+            return
+        if step.precedes_lowering:
+            _require_checks_as_ops(step, module)
+        for needed in step.prerequisites():
+            add(as_preferred(needed, preferred))
+        found[step.name] = step
+
+    for step in steps:
+        add(step)
+    return list(found.values())
+
+
+def as_preferred(step: CucatchPass, preferred: Sequence[ModulePass]) -> CucatchPass:
+    same = (p for p in preferred if isinstance(p, CucatchPass) and type(p) is type(step))
+    return step if step.given_options() else next(same, step)
+
+
+def is_lowered(module: ModuleOp) -> bool:
+    return LOWERED in state.progress_of(module).passes
+
+
+def _is_ours(step: CucatchPass) -> bool:
+    return type(step).__module__.startswith("cucatch.")
+
+
+def _require_checks_as_ops(step: Pass, module: ModuleOp) -> None:
+    if is_lowered(module):
+        raise CucatchError(f"{step.name} cannot run after {LOWERED}")
+
+
+def _run_sealed(module: ModuleOp, steps: Sequence[CucatchPass]) -> None:
+    seal = seals.note_edits(module)
+    state.record(module, seal)
+    for function, _ in state.twins(module) if seal.edited else ():
+        reopening.drop_leftovers(function)
+    _run(module, steps)
+    if _is_ours(steps[0]) and not is_lowered(module):
+        seals.renew(module, seal)
+
+
+def _run(module: ModuleOp, steps: Iterable[CucatchPass]) -> None:
+    for step in steps:
+        step.run(module)
         progress = state.progress_of(module)
-        state.record(module, progress._replace(passes=(*progress.passes, self.name)))
+        state.record(module, progress._replace(passes=(*progress.passes, step.name)))

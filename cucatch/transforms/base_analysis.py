@@ -22,6 +22,7 @@ from cucatch.settings import Settings
 from cucatch.transforms import twins
 from cucatch.transforms.base import CucatchPass
 from cucatch.transforms.catalog import CatalogBuilder
+from cucatch.transforms.inlining import InlineFunctions
 from cucatch.transforms.map_bases import add_map_bases
 from cucatch.transforms.narrowing import take_out_elements
 from cucatch.transforms.recursion import is_way_out
@@ -32,21 +33,26 @@ _MOST_CALL_BOUNDS = 8
 
 @dataclass(frozen=True)
 class BaseAnalysis(CucatchPass):
-    """Copies each function to a twin, and gives each address there its root's metadata.
+    """Gives each address in a twin its root's metadata.
 
     Afterwards every address operand in a twin is a `cucatch.pointer`. `metadata` is
     "parameters" (the launcher passes bounds), or "tagged" or "shadow" (kernels look them up).
     `relocatable` is for modules that will be linked with others.
     """
 
-    name = "cucatch-base-analysis"
+    name = state.ANALYSED
+    prerequisite = InlineFunctions
     metadata: str = "parameters"
     relocatable: bool = False
 
+    def prerequisites(self) -> list[CucatchPass]:
+        Settings(metadata=self.metadata)  # refuses an unknown mode, before anything has changed
+        is_given = "relocatable" in self.given_options()
+        return [*[twins.CopyFunctions(self.relocatable)] * is_given, *super().prerequisites()]
+
     def run(self, module: ModuleOp) -> None:
-        Settings(metadata=self.metadata)  # refuses an unknown mode
-        originals = state.functions(module)
-        twins.add_twins(module, relocatable=self.relocatable)
+        progress = state.progress_of(module)
+        originals = [f for f in state.functions(module) if not state.twin_of(f)]
         indexings = take_out_elements(state.functions(module))
         add_map_bases(function for function, _ in state.twins(module))
         variables, catalog = state.variables(module), CatalogBuilder()
@@ -66,11 +72,11 @@ class BaseAnalysis(CucatchPass):
         strays = {name for name, p in functions.items() if _has_stray(p, statics[name])}
         described = {name: _describe(p, passed[name]) for name, p in functions.items()}
         # Another object's code may do anything with a pointer.
-        taggable = set() if self.relocatable else taggable_pointers(functions)
+        taggable = set() if progress.relocatable else taggable_pointers(functions)
         for wiring in wirings.values():
             wiring.run()
         make_tags = _keep_tags(functions.values(), taggable)
-        state.record(module, state.Progress((), self.metadata, self.relocatable, make_tags))
+        state.record(module, progress._replace(metadata=self.metadata, make_tags=make_tags))
         for name, wiring in wirings.items():
             twin = state.Twin(wiring.original, pointers=described[name])
             if wiring.pointers.signature.kernel:
@@ -78,7 +84,7 @@ class BaseAnalysis(CucatchPass):
                 members = [member.pointers.signature.name for member in tree]
                 names = {s: None for m in members for s in statics[m] if strays.isdisjoint(members)}
                 entries = [state.Static(s, catalog.variable(variables[s])) for s in names]
-                twin = self._with_needs(twin, tree, tuple(entries), graph)
+                twin = _with_needs(twin, tree, tuple(entries), graph, progress.relocatable)
             state.record(wiring.pointers.function, twin)
         for function in originals:
             if (
@@ -98,35 +104,36 @@ class BaseAnalysis(CucatchPass):
         room = twins.spare_parameter_bytes(signature, state.header_of(module)) // abi.BOUNDS_BYTES
         return fields[:room] if self.metadata == "parameters" else []
 
-    def _with_needs(
-        self,
-        twin: state.Twin,
-        tree: list[Wiring],
-        statics: tuple[state.Static, ...],
-        graph: CallGraph,
-    ) -> state.Twin:
-        """What a kernel must set up for all that it may call."""
-        spaces = {space for wiring in tree for space in wiring.placer.lookup_spaces}
-        callees = graph.reachable_from(tree[0].pointers.signature.name)
-        # Another object's checked functions may look anything up.
-        linked = self.relocatable and any(w.pointers.signature.linkage for w in tree[1:])
-        has_entries = bool(statics) or any(wiring.placer.has_escaping_stack for wiring in tree)
-        # Recursion measures its depth from the table.
-        recurses = any(is_way_out(call) for w in tree for call in w.pointers.calls)
-        thread_table = linked or recurses or (has_entries and bool(spaces - {"global"}))
-        # `free` looks its pointer up too, and so does a call that must not pass a tag on.
-        frees_or_leaves = "free" in callees or any(_calls_out(w.pointers) for w in tree)
-        needs_shadow = linked or frees_or_leaves or bool(spaces & {"global", "generic", "const"})
-        heap_in_module = bool(graph.callers_of("malloc"))
-        return twin._replace(
-            thread_table=thread_table,
-            statics=statics if thread_table else (),
-            needs_shadow=needs_shadow,
-            uses_heap=linked
-            or "malloc" in callees
-            or "free" in callees
-            or (heap_in_module and needs_shadow),
-        )
+
+def _with_needs(
+    twin: state.Twin,
+    tree: list[Wiring],
+    statics: tuple[state.Static, ...],
+    graph: CallGraph,
+    relocatable: bool,
+) -> state.Twin:
+    """What a kernel must set up for all that it may call."""
+    spaces = {space for wiring in tree for space in wiring.placer.lookup_spaces}
+    callees = graph.reachable_from(tree[0].pointers.signature.name)
+    # Another object's checked functions may look anything up.
+    linked = relocatable and any(w.pointers.signature.linkage for w in tree[1:])
+    has_entries = bool(statics) or any(wiring.placer.has_escaping_stack for wiring in tree)
+    # Recursion measures its depth from the table.
+    recurses = any(is_way_out(call) for w in tree for call in w.pointers.calls)
+    thread_table = linked or recurses or (has_entries and bool(spaces - {"global"}))
+    # `free` looks its pointer up too, and so does a call that must not pass a tag on.
+    frees_or_leaves = "free" in callees or any(_calls_out(w.pointers) for w in tree)
+    needs_shadow = linked or frees_or_leaves or bool(spaces & {"global", "generic", "const"})
+    heap_in_module = bool(graph.callers_of("malloc"))
+    return twin._replace(
+        thread_table=thread_table,
+        statics=statics if thread_table else (),
+        needs_shadow=needs_shadow,
+        uses_heap=linked
+        or "malloc" in callees
+        or "free" in callees
+        or (heap_in_module and needs_shadow),
+    )
 
 
 def _keep_tags(functions: Iterable[FunctionPointers], taggable: Container[SSAValue]) -> bool:

@@ -7,24 +7,46 @@ them, the indirect call is made as it was.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from cucatch.analysis.call_targets import CallShape
-from cucatch.analysis.calls import calls_in, is_indirect
-from cucatch.dialects import editing, ptx
+from cucatch.analysis.calls import aliases_in, calls_in, is_indirect
+from cucatch.dialects import editing, ptx, state
+from cucatch.transforms import twins
+from cucatch.transforms.base import CucatchPass
 from cucatch.transforms.forwarders import can_forward, forwarder
+from cucatch.transforms.fusion import FixFusion
 
 # Comparisons beyond one for each call and each target. With more, the calls share a dispatcher.
 _MOST_REPEATS = 4
+
+
+@dataclass(frozen=True)
+class DevirtualizeCalls(CucatchPass):
+    """Makes a twin's call through a pointer a direct one, for each function that it may reach."""
+
+    name = "cucatch-devirtualize-calls"
+    prerequisite = FixFusion
+    implied_by = state.ANALYSED
+
+    def run(self, module: ModuleOp) -> None:
+        taken = twins.pointed_to(module) - aliases_in(module).keys()
+        defined = (function.signature.data for function in twins.defined_originals(module).values())
+        known = (*defined, *twins.linked_functions(module).values())
+        targets = [target for target in known if target.name in taken and not target.kernel]
+        for dispatcher in _dispatch_calls(twins.twin_functions(module), targets):
+            editing.append(module.body.block, twins.as_twin(dispatcher))
 
 
 def retarget(call: ptx.CallOp, callee: str) -> None:
     call.properties["call"] = ptx.CallAttr(call.call.data._replace(callee=callee, prototype=""))
 
 
-def dispatch_calls(
+def _dispatch_calls(
     functions: Iterable[ptx.FuncOp], targets: Sequence[ptx.Signature]
 ) -> list[ptx.FuncOp]:
     """Returns the dispatchers: new functions that make the comparisons for several calls."""
@@ -46,7 +68,7 @@ def dispatch_calls(
             if can_forward(signature := _with_pointer(targets[indices[0]], name)):
                 dispatchers.append(forwarder(signature, prototype=prototype))
                 for call in calls:
-                    _call_through(call, name)
+                    _call_through(call, name + twins.SUFFIX)
                 calls = calls_in(dispatchers[-1])
         for call in calls:
             _compare_and_call(call, names)

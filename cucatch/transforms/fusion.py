@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container
+from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -21,6 +22,9 @@ from xdsl.ir import Operation, SSAValue
 from cucatch.analysis.cfg import Cfg
 from cucatch.dialects import editing, ptx, state
 from cucatch.dialects.traits import Effect, Input, arithmetic_of, effect_of
+from cucatch.ptx_heads import read_target
+from cucatch.transforms.base import CucatchPass
+from cucatch.transforms.twins import CopyFunctions, twin_functions
 
 _PRODUCT = re.compile(
     r"(mul(\.ftz)?\.(f16|f16x2|bf16|bf16x2|f32|f32x2|f64)"
@@ -41,12 +45,26 @@ _ONE = "0f3F800000"
 _Path = list[Operation]
 
 
+@dataclass(frozen=True)
+class FixFusion(CucatchPass):
+    """Makes each twin round its products as its original does, whatever is put between them."""
+
+    name = "cucatch-fix-fusion"
+    prerequisite = CopyFunctions
+    implied_by = state.ANALYSED
+
+    def run(self, module: ModuleOp) -> None:
+        if not read_target(state.header_of(module).target).is_debug:  # or ptxas fuses nothing
+            for function in twin_functions(module):
+                _fix_fusion(function)
+
+
 def is_fusable(value: SSAValue) -> bool:
     op = value.owner
     return type(op) is ptx.InstOp and _PRODUCT.fullmatch(ptx.template_of(op).text) is not None
 
 
-def fix_fusion(function: ptx.FuncOp) -> None:
+def _fix_fusion(function: ptx.FuncOp) -> None:
     products = _products(function)
     if not products:
         return

@@ -7,16 +7,22 @@ would be hidden behind a call.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from cucatch.analysis.calls import calls_in, ops_in
 from cucatch.analysis.cfg import Cfg
-from cucatch.dialects import editing, ptx
+from cucatch.dialects import editing, ptx, state
 from cucatch.dialects.templates import operand_index
 from cucatch.dialects.traits import bits_of
 from cucatch.frontends.ptx.syntax import Position
+from cucatch.ptx_heads import read_target
+from cucatch.transforms.base import CucatchPass
 from cucatch.transforms.fusion import is_fusable
+from cucatch.transforms.shared_variables import UnifySharedVariables
+from cucatch.transforms.twins import twin_functions
 
 _MOST_OPS = 120
 _MOST_ADDED = 2000
@@ -24,8 +30,22 @@ _MOST_ADDED = 2000
 _Place = tuple[str, int]  # a parameter, and an offset in it
 
 
-def inline_small_functions(functions: Sequence[ptx.FuncOp]) -> list[ptx.FuncOp]:
-    """Returns the functions that are still needed."""
+@dataclass(frozen=True)
+class InlineFunctions(CucatchPass):
+    """Puts the bodies of small twins in place of the calls to them, as ptxas does for originals."""
+
+    name = "cucatch-inline-functions"
+    prerequisite = UnifySharedVariables
+    implied_by = state.ANALYSED
+
+    def run(self, module: ModuleOp) -> None:
+        if not read_target(state.header_of(module).target).is_debug:  # or ptxas inlines nothing
+            for function in _inline_small_functions(twin_functions(module)):
+                editing.dispose(editing.detach(function))
+
+
+def _inline_small_functions(functions: Sequence[ptx.FuncOp]) -> list[ptx.FuncOp]:
+    """Returns the functions that are no longer needed."""
     small = {f.signature.data.name: f for f in functions if _is_small_leaf(f)}
     inlined, called = set[str](), set[str]()
     for function in functions if small else ():
@@ -37,7 +57,7 @@ def inline_small_functions(functions: Sequence[ptx.FuncOp]) -> list[ptx.FuncOp]:
                 room -= sum(1 for _ in ops_in(small[name]))
             else:
                 called.add(name)
-    return [f for f in functions if f.signature.data.name not in inlined - called]
+    return [f for f in functions if f.signature.data.name in inlined - called]
 
 
 def _is_small_leaf(function: ptx.FuncOp) -> bool:

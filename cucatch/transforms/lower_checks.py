@@ -36,14 +36,27 @@ class LowerChecks(CucatchPass):
 
     name = LOWERED
     prerequisite = InsertChecks
+    precedes_lowering = False
 
     def run(self, module: ModuleOp) -> None:
-        require_coverage(module)
-        seal = state.seal_of(module)
-        if seal is None or seal.edited:
-            reopen(module)
-            for step in _REPEATABLE:
-                if step.name in state.progress_of(module).passes:
-                    step().run(module)
+        if (seal := state.seal_of(module)) is not None:  # so others may have had the module
+            require_coverage(module)
+            if seal.edited:
+                _derive_again(module)
+            del module.attributes[state.SealAttr.name]
         lower_module(module)
-        module.attributes.pop(state.SealAttr.name, None)
+
+
+@dataclass(frozen=True)
+class AfterLowering(CucatchPass):
+    """A pass that sees only the `ptx` dialect, and knows a twin by its name."""
+
+    prerequisite = LowerChecks
+    precedes_lowering = False
+
+
+def _derive_again(module: ModuleOp) -> None:
+    reopen(module)
+    for step in _REPEATABLE:
+        if step.name in state.progress_of(module).passes:
+            step().run(module)

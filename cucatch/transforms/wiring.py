@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from cucatch import gaps
-from cucatch.analysis.calls import ops_in
+from cucatch.analysis.call_targets import SYSTEM_CALLS
+from cucatch.analysis.calls import is_indirect, ops_in
 from cucatch.analysis.escapes import Usage
 from cucatch.analysis.pointers import TAGGABLE_SPACES, FunctionPointers, needs_root, passed_value
 from cucatch.analysis.roots import Field, Root, Slot, Variable
@@ -21,6 +22,7 @@ from cucatch.transforms import twins
 from cucatch.transforms.catalog import CatalogBuilder, opcode_of, place_of
 from cucatch.transforms.metadata import MetadataPlacer
 from cucatch.transforms.narrowing import Indexings, narrow
+from cucatch.transforms.recursion import is_way_out
 
 
 def _site_entry(function: str, op: Operation, access: Access, instruction: int) -> state.SiteEntry:
@@ -162,7 +164,7 @@ class Wiring:
 
     def _call(self, call: ptx.CallOp) -> None:
         callee = call.call.data.callee
-        unchecked = twins.why_unchecked(call, self._passed)
+        unchecked = _why_unchecked(call, self._passed)
         entry = state.SiteEntry(
             self.original, "call", "", callee, place_of(call), unchecked=unchecked
         )
@@ -210,3 +212,15 @@ def _interpose(kind: type[Operation], value: SSAValue, *others: SSAValue) -> Non
     for user in dict.fromkeys(users):
         if not isinstance(user, cucatch.MetadataOp):
             editing.set_operands(user, [new.results[0] if v is value else v for v in user.operands])
+
+
+def _why_unchecked(call: ptx.CallOp, checked: Container[str]) -> str:
+    """Why a call in a twin reaches code without checks, if it does. `checked` names the twins."""
+    callee = call.call.data.callee
+    if callee in checked or callee in SYSTEM_CALLS:
+        return ""
+    if is_way_out(call):
+        return gaps.DEEP_RECURSION
+    if is_indirect(call):
+        return gaps.FOREIGN_POINTER_CALL
+    return gaps.FOREIGN_CALL

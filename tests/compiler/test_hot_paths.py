@@ -10,6 +10,7 @@ import pytest
 import cucatch
 from cucatch.compiler import instrument
 from cucatch.frontends.cuda import compile_source
+from cucatch.frontends.ptx.outline import read_listing
 from cucatch.lowering.registers import limit_registers
 from cucatch.manifest import Status
 
@@ -138,7 +139,8 @@ def test_saving_around_the_slow_path_spares_a_capped_twin_spills(monkeypatch, tm
     def spilled_bytes():
         checked = instrument(compile_source(SOURCE, "k.cu"), "k.ptx")
         path = tmp_path / "k.ptx"
-        path.write_text(limit_registers(checked.ptx, checked.manifest, {"rows": 16}))
+        listing = read_listing(checked.ptx, "k.ptx")
+        path.write_text(limit_registers(listing, checked.manifest, {"rows": 16}).text)
         command = ["ptxas", "-v", "-arch=sm_90", path, "-o", tmp_path / "k.cubin"]
         log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         return int(
@@ -146,7 +148,7 @@ def test_saving_around_the_slow_path_spares_a_capped_twin_spills(monkeypatch, tm
         )
 
     with_saves = spilled_bytes()
-    monkeypatch.setattr("cucatch.lowering.module.save_around_calls", lambda *_: None)
+    monkeypatch.setattr("cucatch.transforms.save_around_calls.save_around_calls", lambda *_: None)
     assert with_saves < spilled_bytes()
 
 

@@ -1,5 +1,6 @@
 """Checked code assembles within its kernels' register limits, whole or relocatable."""
 
+import re
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 
 from cucatch import manifest_io
 from cucatch.errors import CucatchError
+from cucatch.frontends.ptx.outline import read_listing
 from cucatch.lowering.registers import assemble_or_relax, limit_linked_registers, limit_registers
 from cucatch.toolchain.assemblers import run_ptxas
 from cucatch.toolchain.cubin import registers_in_cubin
@@ -46,29 +48,31 @@ def test_a_plain_ptxas_takes_what_instrument_writes(tmp_path, limit, flags):
 @pytest.fixture(scope="module")
 def capped(tmp_path_factory):
     ptx = instrumented(tmp_path_factory.mktemp("capped"), "")
-    return limit_registers(ptx, manifest_io.extract(ptx, "in.ptx"), {"bounded": 20})
+    listing = read_listing(ptx, "in.ptx")
+    assert listing.text == ptx
+    return limit_registers(listing, manifest_io.extract(ptx, "in.ptx"), {"bounded": 20})
 
 
-@pytest.mark.parametrize("version", ["8.7", "8.8"])
+@pytest.mark.parametrize("version", [(8, 7), (8, 8)])
 def test_caps_hold_in_relocatable_code(capped, version):
-    head, _, rest = capped.partition(".version ")
-    ptx, options = limit_linked_registers(f"{head}.version {version}{rest[3:]}", {}, ["-c"])
+    older = re.sub(r"\.version \S+", ".version {}.{}".format(*version), capped.text)
+    ptx, options = limit_linked_registers(read_listing(older, "in.ptx"), {}, ["-c"])
     assert twin_registers(ptx, *options) <= 32
 
 
 def test_a_refused_twin_is_tried_again_with_its_checks(capped):
     with pytest.raises(CucatchError, match="regcount"):
-        twin_registers(capped, "-c")
-    assert assemble_or_relax(capped, lambda ptx: twin_registers(ptx, "-c")) <= 32
+        twin_registers(capped.text, "-c")
+    assert assemble_or_relax(capped, lambda listing: twin_registers(listing.text, "-c")) <= 32
 
-    def refuse_caps(ptx):
-        if ".maxnreg" in ptx:
+    def refuse_caps(listing):
+        if ".maxnreg" in listing.text:
             raise CucatchError("no caps")
-        return ptx
+        return listing.text
 
     assert "bounded__cucatch" in assemble_or_relax(capped, refuse_caps)
-    with pytest.raises(CucatchError, match="no caps"):
-        assemble_or_relax(capped + "\n.maxnreg 64\n", refuse_caps)
+    with pytest.raises(CucatchError, match="no caps"):  # those in the input are not ours to drop
+        assemble_or_relax(read_listing(capped.text, "in.ptx"), refuse_caps)
 
 
 SPECIALISED = r"""

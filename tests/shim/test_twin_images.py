@@ -13,6 +13,7 @@ import pytest
 from shim_harness import ROOT, run_tool
 
 from cucatch.errors import CucatchError
+from cucatch.frontends.ptx.outline import read_listing
 from cucatch.run.compiling import jobs
 from cucatch.run.compiling.ahead import Lookahead
 from cucatch.run.compiling.jobs import Job, Step
@@ -161,7 +162,8 @@ def test_ptx_for_the_default_target_of_cuda_12(tmp_path):
 def test_the_toolkits_device_runtime_stands_in_for_one_that_was_not_recorded(tmp_path):
     source, ptx = PROGRAMS / "dynamic_parallelism_child.cu", tmp_path / "parent.ptx"
     run_tool("nvcc", "-arch=sm_90", "-rdc=true", "-ptx", source, "-o", ptx)
-    cubin = Cubin(assemble(ptx.read_text(), Code(("",), linked=True), "sm_90", 13).cubin)
+    listing = read_listing(ptx.read_text(), ptx.name)
+    cubin = Cubin(assemble(listing, Code(("",), linked=True), "sm_90", 13).cubin)
     assert any(symbol.section for symbol in cubin.symbols if "LaunchDevice" in symbol.name)
 
 

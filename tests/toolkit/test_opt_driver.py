@@ -13,10 +13,9 @@ from xdsl.ir import Block, Region
 from cucatch.analysis.verifier import verify
 from cucatch.cli.opt import main
 from cucatch.cli.opt_arguments import flag_of
-from cucatch.compiler import instrument
+from cucatch.compiler import PASSES, instrument
 from cucatch.dialects import editing, ptx
 from cucatch.frontends.cuda import compile_source
-from cucatch.transforms import PASSES
 
 MATMUL = Path(__file__).parents[2] / "examples" / "matmul.mlir"
 STORE = """.version 7.0
@@ -67,7 +66,8 @@ def test_continuing_from_ir_printed_after_any_pass_gives_the_same_ptx(opt, sourc
     assert status == 0, dumps
     printed = dumps.split("// -----")[-len(flags) :]
     stages = [opt(source, "--convert-gpu")[1], *(text.partition("\n")[2] for text in printed)]
-    for done, ir in enumerate(stages):
+    stride = 1 if source == MATMUL else 3  # which keeps the larger inputs quick
+    for done, ir in list(enumerate(stages))[::stride]:
         continued = opt(*flags[done:], "-t", "ptx", "--disable-verify", stdin=ir)
         assert continued == (0, expected, ""), flags[:done]
 

@@ -7,12 +7,13 @@ import numpy as np
 
 import cucatch
 from cucatch.analysis.verifier import verify
+from cucatch.compiler import PASSES
 from cucatch.frontends.cuda import compile_source
 from cucatch.frontends.mlir import parse_module, standard_context
 from cucatch.frontends.ptx.builder import parse_ptx
-from cucatch.transforms import PASSES
+from cucatch.transforms import InsertChecks, LowerChecks
 
-OPTIMISERS = list(PASSES[2:-1])
+OPTIMISERS = list(PASSES[PASSES.index(InsertChecks) + 1 : PASSES.index(LowerChecks)])
 SOURCE = """extern "C" {
 __global__ void pair(int *out, int i) { out[i] = 1; out[i + 1] = 2; }
 __global__ void loop(int *out, int n) {

@@ -13,7 +13,7 @@ from harness.processes import describe
 from harness.ptx_facts import assembled_registers
 
 from cucatch.frontends.cuda import compile_source
-from cucatch.frontends.ptx.outline import Outline
+from cucatch.frontends.ptx.outline import Outline, read_listing
 from cucatch.lowering.registers import limit_registers
 from cucatch.manifest import Manifest
 from cucatch.runtime.gpu import GpuDevice
@@ -97,4 +97,5 @@ class _Ptxas:
     def registers(self, ptx: str, manifest: Manifest | None) -> dict[str, int]:
         if manifest is None:
             return self.used
-        return assembled_registers(limit_registers(ptx, manifest, self.used))
+        capped = limit_registers(read_listing(ptx, "checked.ptx"), manifest, self.used)
+        return assembled_registers(capped.text)

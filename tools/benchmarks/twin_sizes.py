@@ -13,7 +13,7 @@ from typing import NamedTuple
 from cucatch.errors import CucatchError
 from cucatch.frontends.cuda_toolkit import find_toolkit
 from cucatch.frontends.ptx.slicing import Program
-from cucatch.lowering.registers import limit_registers
+from cucatch.lowering.registers import limit_twin
 from cucatch.run.compiling.single_kernel import SingleKernel
 from cucatch.settings import Settings
 
@@ -47,8 +47,8 @@ def pairs(ptx: str, *, proofs: bool, careful: bool = False, repeats: int = 1) ->
     for name in re.findall(r"\.entry (\w+)", ptx):
         single = SingleKernel(program, name, Settings())
         twin = single.twin(partial=proofs and single.kernel.partial is not None, careful=careful)
-        original = cost_of(program.only(name), repeats)
-        capped = limit_registers(twin.ptx, twin.manifest, {name: original.registers})
+        original = cost_of(program.slice(name).modules[0], repeats)
+        capped = limit_twin(twin.listing, twin.name, original.registers).text
         yield Pair(original, cost_of(capped, repeats))
 
 

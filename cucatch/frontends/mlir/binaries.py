@@ -13,7 +13,7 @@ from cucatch.frontends.mlir.symbols import qualified
 from cucatch.frontends.ptx.builder import build_module
 from cucatch.frontends.ptx.dumps import Section
 from cucatch.frontends.ptx.linking import link
-from cucatch.signatures import parameter_counts
+from cucatch.ptx_heads import parameter_counts
 
 _BINARY = re.compile(r'^\s*(?:gpu\.binary\s+@([\w$]+)|"gpu\.binary").*', re.MULTILINE)
 _NAME = re.compile(r'sym_name = "([\w$]+)"')

@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Mapping, Sequence
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from cucatch import signatures
@@ -45,7 +45,7 @@ def parse_ptx(text: str, name: str, *, keep_text: bool = True) -> ModuleOp:
 
 def state_signatures(module: ModuleOp, stated: Mapping[str, Sequence[signatures.Declared]]) -> None:
     for kernel, parameters in stated.items():
-        module.body.block.add_op(_directive(signatures.comment(kernel, parameters).rstrip()))
+        module.body.block.add_op(editing.directive(signatures.comment(kernel, parameters).rstrip()))
 
 
 def build_module(module: syntax.Module, digest: int, *, keep_text: bool = True) -> ModuleOp:
@@ -64,7 +64,7 @@ def build_module(module: syntax.Module, digest: int, *, keep_text: bool = True) 
                 raise InputError(message, module.name, item.line)
             ops.append(_variable(item, item.name))
         elif isinstance(item, syntax.Directive):
-            ops.append(_directive(item.text))
+            ops.append(editing.directive(item.text))
         else:
             # A function and its checked copy must share these, so they move to module scope.
             moved = {v.name: v for v in item.variables if v.space not in _IN_FRAME}
@@ -95,10 +95,6 @@ def _is_shared(variable: syntax.Variable) -> bool:
 def _original(function: ptx.FuncOp, text: str, own: list[ptx.VariableOp]) -> originals.Original:
     declared = {op.declaration.data.name: op.declaration.data.text for op in own}
     return originals.Original(f"{text}\n", originals.digest_of(function_text(function)), declared)
-
-
-def _directive(text: str) -> ptx.DirectiveOp:
-    return ptx.DirectiveOp.create(properties={"text": StringAttr(text)})
 
 
 def _unused(name: str, taken: set[str]) -> str:

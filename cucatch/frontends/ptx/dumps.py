@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cucatch import ptx_heads
 from cucatch.errors import InputError
 
 _MEMBER = r"member [^\n]*:"
@@ -16,9 +17,6 @@ _BANNER = rf"Fatbin (?P<kind>\w+) code:{_END}\n=+"
 _DUMP = re.compile(rf"\s*+(?:(?:{_MEMBER}|{_NOTICE}){_END}\s*+)*+{_BANNER}{_END}", re.MULTILINE)
 _BOUNDARY = re.compile(rf"^(?:(?P<member>{_MEMBER})|{_NOTICE}|{_BANNER}){_END}", re.MULTILINE)
 _FIELD = re.compile(r"^(\w+) = (.*)", re.MULTILINE)
-_START = re.compile(r"^[ \t]*\.version\b", re.MULTILINE)
-_TARGET = re.compile(r"^[ \t]*\.target\s.*?\b(?:sm|compute)_(\d{2,4})([a-z]?)\b", re.MULTILINE)
-_KERNEL = re.compile(r"\.entry\s+([\w$]+)")
 
 
 class Section(NamedTuple):
@@ -40,8 +38,8 @@ class Section(NamedTuple):
 
 def section_of(ptx: str) -> Section:
     """One relocatable module that stands alone."""
-    architecture, suffix = [*_TARGET.findall(ptx), (0, "")][0]
-    return Section(0, len(ptx), 1, ptx, (), int(architecture), suffix, relocatable=True)
+    architecture, suffix, _ = ptx_heads.target_in(ptx)
+    return Section(0, len(ptx), 1, ptx, (), architecture, suffix, relocatable=True)
 
 
 def is_dump(text: str) -> bool:
@@ -85,8 +83,8 @@ def _sections(text: str, name: str) -> Iterator[Section]:
         member = boundary["member"] or member
         if boundary["kind"] != "ptx":
             continue
-        first = _START.search(text, boundary.end(), end)
-        target = _TARGET.search(text, boundary.end(), end)
+        first = ptx_heads.VERSION_LINE.search(text, boundary.end(), end)
+        target = ptx_heads.TARGET_LINE.search(text, boundary.end(), end)
         start = (first or boundary).start()
         line += text.count("\n", counted, start)
         counted = start
@@ -94,8 +92,7 @@ def _sections(text: str, name: str) -> Iterator[Section]:
             raise InputError("this section has no .version and .target: is it cut?", name, line)
         fields, ptx = dict(_FIELD.findall(text, boundary.end(), start)), text[start:end]
         # The source file is named only where there is line info.
-        origin = (member, fields.get("identifier"), frozenset(_KERNEL.findall(ptx)))
+        origin = (member, fields.get("identifier"), frozenset(ptx_heads.parameter_counts(ptx)))
         relocatable = "--compile-only" in fields.get("ptxasOptions", "").split()
-        yield Section(
-            boundary.start(), end, line, ptx, origin, int(target[1]), target[2], relocatable
-        )
+        architecture, suffix, _ = ptx_heads.read_target(target[1])
+        yield Section(boundary.start(), end, line, ptx, origin, architecture, suffix, relocatable)

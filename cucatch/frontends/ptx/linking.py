@@ -21,6 +21,7 @@ from cucatch.frontends.ptx.syntax import (
     Position,
     Variable,
 )
+from cucatch.ptx_heads import isa_version
 
 Named = Variable | Function
 
@@ -49,7 +50,7 @@ def link(sections: Sequence[Section], name: str) -> Module:
     if any(module.files for module in modules):
         for module in modules:
             _renumber_files(module, files)
-    version = max((m.version for m in modules), key=lambda v: tuple(map(int, v.split("."))))
+    version = max((m.version for m in modules), key=isa_version)
     target = "sm_{}{}".format(*max((s.architecture, s.suffix) for s in sections))
     return Module(name, version, target, _items(modules), {n: file for file, n in files.items()})
 

@@ -6,8 +6,16 @@ import re
 from typing import NamedTuple
 
 from cucatch.errors import InputError
-from cucatch.frontends.ptx.reader import HEADER, MODULE_STATEMENT, without_comments
+from cucatch.frontends.ptx.reader import (
+    COMMENTS,
+    HEADER,
+    MODULE_STATEMENT,
+    TUNINGS,
+    without_comments,
+)
 from cucatch.frontends.ptx.reader_constants import NAME, quoted
+from cucatch.listing import Listing, Statement
+from cucatch.ptx_heads import isa_version, read_target
 
 _START = re.compile(r"\S")
 _TO_BRACE = re.compile(r'(?:[^{}"]++|"(?:[^"\\\n]|\\.)*+"|")*+([{}])')
@@ -22,6 +30,7 @@ class Item(NamedTuple):
     start: int
     head_end: int  # where its body or initialiser starts, or else `end`
     end: int
+    tuning: str = ""  # a function's directives
 
     @property
     def has_body(self) -> bool:
@@ -29,13 +38,11 @@ class Item(NamedTuple):
 
 
 class Outline:
-    def __init__(self, text: str, name: str, *, printed: bool = False) -> None:
-        """In text that cucatch has `printed`, the first brace that starts a line ends a body."""
+    def __init__(self, text: str, name: str) -> None:
         self.text = without_comments(text)
-        self._printed = printed
         self.items: list[Item] = []
         self._name = name
-        header = HEADER.search(self.text)
+        self.header = header = HEADER.search(self.text)
         self.header_end = at = header.end() if header else 0
         while found := _START.search(self.text, at):
             self.items.append(self._item(found.start()))
@@ -49,9 +56,8 @@ class Outline:
         if match["kind"]:
             head_end = end - (match["function"] == "{")
             end = self._body_end(head_end) if head_end < end else end
-            return Item(
-                match["kind"], (match["name"],), match["linkage"] or "", start, head_end, end
-            )
+            names, linkage = (match["name"],), match["linkage"] or ""
+            return Item(match["kind"], names, linkage, start, head_end, end, match["tuning"])
         if match["variable"]:
             return _variable(match[0], start)
         if match["alias"]:
@@ -59,8 +65,6 @@ class Outline:
         return Item("section" if match["section"] else "", (), "", start, end, end)
 
     def _body_end(self, start: int) -> int:
-        if self._printed:
-            return self.text.index("\n}", start) + 2
         depth, at = 0, start
         while brace := _TO_BRACE.match(self.text, at):
             depth, at = depth + (1 if brace[1] == "{" else -1), brace.end()
@@ -71,6 +75,41 @@ class Outline:
     def _unreadable(self, at: int) -> InputError:
         excerpt = quoted(self.text[at : at + 200].partition("\n")[0])
         return InputError(f"cannot read {excerpt}", self._name, self.text.count("\n", 0, at) + 1)
+
+
+def read_listing(ptx: str, name: str) -> Listing:
+    """For PTX that comes as text. The listing's text is the same, with its comments."""
+    outline = _outline_in_place(ptx, name)
+    if not outline.header:
+        raise InputError("this is not PTX: it does not start with .version", name, 1)
+    version, target = outline.header["version"], outline.header["target"] or ""
+    return Listing(isa_version(version), read_target(target), _statements(ptx, outline))
+
+
+def read_statements(text: str, name: str) -> tuple[Statement, ...]:
+    """As `read_listing`, for a part of a module."""
+    return _statements(text, _outline_in_place(text, name))
+
+
+def _outline_in_place(text: str, name: str) -> Outline:
+    """Its offsets hold for the text with its comments too."""
+
+    def blank(found: re.Match[str]) -> str:
+        is_string = found[0][0] == '"'
+        return found[0] if is_string else "\n".join(" " * len(p) for p in found[0].split("\n"))
+
+    return Outline(COMMENTS.sub(blank, text) if "//" in text or "/*" in text else text, name)
+
+
+def _statements(text: str, outline: Outline) -> tuple[Statement, ...]:
+    starts = [item.start for item in outline.items] + [len(text)]
+    found = [Statement(text[: starts[0]])]
+    for item, end in zip(outline.items, starts[1:], strict=True):
+        split = item.head_end if item.has_body and item.kind != "variable" else end
+        parts = text[item.start : split], text[split:end]
+        name, directives = "".join(item.names[:1]), tuple(TUNINGS.findall(item.tuning))
+        found.append(Statement(*parts, item.kind, name, item.linkage, directives))
+    return tuple(found)
 
 
 def _variable(text: str, start: int) -> Item:

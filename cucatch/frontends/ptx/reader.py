@@ -73,7 +73,7 @@ MODULE_STATEMENT = re.compile(
     re.ASCII,
 )
 _FILES = re.compile(_FILE, re.ASCII)
-_TUNINGS = re.compile(rf"\.pragma[^;]*;|{_TUNING}", re.ASCII)
+TUNINGS = re.compile(rf"\.pragma[^;]*;|{_TUNING}", re.ASCII)
 _BODY_STATEMENT = re.compile(
     rf"\s*+(?:(?P<label>{NAME})\s*+:\s*+"
     r"(?:(?P<table>\.(?:branchtargets|calltargets|callprototype)\b[^;]*+);)?"
@@ -237,7 +237,7 @@ class _Reader:
             linkage=match["linkage"] or "",
             params=read_parameters(match["params"], self.line),
             results=read_parameters(match["results"], self.line),
-            directives=[_tuning(text) for text in _TUNINGS.findall(match["tuning"])],
+            directives=[_tuning(text) for text in TUNINGS.findall(match["tuning"])],
             body=[] if match["function"] == "{" else None,
             attributes=match["attributes"] or "",
             line=self.line,

@@ -9,17 +9,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cucatch import gaps, signatures
-from cucatch.analysis.closure import closure
 from cucatch.errors import CucatchError
 from cucatch.frontends.ptx.outline import Item, Outline
+from cucatch.frontends.ptx.words import WORD, words_in
 from cucatch.links import OF_A_LIBRARY
 
 # What compilers make for strings and tables. Nothing writes them, and their names repeat in a link.
 COMPILER_CONSTANT = re.compile(r"\$str|__unnamed|__cudart_|__const[_$.]")
 
-_MOST_SEARCHED = 24  # for more names, it is quicker to split the text
-_WORD = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*")
-_SEPARATORS = {code: " " for code in range(128) if not re.match(r"[\w$%.]", chr(code))}
 _MOVED = re.compile(r"mov(?<!\wmov)\.[bus](?:32|64)\s+[\w$%]+\s*,\s*([A-Za-z_$][\w$]*)")
 _CALL = re.compile(r"call(?:targets)?\b[^;]*")
 _INDIRECT = re.compile(r"\.call(?:prototype|targets)\b")
@@ -45,11 +42,11 @@ class Slice(NamedTuple):
 class Program:
     """One module, or the several of a link."""
 
-    def __init__(self, modules: Sequence[str], name: str, *, printed: bool = False) -> None:
+    def __init__(self, modules: Sequence[str], name: str) -> None:
         self.name = name
         stated = (item for text in modules for item in signatures.comments_in(text, name).items())
         self.notes = "".join(signatures.comment(*item) for item in stated)
-        self._outlines = [Outline(text, name, printed=printed) for text in modules]
+        self._outlines = [Outline(text, name) for text in modules]
         self._own: list[defaultdict[str, list[Place]]] = [defaultdict(list) for _ in modules]
         self._public: defaultdict[str, list[Place]] = defaultdict(list)
         for place in self._places():
@@ -90,18 +87,6 @@ class Program:
         names_kernels = any(p.item.kind == "entry" and p.item.names[0] in moved for p in whole)
         return Slice(texts, list(dict.fromkeys(targets)), foreign, names_kernels, slots)
 
-    def only(self, function: str) -> str:
-        """The first module, with nothing but what the function names, directly or not."""
-        own, outline = self._own[0], self._outlines[0]
-
-        def named_by(place: Place) -> Iterator[Place]:
-            return (named for word in _words_among(self._text(place), own) for named in own[word])
-
-        needed = closure(own[function], named_by)
-        kept = (i for i in outline.items if Place(0, i) in needed or not i.kind)
-        texts = (outline.text[item.start : item.end] for item in kept)
-        return "\n".join([outline.text[: outline.header_end], *texts, ""])
-
     def _places(self) -> Iterator[Place]:
         return (
             Place(n, item) for n, outline in enumerate(self._outlines) for item in outline.items
@@ -124,8 +109,8 @@ class Program:
         while pending:
             place = pending.pop()
             text = self._text(place)
-            called = set(_WORD.findall(" ".join(_CALL.findall(text))))
-            for word in _words(text):
+            called = set(WORD.findall(" ".join(_CALL.findall(text))))
+            for word in words_in(text):
                 for named in self._meaning(word, place.module):
                     if named.module != place.module and word in called:
                         foreign.add(word)
@@ -175,7 +160,7 @@ class Program:
     def _takers(self) -> dict[Place, list[str]]:
         """The names whose address each variable or function may take."""
         return {
-            place: (_WORD if place.item.kind == "variable" else _MOVED).findall(self._text(place))
+            place: (WORD if place.item.kind == "variable" else _MOVED).findall(self._text(place))
             for place in self._places()
             if place.item.has_body and "__cucatch" not in place.item.names[0]
         }
@@ -222,24 +207,3 @@ class Program:
             parts += [outline.text[item.start : end], closing]
             done = end
         return "".join([*parts, "\n"])
-
-
-def _words_among(text: str, names: Collection[str]) -> Iterable[str]:
-    if len(names) > _MOST_SEARCHED:
-        return [word for word in _words(text) if word in names]
-    return [name for name in names if _has_word(text, name)]
-
-
-def _has_word(text: str, word: str) -> bool:
-    at = text.find(word)
-    while at >= 0:
-        if (found := _WORD.match(text, at)) and found[0] == word:
-            return True
-        at = text.find(word, at + 1)
-    return False
-
-
-def _words(text: str) -> set[str]:
-    """A body repeats a few words, so it is quicker to split it than to search all of it."""
-    distinct = set(text.translate(_SEPARATORS).split())
-    return set(_WORD.findall(" ".join([word for word in distinct if word[0] != "%"])))

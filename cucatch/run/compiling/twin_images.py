@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -10,22 +9,21 @@ from typing import TYPE_CHECKING
 from cucatch import gaps
 from cucatch.errors import CucatchError
 from cucatch.links import Links
+from cucatch.listing import Listing
 from cucatch.lowering.registers import ROOMY, assemble_or_relax, limit_twin, needs_room
 from cucatch.run import plan_format as layout
 from cucatch.run.compiling.plans import c_string
 from cucatch.run.plan_format import CompileRequest, LinkKind
-from cucatch.runtime.gpu_stack import with_unbounded_stack
 from cucatch.toolchain.assemblers import Assembled, assemble
 from cucatch.toolchain.code import Code
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.function_numbers import function_numbers
-from cucatch.toolchain.fused_sums import without_fusing
 from cucatch.toolchain.ptxas_options import fuses_multiplies
+from cucatch.toolchain.text_edits import with_addresses_of, without_fusing
 
 if TYPE_CHECKING:
     from cucatch.run.compiling.single_kernel import SideTwin
 
-_SPECIFIC_TARGET = re.compile(r"\.target\s[^\n]*\bsm_\d+([af])\b")
 _UNUSED_FUNCTION = 1  # stands for one whose address the machine code never takes
 
 _Row = tuple[LinkKind, int, str, int]  # with its index, its name and `Link.value`
@@ -33,26 +31,26 @@ _Row = tuple[LinkKind, int, str, int]  # with its index, its name and `Link.valu
 
 def encode_twin(twin: SideTwin, code: Code, request: CompileRequest, *, may_spread: bool) -> bytes:
     """`may_spread` if no block waits for another, so that fewer may run at once."""
-    name, ptx, links = twin.name, twin.ptx, twin.links
+    name, listing, links = twin.name, twin.listing, twin.links
     rows = list(_rows(links, Cubin(code.cubin) if code.cubin else None))
     functions = [row[2] for row in rows if row[0] is LinkKind.FUNCTION]
     probe = _probe(code, functions) if functions and not (code.cubin or code.linked) else b""
     # A linked cubin leaves out the `a` or `f` of its parts' target.
     target = code.target or f"sm_{request.binary_version}"
-    target += "".join(_SPECIFIC_TARGET.findall(ptx)[:1]) * target[-1].isdigit()
+    target += listing.target.suffix * target[-1].isdigit()
 
-    def image_of(text: str) -> Assembled:
-        made = assemble(text, code, target, request.driver_version // 1000)
-        return made or Assembled(_for_the_driver(text, code))
+    def image_of(limited: Listing) -> Assembled:
+        made = assemble(limited, code, target, request.driver_version // 1000)
+        return made or Assembled(_for_the_driver(limited.text, code))
 
-    image, spilled = assemble_or_relax(limit_twin(ptx, name, request.registers), image_of)
+    image, spilled = assemble_or_relax(limit_twin(listing, name, request.registers), image_of)
     if may_spread and needs_room(request.registers, spilled, twin.instructions):
-        image, _ = assemble_or_relax(limit_twin(ptx, name, ROOMY), image_of)
+        image, _ = assemble_or_relax(limit_twin(listing, name, ROOMY), image_of)
     strings, entries = bytearray(c_string(name)), []
     for kind, index, symbol, value in rows:
         entries.append(bytes(layout.Link(value, len(strings), kind, index)))
         strings += c_string(symbol)
-    header = layout.TwinImage(len(image), len(probe), len(rows), name in with_unbounded_stack(ptx))
+    header = layout.TwinImage(len(image), len(probe), len(rows), twin.unbounded_stack)
     return b"".join([bytes(header), *entries, _padded(image), _padded(probe), strings])
 
 
@@ -97,9 +95,7 @@ def _numbers(functions: Sequence[str], are_called: bool, cubin: Cubin) -> dict[s
 
 
 def _probe(code: Code, functions: Sequence[str]) -> bytes:
-    """Functions are numbered as they are met, so a table at the end changes no number."""
-    table = f".global .align 8 .u64 {layout.PROBE_TABLE}[] = {{{', '.join(functions)}}};"
-    return c_string(f"{code.modules[0]}\n{table}\n")
+    return c_string(with_addresses_of(code.modules[0], layout.PROBE_TABLE, functions))
 
 
 def _padded(data: bytes) -> bytes:

@@ -6,13 +6,18 @@ They differ from run to run, so the twin loads each from a table that the host f
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence, Set
+from functools import partial
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.irdl import irdl_attr_definition
 
 from cucatch import gaps
 from cucatch.analysis.calls import ops_in
 from cucatch.dialects import editing, ptx, state
+from cucatch.dialects.records import RecordAttr
 from cucatch.dialects.templates import operand_index
 from cucatch.errors import CucatchError
 from cucatch.links import ADDRESSES, LISTED_VARIABLES, Links
@@ -28,7 +33,27 @@ _ROW = re.compile(r"generic\(([\w$]+)\)")
 _NOWHERE = "0x7FFFFFFF00000000"  # until the host finds a listed variable
 
 
-def share(module: ModuleOp, own: Collection[str], targets: Sequence[str]) -> Links:
+class _Address(NamedTuple):
+    name: str
+    readers: tuple[str, ...]  # the functions that load it
+
+
+class _Shared(NamedTuple):
+    addresses: tuple[_Address, ...]
+    variables: tuple[ptx.Declaration, ...]
+    listed: tuple[str, ...]
+    calls_through_pointers: bool
+
+
+@irdl_attr_definition
+class _SharedAttr(RecordAttr[_Shared]):
+    """What a module takes from its original's. Such a module is never stored as text."""
+
+    name = "cucatch.shared"
+    record = _Shared
+
+
+def share(module: ModuleOp, own: Collection[str], targets: Sequence[str]) -> None:
     """`module` has been lowered. It keeps its `own` global variables."""
     variables = state.variables(module)
     kept = {*own, TARGETS}
@@ -44,17 +69,20 @@ def share(module: ModuleOp, own: Collection[str], targets: Sequence[str]) -> Lin
     functions = {name for name, signature in signatures.items() if not signature.kernel}
     functions.update(targets)
     slots = {name: index for index, name in enumerate(targets)}
+    readers: defaultdict[str, set[str]] = defaultdict(set)
 
-    def loaded(match: re.Match[str]) -> str:
+    def loaded(reader: str, match: re.Match[str]) -> str:
         result, name = match.groups()
         if name not in shared and name not in functions:
             return match[0]
         if name in shared and "ref" in variables[name].prefix:
             raise CucatchError(gaps.TEXTURE_REFERENCE)
+        readers[name].add(reader)
         return f"ld.const.u64 {result}, [{ADDRESSES}+{8 * slots.setdefault(name, len(slots))}]"
 
     has_constants = any(variables[name].space == "const" for name in shared)
     for function in state.functions(module):
+        load = partial(loaded, function.signature.data.name)
         for op in ops_in(function) if shared or functions else ():
             if isinstance(op, ptx.CallOp):
                 _call_own_copy(op, targets)
@@ -63,10 +91,10 @@ def share(module: ModuleOp, own: Collection[str], targets: Sequence[str]) -> Lin
                 if has_constants and ".const" in text:
                     text = _in_global_memory(text)
                 if not editing.operands_of(op) or "\n" in text:
-                    text = _ADDRESS_OF.sub(loaded, text)
+                    text = _ADDRESS_OF.sub(load, text)
                 if text != before:
                     op.properties["text"] = ptx.template_attr(text)
-    listed = list(_unlist(module, shared))
+    listed = tuple(_unlist(module, shared))
     for op in list(module.ops):
         # Any use that is left makes the assembler refuse the twin.
         if isinstance(op, ptx.VariableOp) and op.declaration.data.name in shared:
@@ -74,24 +102,25 @@ def share(module: ModuleOp, own: Collection[str], targets: Sequence[str]) -> Lin
     tables = f".const .align 8 .u64 {ADDRESSES}[{max(len(slots), 1)}];"
     if targets:
         tables += f"\n.func (.param .b64 own) {_OWN_TARGET}(.param .b64 original);"
-        module.body.block.add_op(_directive(_own_target(len(targets))))
-    editing.insert_before(next(iter(module.ops)), _directive(tables))
-    return Links(
-        list(slots), {name: variables[name].size for name in shared}, listed, bool(targets)
-    )
+        module.body.block.add_op(editing.directive(_own_target(len(targets))))
+    editing.insert_before(next(iter(module.ops)), editing.directive(tables))
+    addresses = tuple(_Address(name, tuple(sorted(readers[name]))) for name in slots)
+    found = _Shared(addresses, tuple(variables[n] for n in sorted(shared)), listed, bool(targets))
+    module.attributes[_SharedAttr.name] = _SharedAttr(found)
 
 
-def still_read(links: Links, ptx: str) -> Links:
-    """For what is left of the module once all that the twin does not need has gone."""
-    offsets = set(map(int, re.findall(rf"\[{ADDRESSES}\+(\d+)\]", ptx)))
-    translates = _OWN_TARGET in ptx
-    return links._replace(
-        addresses=[
-            name * (8 * index in offsets or (translates and name not in links.sizes))
-            for index, name in enumerate(links.addresses)
-        ],
-        listed=links.listed * (LISTED_VARIABLES in ptx),
-    )
+def links_of(module: ModuleOp, defined: Set[str]) -> Links:
+    """After `share`, for the functions and tables that are still `defined`."""
+    attribute = module.attributes[_SharedAttr.name]
+    assert isinstance(attribute, _SharedAttr)
+    addresses, variables, listed, calls_through_pointers = attribute.data
+    sizes = {variable.name: variable.size for variable in variables}
+    translates = _OWN_TARGET in defined
+    read = [
+        name * (not defined.isdisjoint(readers) or (translates and name not in sizes))
+        for name, readers in addresses
+    ]
+    return Links(read, sizes, list(listed) * (LISTED_VARIABLES in defined), calls_through_pointers)
 
 
 def _in_global_memory(text: str) -> str:
@@ -141,7 +170,3 @@ def _unlist(module: ModuleOp, shared: Collection[str]) -> Iterator[str]:
             yield from (name * (name in shared) for name in _ROW.findall(op.text.data))
             text = _ROW.sub(lambda row: _NOWHERE if row[1] in shared else row[0], op.text.data)
             op.properties["text"] = StringAttr(text)
-
-
-def _directive(text: str) -> ptx.DirectiveOp:
-    return ptx.DirectiveOp.create(properties={"text": StringAttr(text)})
