@@ -1,0 +1,87 @@
+"""A pytest that collects the files and runs the tests that its standard input asks for.
+
+Requests and answers are lines of JSON. `sides.py` is the other end.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import os
+import random
+import sys
+from typing import Any
+
+import numpy as np
+import pytest
+
+from cucatch.run import client
+
+NO_POOLS_VARIABLE = "SUITES_WITHOUT_POOLS"
+_DETAIL_CHARACTERS = 1500
+
+
+class Server:
+    def __init__(self) -> None:
+        self._requests = open(os.dup(0))  # noqa: SIM115
+        self._answers = open(os.dup(1), "w", buffering=1)  # noqa: SIM115
+        self._log = os.dup(2)  # pytest captures the first three
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self._reports: list[pytest.TestReport | pytest.CollectReport] = []
+
+    def pytest_collection(self) -> bool:
+        return True  # not until a file is asked for
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._reports.append(report)
+
+    @pytest.fixture(scope="class")
+    def initialize_from_pytest_config(self, request: pytest.FixtureRequest) -> None:
+        """numba-cuda's tests ask for this, but its package has no conftest.py."""
+        request.cls._dump_failed_filechecks = False
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        for line in self._requests:
+            request = json.loads(line)
+            faulthandler.dump_traceback_later(request["seconds"], exit=True, file=self._log)
+            self._reports.clear()
+            if "file" in request:
+                answer: dict[str, Any] = {"tests": self._collect(session, request["file"])}
+            else:
+                self._run(session.items[request["test"]])
+                answer = {}
+            answer |= {"reports": client.checkpoint(), **self._verdict()}
+            faulthandler.cancel_dump_traceback_later()
+            self._answers.write(json.dumps(answer) + "\n")
+        return True
+
+    def _collect(self, session: pytest.Session, file: str) -> list[str]:
+        try:
+            session.perform_collect([file])
+        except pytest.UsageError:  # the file skips itself, or cannot be imported
+            return []
+        return [item.nodeid.partition("::")[2] for item in session.items]
+
+    def _run(self, test: pytest.Item) -> None:
+        if os.environ.get(NO_POOLS_VARIABLE) and "cupy" in sys.modules:
+            sys.modules["cupy"].cuda.set_allocator(None)
+        random.seed(0)
+        np.random.seed(0)
+        test.ihook.pytest_runtest_protocol(item=test, nextitem=None)
+
+    def _verdict(self) -> dict[str, str]:
+        if failed := [report for report in self._reports if report.failed]:
+            return {"outcome": "failed", "detail": failed[0].longreprtext[-_DETAIL_CHARACTERS:]}
+        if any(hasattr(report, "wasxfail") for report in self._reports):
+            return {"outcome": "xfailed"}
+        has_passed = any(report.when == "call" and report.passed for report in self._reports)
+        return {"outcome": "passed" if has_passed else "skipped"}
+
+
+if __name__ == "__main__":
+    options = ["-q", "--tb=short", "--no-summary", "-p", "no:cacheprovider", "-p", "no:benchmark"]
+    pytest.main([*options, "-p", "no:faulthandler", *sys.argv[1:]], plugins=[Server()])
