@@ -96,7 +96,11 @@ class Pair:
     def _ask(self, *limits: float, **request: str | int) -> list[Answer]:
         for side, seconds in zip(self._sides, limits, strict=True):
             side.ask(seconds, **request)
-        answers = [side.answer() for side in self._sides]
+        plain, checked = self._sides
+        answers = [plain.answer()]
+        if answers[0].is_fatal:  # there is nothing to compare with
+            checked.stop()
+        answers.append(checked.answer())
         # These errors are sticky, and would fail every later test.
         is_dead = any(re.search("illegal|misaligned|ErrorAssert", a.detail, re.I) for a in answers)
         if is_dead or any(answer.is_fatal for answer in answers):

@@ -21,8 +21,21 @@ NO_POOLS_VARIABLE = "SUITES_WITHOUT_POOLS"
 _DETAIL_CHARACTERS = 1500
 
 
+def _prepare(suite: str, file: str) -> None:
+    if suite == "numba":
+        np.row_stack = np.vstack  # numba-cuda 0.30 needs it, and NumPy 2.5 dropped it
+    if suite == "cupy":
+        import cupy.testing
+
+        # As in CuPy's own CI, a test takes a few of its types. Each one is a compilation.
+        cupy.testing._loops._subsample_rng = random.Random(file)
+        if os.environ.get(NO_POOLS_VARIABLE):
+            cupy.cuda.set_allocator(None)
+
+
 class Server:
-    def __init__(self) -> None:
+    def __init__(self, suite: str) -> None:
+        self._suite = suite
         self._requests = open(os.dup(0))  # noqa: SIM115
         self._answers = open(os.dup(1), "w", buffering=1)  # noqa: SIM115
         self._log = os.dup(2)  # pytest captures the first three
@@ -60,6 +73,7 @@ class Server:
         return True
 
     def _collect(self, session: pytest.Session, file: str) -> list[str]:
+        _prepare(self._suite, file)
         try:
             session.perform_collect([file])
         except pytest.UsageError:  # the file skips itself, or cannot be imported
@@ -67,8 +81,6 @@ class Server:
         return [item.nodeid.partition("::")[2] for item in session.items]
 
     def _run(self, test: pytest.Item) -> None:
-        if os.environ.get(NO_POOLS_VARIABLE) and "cupy" in sys.modules:
-            sys.modules["cupy"].cuda.set_allocator(None)
         random.seed(0)
         np.random.seed(0)
         test.ihook.pytest_runtest_protocol(item=test, nextitem=None)
@@ -84,4 +96,4 @@ class Server:
 
 if __name__ == "__main__":
     options = ["-q", "--tb=short", "--no-summary", "-p", "no:cacheprovider", "-p", "no:benchmark"]
-    pytest.main([*options, "-p", "no:faulthandler", *sys.argv[1:]], plugins=[Server()])
+    pytest.main([*options, "-p", "no:faulthandler", *sys.argv[2:]], plugins=[Server(sys.argv[1])])

@@ -61,7 +61,7 @@ class Side:
             "sanitizer": (*SANITIZER, "--report-api-errors", "no", "--log-file", f"{name}.found"),
         }[kind]
         self._process = subprocess.Popen(
-            [*prefix, sys.executable, "-m", "suites.server", *suite.options],
+            [*prefix, sys.executable, "-m", "suites.server", suite.name, *suite.options],
             cwd=suite.folder,
             env=environment,
             stdin=subprocess.PIPE,
@@ -89,7 +89,12 @@ class Side:
         if line:
             return Answer(seconds=seconds, **json.loads(line))
         outcome = TIMED_OUT if seconds >= self._limit else CRASHED
-        return Answer(outcome, seconds, self._log.read_text(errors="replace")[-_LOG_CHARACTERS:])
+        _, mark, traceback = self._log.read_text(errors="replace").rpartition("Timeout (")
+        detail = traceback[:_LOG_CHARACTERS] if mark else traceback[-_LOG_CHARACTERS:]
+        return Answer(outcome, seconds, detail)
+
+    def stop(self) -> None:
+        self._process.terminate()
 
     def close(self) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
