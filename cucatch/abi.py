@@ -364,7 +364,8 @@ class PatchLaunch(ctypes.Structure):
 class PatchSpan(ctypes.Structure):
     """Memory at or beside an argument, as it stood at the launch. The tables may have moved on.
 
-    Its `Bounds.unused` is `PATCH_SITE_OWN` if an argument points into it.
+    Its `Bounds.unused` is `PATCH_SITE_OWN` if an argument points into it. A variable of the
+    kernel's module is one too, of unknown origin: it can clear an access, but not blame one.
     """
 
     _fields_ = (

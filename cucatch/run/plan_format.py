@@ -2,7 +2,7 @@
 
 A plan is a `PlanHeader`, then its `PlanParameter`s, `PlanPointer`s, `PlanStep`s, `PlanTerm`s and
 conditions (32 bits each), then a string that ends in NUL: why there is no twin, or else a line for
-each gap in its checks.
+each gap in its checks. Without PTX, the names of the module's variables follow, each with its NUL.
 
 A twin is a `TwinImage`, then its `Link`s, then the image and the probe, each padded to eight bytes,
 and then strings that end in NUL. The first is the twin's name, or else why there is no image.
@@ -14,6 +14,7 @@ from enum import IntEnum, IntFlag
 
 PROBE_TABLE = "__cucatch_probe"  # in a probe, a word for each `LinkKind.FUNCTION`
 VARIANTS = 16
+PLAN_VARIABLES = 32  # the most that a plan names: each makes checks of machine code slower
 DOUBT_BITS = 256
 
 

@@ -22,7 +22,9 @@ _KINDS: dict[str, Kind] = {
     "STT_LOPROC": "variable",
     "STT_SECTION": "section",
 }
-_OTHER_BYTE, _SYMBOL_BYTES = 5, 24
+_VARIABLE_TYPES = (1, 13)
+_VARIABLE_SECTIONS = (".nv.global", ".nv.global.init", ".nv.constant3")
+_INFO_BYTE, _OTHER_BYTE, _SYMBOL_BYTES = 4, 5, 24
 _IS_KERNEL = 0x10  # in a symbol's `other`
 _SIZED_ATTRIBUTE = 4  # the one format of .nv.info record that has a payload
 _REGISTER_COUNT = 0x2F
@@ -85,6 +87,23 @@ class Cubin:
                 )
             )
         return symbols
+
+    def global_variables(self) -> dict[str, int]:
+        """The size of each that a pointer into global memory may lead to, by name.
+
+        Only their symbols are parsed: a library's cubin has thousands of others.
+        """
+        table = self.elf.named(".symtab")
+        if table is None:
+            raise DamagedError
+        names = self.elf.section(table.header.sh_link).header
+        sizes = {}
+        for index, info in enumerate(self.elf.content(table)[_INFO_BYTE::_SYMBOL_BYTES]):
+            if info & 0xF in _VARIABLE_TYPES:
+                entry = self.elf.record("Elf_Sym", table, index)
+                if self.elf.home_of(entry, index) in _VARIABLE_SECTIONS:
+                    sizes[self.elf.string(names, entry.st_name)] = entry.st_size
+        return sizes
 
     def registers(self, *, functions_too: bool = False) -> dict[str, int]:
         """The register count of each kernel, by its mangled name."""

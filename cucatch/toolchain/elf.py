@@ -114,6 +114,9 @@ class Elf:
             raise DamagedError
         return (_parse(layout, data, at) for at in range(0, len(data), size))
 
+    def record(self, layout: str, section: Section, index: int) -> Any:
+        return _parse(layout, self.data, section.header.sh_offset + index * _size_of(layout))
+
     def notes(self, name: str) -> Iterator[bytes]:
         """What each note in that section describes."""
         data, at = self.content(self.named(name)), 0

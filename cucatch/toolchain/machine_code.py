@@ -20,6 +20,7 @@ _TENSOR_COPIES = (0x1B4, 0x1B5, 0x1B6)  # UTMALDG, UTMASTG and UTMAREDG
 _READS = (0x180, 0x181, 0x18A, 0x18B, 0x1A8, 0x1A9)  # LD, LDG, and ATOM and ATOMG with their CAS
 _ORDER_SHIFT, _ORDER_MASK = 13, 0xF  # in an instruction's second word
 _SYSTEM_WIDE, _SYSTEM_WIDE_BEFORE_SM_80 = 0xA, 0xB
+_LITERALS = ("$str", "__unnamed_")
 
 
 class MachineCode(NamedTuple):
@@ -35,6 +36,19 @@ def read_machine_code(image: bytes, kernel: str, binary_version: int) -> Machine
             if cubin.elf.named(f".text.{kernel}"):
                 return _read(cubin, kernel, binary_version)
     return None
+
+
+def variables_in(image: bytes, binary_version: int) -> list[str]:
+    """The names of the variables that its code may load from or store to, the largest first.
+
+    Literals are left out, as only `printf` and `assert` read them, and so are empty objects.
+    """
+    with contextlib.suppress(elf.DamagedError):
+        for cubin in _cubins(image, binary_version):
+            sizes = cubin.global_variables()
+            names = [name for name in sizes if sizes[name] > 1 and not name.startswith(_LITERALS)]
+            return sorted(names, key=lambda name: -sizes[name])
+    return []
 
 
 def _cubins(image: bytes, binary_version: int) -> Iterator[Cubin]:

@@ -62,6 +62,7 @@ def test_legal_accesses_are_quiet(runs):
     started = [runs.start("clean", case, program=program) for case in cases]
     for outcome in runs.finish(*started):
         outcome.assert_clean_in_machine_code()
+        assert not outcome.summary["unchecked_accesses"]
 
 
 def test_the_driver_answers_as_in_a_plain_run(runs):

@@ -103,11 +103,29 @@ def test_blocks_of_a_pool_are_judged_as_they_stood_at_the_launch(patching, bug):
 
 
 def test_unknown_memory_is_counted_and_a_null_pointer_is_reported(patching):
-    code = """cu.launch("poke", 1, cu.get("ModuleGetGlobal_v2", 0, cu.module, b"variable"), 0)
+    code = """other = cu.without_ptx()
+cu.launch("poke", 1, cu.get("ModuleGetGlobal_v2", 0, other, b"variable"), 0)
 cu.launch("poke", 1, 0, 1); cu.status("CtxSynchronize")"""
     done = patching.python(BARE + code)
     assert found(done) == [("wild-pointer", "write", None, None)], str(done)
     assert list(done.summary["unchecked_accesses"].values()) == [1]
+
+
+def test_accesses_inside_the_variables_of_its_own_module_count_as_checked(patching):
+    code = """variable = cu.get("ModuleGetGlobal_v2", 0, cu.module, b"variable")
+cu.launch("fill", 8, variable, 8); print(*cu.read(variable, 8))
+cu.launch("fill", 32, variable, 11); client.checkpoint()"""
+    done = patching.python(BARE + code)
+    assert (done.status, done.stdout) == (0, "1 2 3 4 5 6 7 8\n"), str(done)
+    assert list(done.summary["unchecked_accesses"].values()) == [3]
+
+
+def test_a_pool_inside_a_variable_keeps_its_bounds(patching):
+    code = """variable = cu.get("ModuleGetGlobal_v2", 0, cu.module, b"variable")
+client.declare_allocation(variable, 8, 32); table = cu.table(variable)
+for index in (1, 2): cu.launch("poke_through", 1, table, index); cu.CtxSynchronize()"""
+    done = patching.python(BARE + code, flags=ALL)
+    assert found(done) == [("out-of-bounds", "write", 8, 8)], str(done)
 
 
 @pytest.mark.parametrize(("kernel", "kinds"), [("serve", []), ("poke_through", ["use-after-free"])])

@@ -30,7 +30,7 @@ from cucatch.toolchain import builds, cache, patching, records
 from cucatch.toolchain.code import Code, NoPtxError
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.images import code_behind
-from cucatch.toolchain.machine_code import read_machine_code
+from cucatch.toolchain.machine_code import read_machine_code, variables_in
 from cucatch.toolchain.ptxas_options import DEBUG
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def failure(job: Job, reason: str) -> Result:
         return Result(b"", problem=reason)
     if job.step is Step.TWIN:
         return Result(twin_images.encode_failure(reason), problem=reason)
-    return Result(plans.encode_refusal(reason, has_ptx=True), problem=reason)
+    return Result(plans.encode_refusal(reason), problem=reason)
 
 
 def internal_error(error: Exception) -> str:
@@ -108,7 +108,7 @@ def run(job: Job) -> Result:
         return _machine_code(job)
     digest, refusal = _digest_or_refusal(job.module, job.step is Step.LINES)
     if refusal:
-        return Result(_plan_without_ptx(job.module, refusal))
+        return Result(plans.encode_without_ptx(refusal, job.module.digest, _variables(job.module)))
     if job.step is Step.KERNELS:
         source = _source(job.module, False)
         return Result(marshal.dumps({} if isinstance(source, str) else _kernels(source.code)))
@@ -136,23 +136,24 @@ def run(job: Job) -> Result:
 
 def stored_plan_without_ptx(module: Module) -> bytes | None:
     """It needs no worker. A library's first launches ask for dozens, and wait for each."""
-    refusal = _stored_refusal(module)
-    return _plan_without_ptx(module, refusal) if refusal else None
+    refusal, variables = _stored_refusal(module)
+    return plans.encode_without_ptx(refusal, module.digest, variables) if refusal else None
 
 
-def _plan_without_ptx(module: Module, refusal: str) -> bytes:
-    return plans.encode_refusal(refusal, has_ptx=False, digest=module.digest)
+@functools.cache
+def _variables(module: Module) -> list[str]:
+    return variables_in(_parts(module)[0], module.binary_version)
 
 
 def _refusal_key(module: Module) -> str:
     return cache.make_key("no PTX", repr(module._replace(path=Path(module.path.name))))
 
 
-def _stored_refusal(module: Module) -> str:
-    """Unpacking a library's image only to find no PTX again would slow every run."""
+def _stored_refusal(module: Module) -> tuple[str, list[str]]:
+    """With its variables. Unpacking a library's image to find no PTX again would slow every run."""
     stored = cache.load(_refusal_key(module))
-    refusal, missing = marshal.loads(stored) if stored else ("", [])
-    return "" if any(map(os.path.exists, missing)) else str(refusal)
+    refusal, variables, missing = marshal.loads(stored) if stored else ("", [], [])
+    return "" if any(map(os.path.exists, missing)) else str(refusal), variables
 
 
 def _machine_code(job: Job) -> Result:
@@ -235,7 +236,7 @@ def _digest_or_refusal(module: Module, with_lines: bool) -> tuple[str, str]:
 @functools.lru_cache(_MODULES_KEPT)
 def _source(module: Module, with_lines: bool) -> _Source | str:
     """Or else why it has no PTX."""
-    if refusal := _stored_refusal(module):
+    if refusal := _stored_refusal(module)[0]:
         return refusal
     image, *objects = _parts(module)
     sought: list[str] = []
@@ -257,7 +258,9 @@ def _source(module: Module, with_lines: bool) -> _Source | str:
         )
     except NoPtxError as error:
         if len(image) >= _LARGE_IMAGE and not any(map(os.path.exists, sought)):
-            cache.store(_refusal_key(module), marshal.dumps((str(error), sought)))
+            cache.store(
+                _refusal_key(module), marshal.dumps((str(error), _variables(module), sought))
+            )
         return str(error)
     if not code.cubin:
         code = replace(code, options=(*code.options, *module.jit_options))

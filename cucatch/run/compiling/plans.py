@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import struct
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from cucatch import manifest_io
@@ -161,8 +161,13 @@ def _fixed_flags(kernel: Kernel) -> int:
     )
 
 
-def encode_refusal(reason: str, *, has_ptx: bool, digest: int = 0) -> bytes:
-    return bytes(layout.PlanHeader(digest, PlanFlag.HAS_PTX * has_ptx)) + c_string(reason)
+def encode_refusal(reason: str) -> bytes:
+    return bytes(layout.PlanHeader(flags=PlanFlag.HAS_PTX)) + c_string(reason)
+
+
+def encode_without_ptx(reason: str, digest: int, variables: Sequence[str]) -> bytes:
+    strings = (reason, *variables[: layout.PLAN_VARIABLES])
+    return bytes(layout.PlanHeader(digest)) + b"".join(map(c_string, strings))
 
 
 def c_string(text: str) -> bytes:

@@ -92,12 +92,25 @@ static bool span_at(uint64_t address, PatchSpan *span, bool *is_coarse) {
     return is_tracked(index);
 }
 
+// Returns false if the program has made a pool of it, whose blocks the tables must judge.
+static bool span_of_variable(Piece variable, PatchSpan *span) {
+    FOR_PIECES(piece, variable.start, variable.end)
+        if (!is_released(piece.allocation)) return false;
+    Bounds bounds = {variable.start, variable.end - variable.start, ORIGIN_UNKNOWN << ORIGIN_SHIFT,
+                     0};
+    *span = (PatchSpan){variable.start, variable.end, bounds, bounds.size, 0};
+    return true;
+}
+
 // The buffers and their neighbours as they stand now, for a kernel that may run after the host has
-// put them to new use. The caller frees it.
-PatchLaunch *buffers_describe(const Buffers *buffers, Touches *touches, size_t *size,
-                              bool *is_coarse) {
-    PatchLaunch *launch = zeroed(sizeof *launch + (3 * buffers->count + 1) * sizeof(PatchSpan));
+// put them to new use, and the variables of its module. The caller frees it.
+PatchLaunch *buffers_describe(const KnownKernel *kernel, const Buffers *buffers, Touches *touches,
+                              size_t *size, bool *is_coarse) {
+    size_t most = 3 * buffers->count + kernel->variable_count + 1;
+    PatchLaunch *launch = zeroed(sizeof *launch + most * sizeof(PatchSpan));
     PatchSpan *spans = (PatchSpan *)(launch + 1), *end = spans;
+    for (uint32_t i = 0; i < kernel->variable_count; i++)
+        end += span_of_variable(kernel->variables[i], end);
     for (const Buffer *buffer = buffers->list; buffer < buffers->list + buffers->count; buffer++) {
         if (!span_at(buffer->address, end, is_coarse)) continue;
         PatchSpan *own = end++;

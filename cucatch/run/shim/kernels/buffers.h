@@ -26,8 +26,8 @@ size_t buffers_most(KnownKernel *kernel);
 const Buffers *buffers_find(const KnownKernel *kernel, const Call *call);
 uint64_t buffers_digest(const Buffers *buffers, const bool *stale, bool *any_is_freed);
 void buffers_note_stale(const Buffers *buffers, bool *stale);
-PatchLaunch *buffers_describe(const Buffers *buffers, Touches *touches, size_t *size,
-                              bool *is_coarse);
+PatchLaunch *buffers_describe(const KnownKernel *kernel, const Buffers *buffers, Touches *touches,
+                              size_t *size, bool *is_coarse);
 void buffers_record(const Buffers *buffers, Launch *record);
 bool buffer_is_sure(const Buffers *buffers, const Buffer *buffer, bool is_checked);
 void touches_of_buffers(Touches *touches, const KnownKernel *kernel, const Buffers *buffers,

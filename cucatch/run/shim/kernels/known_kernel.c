@@ -62,6 +62,19 @@ void kernel_learn_parameters(KnownKernel *kernel) {
     }
 }
 
+void kernel_learn_variables(KnownKernel *kernel) {
+    const Plan *plan = &kernel->plan;
+    if (kernel->variables || plan->variables == plan->end) return;
+    kernel->variables = zeroed(PLAN_VARIABLES * sizeof *kernel->variables);
+    const char *name = plan->variables;
+    for (; name < plan->end && kernel->variable_count < PLAN_VARIABLES; name += strlen(name) + 1) {
+        CUdeviceptr start;
+        size_t size;
+        if (driver.cuModuleGetGlobal_v2(&start, &size, kernel->module, name)) continue;
+        kernel->variables[kernel->variable_count++] = (Piece){.start = start, .end = start + size};
+    }
+}
+
 Work work_of(const KnownKernel *kernel) {
     uint32_t flags = kernel ? kernel->plan.header.flags : 0;
     if (flags & PLAN_MAY_WAIT) return WORK_MAY_WAIT;

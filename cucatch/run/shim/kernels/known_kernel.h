@@ -4,6 +4,7 @@
 #include "device/contexts.h"
 #include "kernels/images.h"
 #include "kernels/plans.h"
+#include "table/ranges.h"
 #include "work/idle.h"
 
 typedef struct {
@@ -38,6 +39,8 @@ typedef struct {
     uint32_t parameter_count;
     // Without PTX.
     uint64_t code, code_bytes;
+    Piece *variables;  // where its module has those that its plan names, once that has been asked
+    uint32_t variable_count;
     atomic_bool refuses_patches;  // the driver launches it only without them
     uint64_t plain_until;         // its module is not patched while `patches_inserted` is this
     _Atomic MapUse tensor_maps;
@@ -49,6 +52,7 @@ uint32_t kernel_variant(KnownKernel *kernel, uint64_t difference);
 uint32_t function_attribute(CUfunction function, int attribute);
 void *kernel_compile(KnownKernel *kernel, Message kind, VariantFlag variant, size_t *size);
 void kernel_learn_parameters(KnownKernel *kernel);
+void kernel_learn_variables(KnownKernel *kernel);
 Work work_of(const KnownKernel *kernel);
 
 // Which of the kernel's twins a function is, or -1.

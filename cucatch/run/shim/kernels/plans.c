@@ -45,7 +45,9 @@ bool plan_parse(const uint8_t *data, size_t size, Plan *plan) {
     TAKE(terms);
     TAKE(conditions);
 #undef TAKE
-    if (at >= size || !memchr(data + at, 0, size - at)) return false;
+    if (at >= size || data[size - 1]) return false;
     plan->reason = (const char *)data + at;
+    plan->variables = strchr(plan->reason, 0) + 1;
+    plan->end = (const char *)data + size;
     return plan_is_valid(plan);
 }

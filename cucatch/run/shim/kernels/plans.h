@@ -12,6 +12,7 @@ typedef struct {
     const PlanTerm *terms;
     const uint32_t *conditions;
     const char *reason;
+    const char *variables, *end;  // names, each after the last one's NUL
     ProofCache *cache;
 } Plan;
 

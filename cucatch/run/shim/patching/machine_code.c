@@ -92,6 +92,7 @@ static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *ve
     if (!kernel->code)
         sanitizer.sanitizerGetFunctionPcAndSize(kernel->module, kernel->name, &kernel->code,
                                                 &kernel->code_bytes);
+    kernel_learn_variables(kernel);
     LOCKED(table_lock);
     const Buffers *buffers = buffers_find(kernel, &request->call);
     verdict->stamp = take_stamp() | kernel->id;
@@ -102,7 +103,8 @@ static Outcome describe(KnownKernel *kernel, const Request *request, Verdict *ve
     tensor_maps_examine(kernel, buffers, &(MapFindings){0});
     bool *stale = sampling_site(launch->survey.site, buffers_most(kernel))->stale;
     touches_of_buffers(touches, kernel, buffers, launch->survey.site, stale, true);
-    PatchLaunch *description = buffers_describe(buffers, touches, &size, &verdict->is_coarse);
+    PatchLaunch *description =
+        buffers_describe(kernel, buffers, touches, &size, &verdict->is_coarse);
     *description = (PatchLaunch){.context = context->arena,
                                  .launch = verdict->stamp,
                                  .code = kernel->code,
