@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from cucatch.manifest import Frame
+if TYPE_CHECKING:  # Numba's adapter imports this module into the program
+    from cucatch.manifest import Frame
 
 _HEADER = re.compile(r"\.(h|hh|hpp|hxx|h\+\+|cuh|inl|inc|ipp|tcc)$", re.I)
 _LIBRARY_HEADER = re.compile(
@@ -16,13 +18,21 @@ _LIBRARY_HEADER = re.compile(
     r"|(^|/)cucatch\.h$|(^|/)cuda_(fp\d+|bf16|pipeline\w*|awbarrier\w*)\.h(pp)?$"
 )
 _LIBRARY_PYTHON = re.compile(r"/(triton/language|numba|numba_cuda|torch/_inductor/runtime)/.*\.py$")
+_TEST = re.compile(r"/tests/(.*/)?test_[^/]*\.py$")
 GENERATED_PTX = "<generated PTX>"  # the file of compiled source's instructions without line info
 _OWN, _OWN_HEADER, _LIBRARY = range(3)
+
+
+def is_test(file: str) -> bool:
+    """A package's tests are its user, also where they are installed with it."""
+    return _TEST.search(file) is not None
 
 
 def _rank(file: str) -> int:
     if file == GENERATED_PTX:
         return _LIBRARY
+    if is_test(file):
+        return _OWN
     is_header = _HEADER.search(file) or "." not in os.path.basename(file)
     if _LIBRARY_PYTHON.search(file) or (is_header and _LIBRARY_HEADER.search(file)):
         return _LIBRARY

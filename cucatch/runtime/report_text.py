@@ -10,6 +10,7 @@ from typing import NamedTuple, TextIO
 from cucatch.gaps import advice_for
 from cucatch.runtime.details import Allocation, Details, Element, Kind, Location, Reuse, Stack
 from cucatch.textio import printable
+from cucatch.toolchain.demangle import without_tags
 
 _ERROR, _BOLD, _PLACE, _FAINT = "1;31", "1", "36", "2"
 _LABEL_COLUMNS = 11
@@ -200,7 +201,8 @@ def _title(violation: Details) -> str:
 
 
 def kernel_title(kernel: str) -> str:
-    return kernel[:_MAX_KERNEL_COLUMNS] + "..." * (len(kernel) > _MAX_KERNEL_COLUMNS)
+    title = without_tags(kernel)
+    return title[:_MAX_KERNEL_COLUMNS] + "..." * (len(title) > _MAX_KERNEL_COLUMNS)
 
 
 def describe_place(frame: Location) -> str:

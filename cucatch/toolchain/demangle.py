@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 _LIBRARIES = ("libstdc++.so.6", "libc++abi.so.1", "libc++abi.dylib")
 _MAX_LENGTH = 1 << 14  # the demangler recurses on the C stack
+_ABI_TAG = re.compile(r"\[abi:[^\]]*\]")
 _NUMBERED = re.compile(r"(.*)(\$\d+)")  # one of several that had the same private name
 
 
@@ -37,6 +38,11 @@ def plain_name(name: str) -> str:
             start = index + 1
         depth += (character == "<") - (character == ">")
     return text[start:]
+
+
+def without_tags(text: str) -> str:
+    """A demangled name without Numba's ABI tags, which are long and change from run to run."""
+    return _ABI_TAG.sub("", text).replace("::_3clocals_3e::", "::")
 
 
 def kernel_name(name: str) -> str:

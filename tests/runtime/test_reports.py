@@ -17,6 +17,8 @@ from cucatch.toolchain.demangle import plain_name
 
 OWN, OWN_HEADER = Frame("k.cu", 2, 5), Frame("util.cuh", 1, 1)
 LIBRARY = Frame("/usr/local/cuda/include/cub/block/block_load.cuh", 90, 1)
+NUMBA_OWN = Frame("/env/site-packages/numba/cuda/arrayobj.py", 3, 1)
+NUMBA_TEST = Frame("/env/site-packages/numba/cuda/tests/cudapy/test_array.py", 4, 1)
 BUFFER = Allocation(0x10000, 400, allocated_at=(Location("app.py", 7, 0, "main", "p = alloc()"),))
 
 
@@ -58,6 +60,7 @@ def test_a_whole_report():
         ([(LIBRARY,), (OWN,)], OWN),
         ([(OWN_HEADER,), (OWN,)], OWN_HEADER),
         ([(LIBRARY,)], LIBRARY),
+        ([(NUMBA_OWN, NUMBA_TEST)], NUMBA_TEST),
     ],
 )
 def test_the_users_line(stacks, blamed):

@@ -68,3 +68,9 @@ def test_without_debug_info_a_frame_is_a_function_and_an_address(stand_in, nativ
     (violation,) = stand_in.run(tmp_path / "stripped", "free-twice").violations
     names = [frame.function.split(" (at 0x")[0] for frame in violation.host_stack]
     assert names == ["free_twice", "main"]
+
+
+def test_an_installed_test_is_the_users_code_and_its_package_is_not():
+    files = ["pkg/launch.py", "pkg/tests/support.py", "pkg/tests/gpu/test_sum.py", "pytest/main.py"]
+    frames = [RawFrame(f"/env/site-packages/{file}", "f", 1) for file in files]
+    assert [frame.file for frame in HostStacks().resolve(frames)] == [frames[2].file]

@@ -2,8 +2,11 @@
 
 import pytest
 
+from cucatch import Kind, Violation
 from cucatch.cli.main import main
-from cucatch.run.supervisor.suppressions import read_suppressions
+from cucatch.run.supervisor.suppressions import read_suppressions, suppression_for
+from cucatch.runtime.report_text import kernel_title
+from cucatch.toolchain.demangle import demangle, plain_name
 
 
 def test_suppressions(stand_in, native, tmp_path):
@@ -87,3 +90,17 @@ def test_the_offered_lines_let_the_program_run_as_it_would(either_driver):
     assert [(v.reached.size, v.address - v.reached.base) for v in reports] == [(400, 4), (400, 12)]
     done = run_with_rules(either_driver, [violation.suppression for violation in reports], REACH)
     assert (done.status, done.stdout.strip()) == (0, "7 7 7"), str(done)
+
+
+def test_a_numba_kernel_is_named_without_the_tags_that_change_between_runs(tmp_path):
+    def violation(version, name="axpy"):
+        mangled = f"_ZN4work4main12_3clocals_3e4{name}B2v{version}B4cw51Ei"
+        return Violation(Kind.OUT_OF_BOUNDS, "read", 0, kernel=demangle(mangled), mangled_kernel=mangled)
+
+    assert kernel_title(violation(1).kernel) == "work::main::axpy(int)"
+    whole_name = f"* kernel='{plain_name(violation(1).mangled_kernel)}'"
+    lines = ["cucatch-suppressions 1", suppression_for(violation(1)), whole_name]
+    (tmp_path / "rules").write_text("\n".join(lines))
+    offered, as_before = read_suppressions(str(tmp_path / "rules"))
+    assert offered.matches(violation(2)) and not offered.matches(violation(1, "scal"))
+    assert as_before.matches(violation(1))

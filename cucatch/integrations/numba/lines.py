@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from cucatch.blame import is_test
 from cucatch.integrations.hooks import guarded, wrap
 from cucatch.textio import verbatim_bytes
 
@@ -33,7 +34,8 @@ def note_lines(debuginfo: ModuleType) -> None:
         original(self, *args, **kwargs)
         with guarded("numba.kernels"):
             file = getattr(self, _PLACE)
-            if not file.startswith(own_folder):  # its own functions count as their caller's line
+            # Its own functions count as their caller's line.
+            if is_test(file) or not file.startswith(own_folder):
                 place = (os.path.abspath(file), kwargs["qualname"], kwargs["line"])
                 setattr(kwargs["function"], _PLACE, place)
 

@@ -14,7 +14,7 @@ from cucatch.errors import InputError
 from cucatch.runtime.details import Allocation, Kind, Stack
 from cucatch.runtime.report_text import short_path
 from cucatch.runtime.violation import Violation
-from cucatch.toolchain.demangle import demangle, plain_name
+from cucatch.toolchain.demangle import demangle, plain_name, without_tags
 
 FORMAT_NAME = "cucatch-suppressions"
 FORMAT_VERSION = 1
@@ -60,7 +60,7 @@ class Suppression:
 def suppression_for(violation: Violation) -> str:
     """The line that matches a kernel's violation, and little else."""
     conditions = {
-        "kernel": plain_name(violation.mangled_kernel or ""),
+        "kernel": without_tags(plain_name(violation.mangled_kernel or "")),
         "file": short_path(violation.file or ""),
         "line": violation.line,
     }
@@ -124,7 +124,8 @@ def _facts(found: Violation | Allocation) -> tuple[str, Mapping[str, Iterable[st
 
 
 def _kernel_facts(mangled: str) -> dict[str, list[str]]:
-    return {"kernel": [mangled, demangle(mangled), plain_name(mangled)]}
+    plain = plain_name(mangled)
+    return {"kernel": [mangled, demangle(mangled), plain, without_tags(plain)]}
 
 
 def _place_facts(file: str | None, line: int | None) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from cucatch.blame import is_library
+from cucatch.blame import is_library, is_test
 from cucatch.run.shim.build import LIBRARY_NAME
 from cucatch.run.supervisor import binutils
 from cucatch.run.supervisor.tail_calls import jumps_between
@@ -83,7 +83,7 @@ def _python_stack(frames: Sequence[RawFrame]) -> list[Location]:
         for file, function, line in frames
         if not file.startswith(_OURS)
     ]
-    return [frame for frame in stack if not _INSTALLED_PYTHON.search(frame.file)] or stack
+    return [f for f in stack if is_test(f.file) or not _INSTALLED_PYTHON.search(f.file)] or stack
 
 
 def _locations(frame: RawFrame, places: Sequence[tuple[str, str]]) -> list[Location]:

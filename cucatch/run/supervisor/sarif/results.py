@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -17,10 +16,9 @@ from cucatch.run.supervisor.sarif.project import Project
 from cucatch.run.supervisor.sarif.rules import DEVICE_FAULT, LEAK, RULES, STREAM_RACE
 from cucatch.runtime.details import Details, Location, Stack
 from cucatch.runtime.report_text import Writer
-from cucatch.toolchain.demangle import plain_name
+from cucatch.toolchain.demangle import plain_name, without_tags
 
 _FINGERPRINT = "cucatch/v1"
-_ABI_TAG = re.compile(r"\[abi:[^\]]*\]")  # Numba's count the functions that it has compiled
 
 
 class _Report(NamedTuple):
@@ -76,7 +74,7 @@ def _violation_report(violation: Details) -> _Report:
 
 
 def _lasting_name(kernel: str | None) -> str:
-    return _ABI_TAG.sub("", plain_name(kernel or ""))
+    return without_tags(plain_name(kernel or ""))
 
 
 def _best_place(suspects: Stack, project: Project) -> Location | None:
