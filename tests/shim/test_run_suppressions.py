@@ -95,7 +95,9 @@ def test_the_offered_lines_let_the_program_run_as_it_would(either_driver):
 def test_a_numba_kernel_is_named_without_the_tags_that_change_between_runs(tmp_path):
     def violation(version, name="axpy"):
         mangled = f"_ZN4work4main12_3clocals_3e4{name}B2v{version}B4cw51Ei"
-        return Violation(Kind.OUT_OF_BOUNDS, "read", 0, kernel=demangle(mangled), mangled_kernel=mangled)
+        return Violation(
+            Kind.OUT_OF_BOUNDS, "read", 0, kernel=demangle(mangled), mangled_kernel=mangled
+        )
 
     assert kernel_title(violation(1).kernel) == "work::main::axpy(int)"
     whole_name = f"* kernel='{plain_name(violation(1).mangled_kernel)}'"

@@ -5,7 +5,7 @@
 #include "order/progress.h"
 #include "order/timelines.h"
 
-enum { SHORTEST_STALL = 500 };
+enum { SHORTEST_STALL = 500, OPERATIONS_A_LOOK = 4 };
 
 // Under launch_lock. Returns when it began, or 0 if no race could be hidden.
 uint64_t stall_begin(void) {
@@ -40,6 +40,13 @@ void stall_end(uint64_t began) {
 bool stall_has_hurried(Point point) {
     const Timeline *timeline = timelines[point.timeline];
     return point.tick > timeline->signalled && timeline->stalled_until > microseconds();
+}
+
+// Uses that are known to be over need not be handed down. The crumb is a cache miss, though.
+void stalls_catch_up(Timeline *timeline) {
+    if (++timeline->operations % OPERATIONS_A_LOOK) return;
+    Point reached = {timeline->number, timeline_reached(timeline)};
+    if (!is_over(reached) && !stall_has_hurried(reached)) timeline->finished = reached.tick;
 }
 
 void stalls_forget(void) {

@@ -13,7 +13,7 @@ typedef struct Timeline {
     void *name;  // its `stream_key`
     CUcontext context;
     uint64_t capture;  // not 0 if its work only goes into a graph; equal for one capture's streams
-    uint64_t tick, last_use;
+    uint64_t tick, last_use, operations;
     Clock *past;
     // Its work up to these has ended; may have been told to the host; and to other streams.
     uint64_t finished, signalled, published;

@@ -6,24 +6,31 @@
 #include "table/entries.h"
 #include "table/ranges.h"
 
-typedef struct {
+typedef struct Usage {
+    struct Usage *next_spare;
     Moment freed;  // where in its stream, for the driver's pools
     uint32_t count, capacity;
     Use uses[];
 } Usage;
 
+static Usage *spare_usages;  // the last to be given up is still in the processor's cache
+
 static Usage *usage_of(uint32_t index) { return (Usage *)allocation(index)->usage; }
 
 static Usage *usage_with_room(uint32_t index) {
     Usage *usage = usage_of(index);
-    if (usage && usage->count < usage->capacity) return usage;
-    uint32_t capacity = usage ? 2 * usage->capacity : 2;
-    Usage *grown = resized(usage, sizeof *usage + capacity * sizeof(Use));
-    if (!usage) *grown = (Usage){0};
-    grown->capacity = capacity;
-    allocation(index)->usage = (uintptr_t)grown;
-    uses_exist = true;
-    return grown;
+    if (!usage) {
+        usage = spare_usages ?: zeroed(sizeof *usage);
+        spare_usages = usage->next_spare;
+        *usage = (Usage){.capacity = usage->capacity};
+        uses_exist = true;
+    }
+    if (usage->count == usage->capacity) {
+        usage->capacity = 2 * usage->capacity ?: 2;
+        usage = resized(usage, sizeof *usage + usage->capacity * sizeof(Use));
+    }
+    allocation(index)->usage = (uintptr_t)usage;
+    return usage;
 }
 
 static void append_use(uint32_t index, const Use *use) {
@@ -137,8 +144,10 @@ void uses_close(uint32_t index) {
 
 void uses_forget(uint32_t index) {
     Usage *usage = usage_of(index);
-    if (usage) clock_drop(usage->freed.past);
-    free(usage);
+    if (!usage) return;
+    clock_drop(usage->freed.past);
+    usage->next_spare = spare_usages;
+    spare_usages = usage;
     allocation(index)->usage = 0;
 }
 

@@ -48,6 +48,7 @@ void operation_note(Operation *operation) {
                                           operation->is_captured, operation->tick);
     if (operation->trail && timeline->context == operation->context)
         timeline->trail = operation->trail;
+    if (operation->touches.count) stalls_catch_up(timeline);
     if (operation->waits) note_waits(timeline, operation);
     if (operation->graph) graph_uses_note(operation->graph, operation, timeline, &found);
     FOR_TOUCHES(touch, &operation->touches) {
