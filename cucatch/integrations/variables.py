@@ -21,10 +21,10 @@ GENERATION_VARIABLE = "CUCATCH_GENERATION"
 NVCC_WRAPPER_VARIABLE = "CUCATCH_NVCC_WRAPPER"
 BOOTSTRAP_FOLDER = Path(__file__).resolve().parent / "bootstrap"
 
+# Numba's cache stays beside the source, where programs look for it. Its keys keep ours apart.
 _PRIVATE_CACHES = {
     BUILDS_VARIABLE: "builds",
     "CUPY_CACHE_DIR": "cupy",
-    "NUMBA_CACHE_DIR": "numba",
     "TRITON_CACHE_DIR": "triton",
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
     "TORCH_EXTENSIONS_DIR": "extensions",
