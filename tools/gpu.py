@@ -82,6 +82,8 @@ JOBS = [
         timed=True,
         shown=72,
     ),
+    # Not a timing, but it fills the machine.
+    Job("other-suites", "tools/other_suites.py --json {artefacts}/suites.json", True, 60),
     Job("benchmark-run", "tools/benchmark_run.py", timed=True, shown=30),
     Job("benchmark-eager", "tools/benchmark_eager.py", timed=True, shown=36),
     Job("benchmark-nvcc/time", "tools/benchmark_nvcc.py --only run --dir {scratch}", True, 5),

@@ -37,6 +37,7 @@ class Sampler:
         self._deadline = time.monotonic() + options.deadline
         self._second_tries = ThreadPoolExecutor(SECOND_TRIES_AT_ONCE)
         self._pending: list[Future[None]] = []
+        self._files_with_known_bugs: set[str] = set()
         self.results: list[Result] = []
 
     def run(self, pairs: list[tuple[Suite, int]]) -> None:
@@ -67,16 +68,18 @@ class Sampler:
 
     def _take(self, result: Result, suite: Suite) -> None:
         self.results.append(result)
-        if any(verdict in verdicts.FAULTS for verdict, _ in verdicts.findings(result)):
-            print(f"looking into {result.name}", flush=True)
+        found = {verdict for verdict, _ in verdicts.findings(result)}
+        if "known bug" in found and result.file not in self._files_with_known_bugs:
+            self._files_with_known_bugs.add(result.file)  # one confirmation is enough
+        elif not found & {"false alarm", "changed outcome"}:
+            return
+        if not self._options.no_second_tries:
             self._pending.append(self._second_tries.submit(self._look_into, result, suite))
 
     def _look_into(self, result: Result, suite: Suite) -> None:
-        if self._options.no_second_tries:
-            return
         if result.checked.reports:
             result.confirmation = confirm(result, suite, self._work, self._options.timeout)
-        elif not result.checked.is_fatal:
+        else:
             result.again = try_again(result, suite, self._work, self._options.timeout)
 
 

@@ -27,7 +27,7 @@ class Result:
     plain: Answer
     checked: Answer
     again: Result | None = None  # of a second try, in fresh processes
-    confirmation: str = ""  # what compute-sanitizer says
+    confirmation: str | None = None  # what compute-sanitizer says, if it was asked
 
     @property
     def name(self) -> str:

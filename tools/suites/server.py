@@ -22,8 +22,6 @@ _DETAIL_CHARACTERS = 1500
 
 
 def _prepare(suite: str, file: str) -> None:
-    if suite == "numba":
-        np.row_stack = np.vstack  # numba-cuda 0.30 needs it, and NumPy 2.5 dropped it
     if suite == "cupy":
         import cupy.testing
 

@@ -14,7 +14,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchmark_run import CACHE_VARIABLES, CUCATCH, PLAIN, SANITIZER, TOOLS
+from benchmark_run import CUCATCH, PLAIN, SANITIZER, TOOLS
 
 from suites.server import NO_POOLS_VARIABLE
 from suites.sources import Suite
@@ -43,10 +43,11 @@ class Side:
         """`kind` is plain, checked or sanitizer. A checked side leaves `*.json` in `work`."""
         handle, name = tempfile.mkstemp(".log", f"{suite.name}-{kind}-", work)
         self._log = Path(name)
-        path = [str(TOOLS.parent), str(TOOLS), os.getenv("PYTHONPATH")]
+        path = [str(TOOLS.parent), str(TOOLS), str(suite.folder), os.getenv("PYTHONPATH")]
         environment = {
             **os.environ,
-            **{name: str(work / "caches" / name) for name in CACHE_VARIABLES},
+            # Caches start empty. Their own variables stay unset, or a plain run would not be plain.
+            **dict.fromkeys(("HOME", "XDG_CACHE_HOME", "TMPDIR"), str(work)),
             "PYTHONPATH": os.pathsep.join(filter(None, path)),
             "PYTHONHASHSEED": "0",
             "OMP_NUM_THREADS": "1",

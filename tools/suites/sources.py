@@ -30,7 +30,8 @@ def cupy(sources: Path) -> Suite:
     folder = _release(sources, "cupy", version, "tests/", "pyproject.toml")
     # The others need the network, several GPUs, or files that the release lacks.
     files = _files(folder, r"tests/cupyx?_tests/(?!distributed|tools|.*nccl)")
-    return Suite("cupy", folder, files, ("-m", "not slow and not multi_gpu"))
+    # The tests of legacy FFT callbacks skip themselves wherever LD_PRELOAD is set.
+    return Suite("cupy", folder, files, ("-m", "not slow and not multi_gpu"), "cb_ver='legacy'")
 
 
 def numba(sources: Path) -> Suite:
@@ -42,6 +43,8 @@ def numba(sources: Path) -> Suite:
     folder = sources / "numba"  # its tests write to the current folder
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "pytest.ini").write_text("[pytest]\nconsider_namespace_packages = true\n")
+    # numba-cuda 0.30 needs what NumPy 2.5 dropped, also in the processes that its tests start.
+    (folder / "sitecustomize.py").write_text("import numpy\nnumpy.row_stack = numpy.vstack\n")
     # That test takes half of the device as managed memory, which can hang a GPU that is shared.
     return Suite("numba", folder, modules, ("--pyargs",), "undersubscribe")
 

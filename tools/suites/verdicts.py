@@ -18,14 +18,16 @@ _SHOWN = 300
 
 def findings(result: Result) -> Iterator[tuple[str, str]]:
     """Each is a verdict and its evidence."""
+    found: dict[str, str] = {}
+    peer = {None: "not asked", "": "finds nothing"}.get(result.confirmation, result.confirmation)
     for report in result.checked.reports:
         headline = " ".join(report.split())[:_SHOWN]
-        if any(re.search(kernel, report.strip().partition("\n")[0]) for kernel in known.BUGS):
-            yield "known bug", headline
-        elif result.confirmation:
-            yield "new bug", f"{headline}\n    compute-sanitizer: {result.confirmation[:_SHOWN]}"
+        if any(re.match(bug, report) for bug in known.BUGS):
+            verdict = "known bug"
         else:
-            yield "false alarm", headline
+            verdict = "new bug" if result.confirmation else "false alarm"
+        found.setdefault(verdict, f"{headline}\n    compute-sanitizer: {peer[:_SHOWN]}")
+    yield from found.items()
     if not result.differs:
         return
     failure = (result.checked.detail or result.plain.detail).strip()[-_SHOWN:]
@@ -34,7 +36,7 @@ def findings(result: Result) -> Iterator[tuple[str, str]]:
     if result.checked.outcome == TIMED_OUT:
         yield "time-out", change
     elif why:
-        yield "changed by design", why
+        yield "changed by design", f"it asserts that {why}"
     elif result.again and result.again.is_compared and not result.again.differs:
         yield "the same on a second try", change
     else:
