@@ -15,7 +15,7 @@ WITH_TOOLS = bin="$$(cd $(BIN) && pwd)"; \
 	site="$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"; \
 	PATH="$$bin:$$site/nvidia/cu13/bin:$$PATH"
 
-.PHONY: demo test lint style types gpu clean
+.PHONY: demo test lint style types installation gpu clean
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python examples/demo.py
@@ -34,6 +34,9 @@ style: $(VENV)/installed-dev
 
 types: $(VENV)/installed-dev
 	$(BIN)/mypy
+
+installation: $(VENV)/installed-dev
+	VENV="$$(cd $(VENV) && pwd)" .ci/check-install
 
 gpu: $(VENV)/installed-dev
 	$(BIN)/python tools/gpu.py $(JOBS)
