@@ -1,13 +1,15 @@
-"""What all tests share: the `gpu` marker, the `backend` fixture and a path to nvcc and ptxas."""
+"""What all tests share: the `gpu` marker, the `backend` fixture, a cache, nvcc and ptxas."""
 
 import ctypes
 import functools
+import gc
 import os
 import shutil
 import sysconfig
 from pathlib import Path
 
 import pytest
+from checked_programs import shared_cache
 
 WHEEL_TOOLKIT = Path(sysconfig.get_path("platlib"), "nvidia", "cu13")
 
@@ -39,11 +41,23 @@ def pytest_configure():
         append_to_path("LIBRARY_PATH", WHEEL_TOOLKIT / "lib")  # its own nvcc looks in lib64
 
 
+def pytest_collection_finish():
+    """Otherwise a tenth of the time goes to searching the tests and the IR for garbage."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and (reason := why_no_gpu()):
         give_up = pytest.fail if item.config.getoption("--require-gpu") else pytest.skip
         give_up(f"needs a GPU: {reason}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_cache(tmp_path_factory):
+    """So that the shim is built once, and not again in the user's own cache."""
+    os.environ.setdefault("CUCATCH_CACHE_DIR", str(shared_cache(tmp_path_factory)))
 
 
 @pytest.fixture(scope="session", params=["sim", pytest.param("gpu", marks=pytest.mark.gpu)])

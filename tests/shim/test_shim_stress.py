@@ -1,6 +1,9 @@
 """`cucatch run` at its limits, where it keeps working or says what it stopped checking."""
 
+import shutil
+
 from cucatch import abi
+from cucatch.run.shim.build import shim_library
 
 
 def test_many_live_allocations(stand_in, native):
@@ -64,8 +67,9 @@ def test_no_device_memory_for_the_tables(stand_in):
 
 
 def test_a_damaged_shim_is_built_again(stand_in, native, tmp_path):
-    stand_in.run("true", CUCATCH_CACHE_DIR=str(tmp_path))
-    (shim,) = tmp_path.glob("shim/*/*.so")
+    stand_in.run("true")
+    shutil.copytree(f"{stand_in.environment['CUCATCH_CACHE_DIR']}/shim", tmp_path / "shim")
+    shim = shim_library(tmp_path)
     shim.write_bytes(shim.read_bytes()[:20_000])
     done = stand_in.run(native, "fill", CUCATCH_CACHE_DIR=str(tmp_path))
     assert (done.status, done.kinds) == (1, ["out-of-bounds"]), str(done)
