@@ -170,6 +170,7 @@ def until_it_stops(code, bad):
 @pytest.mark.parametrize("name", ENDINGS)
 def test_a_report_is_made_before_the_kernel_stops_or_hangs(both, name, monkeypatch):
     monkeypatch.setattr("cucatch.simulator.grid._IDLE_ROUNDS_BEFORE_GIVING_UP", 1 << 10)
+    monkeypatch.setattr("cucatch.runtime.backends._Simulator.failure_limit", 1 << 10)
     code = source(ENDINGS[name])
     assert both(lambda: until_it_stops(code, CULPRIT)) == []
     first = both(lambda: until_it_stops(code, WORDS))[0]
