@@ -11,6 +11,7 @@ from typing import NamedTuple
 VERSION_LINE = re.compile(r"^[ \t]*\.version\b\s*([0-9]+\.[0-9]+)?", re.MULTILINE)
 TARGET_LINE = re.compile(r"^[ \t]*\.target\s(.*?\b(?:sm|compute)_\d{2,4}[a-z]?\b.*)", re.MULTILINE)
 
+_ANY_VERSION = re.compile(r"\.version\s{1,80}[0-9]")
 _ARCHITECTURE = re.compile(r"\b(?:sm|compute)_(\d{2,4})([a-z]?)\b")
 _KERNEL = re.compile(r"\.entry\s+([\w$]+)\s*(?:\(([^)]*)\))?")
 
@@ -30,6 +31,10 @@ def read_target(target: str) -> Target:
     """Of what follows `.target`."""
     number, suffix = [*_ARCHITECTURE.findall(target), (0, "")][0]
     return Target(int(number), suffix, "debug" in target)
+
+
+def looks_like_ptx(text: str) -> bool:
+    return _ANY_VERSION.search(text) is not None
 
 
 def version_in(ptx: str) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from cucatch.errors import CucatchError, InputError
 from cucatch.runtime.arguments import number_bytes
-from cucatch.runtime.declarations import split_list
+from cucatch.runtime.declarations import split_arguments
 from cucatch.runtime.element_types import number_in, to_bfloat16
 from cucatch.textio import describe_error
 
@@ -81,7 +81,7 @@ def _parse(text: str) -> Value:
         array = _read_array(text)
         return Buffer(array, number_in(array.dtype), text)
     if struct := _STRUCT.fullmatch(text):
-        members = split_list(struct[2].rstrip().removesuffix(","))
+        members = split_arguments(struct[2].rstrip().removesuffix(","))
         return Struct(tuple(map(_parse, members)), indirect=bool(struct[1]))
     if text.startswith(("{", "&")):
         raise ValueError("write a struct as one quoted word, such as '{f32[8], 8}'")

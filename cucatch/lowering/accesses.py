@@ -11,8 +11,8 @@ from cucatch.dialects import checks, cucatch, editing, ptx, semantics
 from cucatch.dialects.checks import Checked
 from cucatch.dialects.traits import Condition, Effect, bits_of, effect_of
 from cucatch.errors import CucatchError
-from cucatch.lowering import bounds, indices, lookups
-from cucatch.lowering.frame import Frame, Metadata
+from cucatch.lowering import bounds, indices, lookups, matrix_loads
+from cucatch.lowering.frame import Metadata, TwinFrame
 from cucatch.lowering.judged_bytes import (
     MOST_BYTES,
     Judged,
@@ -29,7 +29,7 @@ def lower_access(
     op: Operation,
     pointers: list[cucatch.AccessOp],
     metadata: Mapping[SSAValue, Metadata],
-    frame: Frame,
+    frame: TwinFrame,
     tests: SpanTests,
     notes: Notes,
 ) -> None:
@@ -47,14 +47,14 @@ def judge(
     op: Operation,
     pointers: list[cucatch.AccessOp],
     metadata: Mapping[SSAValue, Metadata],
-    frame: Frame,
+    frame: TwinFrame,
     tests: SpanTests,
     notes: Notes,
 ) -> list[tuple[Checked, SSAValue]]:
     """Give an op plain addresses in place of these pointers. Returns each check's verdict."""
     verdicts: list[tuple[Checked, SSAValue]] = []
     for pointer in pointers:
-        [result], (address, *_) = pointer.results, editing.operands_of(pointer)
+        [result], address = pointer.results, pointer.address
         if type(pointer) is not cucatch.PointerOp:
             check = checks.checked_by(pointer)
             verdicts.append((check, verdict(check, metadata[check.metadata], frame, tests, notes)))
@@ -81,7 +81,7 @@ def _holds(snippet: Snippet, condition: Condition, *, inverted: bool = False) ->
 
 
 def verdict(
-    check: Checked, metadata: Metadata, frame: Frame, tests: SpanTests, notes: Notes
+    check: Checked, metadata: Metadata, frame: TwinFrame, tests: SpanTests, notes: Notes
 ) -> SSAValue:
     """True where the access may go ahead, or does not happen."""
     access, info = check.access, checks.info_of(check.op)
@@ -143,7 +143,7 @@ def _ask(
     check: Checked,
     span: cucatch.Span,
     metadata: Metadata,
-    frame: Frame,
+    frame: TwinFrame,
 ) -> None:
     """The slow path has the last word: it knows of unbounded roots and ambiguous ones."""
     base = metadata.base_in(snippet, "generic")
@@ -210,7 +210,9 @@ def _is_wait(op: Operation) -> bool:
     return opcode.startswith(("mbarrier.try_wait", "mbarrier.test_wait")) and bool(op.results)
 
 
-def skip_unless(op: ptx.MemoryOp, verdicts: list[tuple[Checked, SSAValue]], frame: Frame) -> None:
+def skip_unless(
+    op: ptx.MemoryOp, verdicts: list[tuple[Checked, SSAValue]], frame: TwinFrame
+) -> None:
     text = ptx.template_of(op)
     if text.opcode.startswith("cp.async.c"):
         verdicts = _zero_fill(op, verdicts)
@@ -222,7 +224,7 @@ def skip_unless(op: ptx.MemoryOp, verdicts: list[tuple[Checked, SSAValue]], fram
         passes = emit_before(op, 1, "and.pred", passes, other)
     if effect_of(op) is Effect.CONVERGENT:  # a lane cannot skip it alone, so the warp does
         passes = emit_before(op, 1, "vote.sync.all.pred", passes, ALL_LANES)
-        if frame.module.matrix_loads.redirect_unless(op, verdicts[0][0], passes):
+        if matrix_loads.redirect_unless(op, verdicts[0][0], passes, frame.module):
             return
     count = text.counts[0]
     given = list(editing.operands_of(op))
@@ -309,7 +311,7 @@ def complete_barrier(op: Operation, snippet: Snippet, skipped: str, size: Item) 
     snippet.insert_before(op)
 
 
-def _give_up_if_broken(op: Operation, frame: Frame) -> None:
+def _give_up_if_broken(op: Operation, frame: TwinFrame) -> None:
     """Once a barrier operation of this launch has been skipped, no wait goes on for ever."""
     done, snippet = op.results[0], Snippet()
     users = editing.users_of(done)

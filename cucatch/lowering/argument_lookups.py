@@ -14,20 +14,20 @@ from cucatch.analysis.cfg import Cfg
 from cucatch.dialects import cucatch, editing, ptx
 from cucatch.lowering import lookups
 from cucatch.lowering.bounds import MISSING
-from cucatch.lowering.frame import Frame, Metadata
+from cucatch.lowering.frame import Metadata, TwinFrame
 from cucatch.lowering.snippet import ALL_LANES, Snippet, emit_before
 
 _TAG_BITS = 0xFF << abi.TAG_SHIFT - 32
 
 
-def lower_argument_lookups(cfg: Cfg, frame: Frame) -> dict[SSAValue, Metadata]:
+def lower_argument_lookups(cfg: Cfg, frame: TwinFrame) -> dict[SSAValue, Metadata]:
     """Lowers them all in the place of the first, so that their loads overlap."""
     ops = editing.ops_among([cfg.entry], {cucatch.ReadMetadataOp}) if frame.is_kernel else []
     ops = [op for op in ops if _can_defer(op)]
     if not ops:
         return {}
     anchor = ops[0]
-    roots = [_read_again(op.operands[0], anchor) for op in ops]
+    roots = [_read_again(op.pointer, anchor) for op in ops]
     # Four registers for each argument would push a loop's own values out.
     is_tight = any(user.parent in cfg.loop_of for op in ops for user in _hot_users(op))
     lowered = {}
@@ -42,7 +42,7 @@ def lower_argument_lookups(cfg: Cfg, frame: Frame) -> dict[SSAValue, Metadata]:
 
 def _can_defer(op: cucatch.ReadMetadataOp) -> bool:
     """Whether it is of an argument, and only checks and guards use it."""
-    source = op.operands[0].owner
+    source = op.pointer.owner
     return (
         isinstance(source, ptx.ParamOp)
         and not source.operands
@@ -61,7 +61,7 @@ def _read_again(root: SSAValue, anchor: Operation) -> SSAValue:
     return editing.insert_before(anchor, source.clone()).results[source.results.index(root)]
 
 
-def _indices(roots: Sequence[SSAValue], frame: Frame, anchor: Operation) -> list[SSAValue]:
+def _indices(roots: Sequence[SSAValue], frame: TwinFrame, anchor: Operation) -> list[SSAValue]:
     snippet = Snippet()
     indices = [snippet.result(32) for _ in roots]
     indirect = [""] * len(roots)
@@ -77,7 +77,7 @@ def _indices(roots: Sequence[SSAValue], frame: Frame, anchor: Operation) -> list
     return snippet.insert_before(anchor)
 
 
-def _bounds(root: SSAValue, index: SSAValue, frame: Frame, anchor: Operation) -> list[SSAValue]:
+def _bounds(root: SSAValue, index: SSAValue, frame: TwinFrame, anchor: Operation) -> list[SSAValue]:
     snippet = Snippet()
     base, size = snippet.result(64), snippet.result(64)
     usable = lookups.read_entry(snippet, frame, index, base, size)

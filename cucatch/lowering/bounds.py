@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from cucatch import abi
 from cucatch.dialects import cucatch
 from cucatch.dialects.traits import bits_of
-from cucatch.lowering.frame import Frame, Metadata
+from cucatch.lowering.frame import Metadata, TwinFrame
 from cucatch.lowering.lookups import origin_bits
 from cucatch.lowering.snippet import Item, Snippet, emit_before
 
@@ -29,10 +29,11 @@ def narrowed(snippet: Snippet, item: Item) -> Item:
     return item if is_narrow else snippet.compute(32, "cvt.u32.u64", item)
 
 
-def object_metadata(op: cucatch.ObjectMetadataOp, frame: Frame) -> Metadata:
-    source, window = op.info.data, widened(op, op.operands[0])
+def object_metadata(op: cucatch.ObjectMetadataOp, frame: TwinFrame) -> Metadata:
+    source, window = op.info.data, widened(op, op.address)
     base = emit_before(op, 64, f"cvta.{source.space}.u64", window)
-    size: Item = widened(op, op.operands[1]) if source.size is None else source.size
+    size = source.size if op.size is None else widened(op, op.size)
+    assert size is not None
     info: Item = origin_bits(abi.Origin.OBJECT) | source.index
     if source.escapes and (frame.twin.thread_table or not frame.is_kernel):
         snippet = Snippet()
@@ -75,17 +76,17 @@ def choose_metadata(op: Operation, operands: Sequence[Metadata]) -> Metadata:
     return select_metadata(op, second, first, snippet.insert_before(op)[0])
 
 
-def map_metadata(op: Operation, metadata: Metadata) -> Metadata:
+def map_metadata(op: cucatch.MapMetadataOp, metadata: Metadata) -> Metadata:
     snippet = Snippet()
     base = snippet.result(64)
     snippet.emit("mov.b64", base, metadata.base)
     is_shared = snippet.compute(1, "isspacep.shared::cluster", base)
-    snippet.emit("mapa.u64", base, base, op.operands[1], when=is_shared)
+    snippet.emit("mapa.u64", base, base, op.rank, when=is_shared)
     return Metadata(snippet.insert_before(op)[0], metadata.size, metadata.info)
 
 
 def aim_metadata(op: cucatch.AimMetadataOp, metadata: Metadata) -> Metadata:
-    (word, _, unrounded), size = op.operands, op.info.data.size
+    word, unrounded, size = op.address, op.unrounded, op.info.data.size
     assert size is not None
     snippet = Snippet()
     byte = snippet.compute(32, "and.b32", narrowed(snippet, unrounded), size - 1)
@@ -107,7 +108,7 @@ def tagged(op: Operation, pointer: SSAValue, metadata: Metadata) -> SSAValue:
     return snippet.insert_before(op)[0]
 
 
-def refreshed(anchor: Operation, metadata: Metadata, frame: Frame) -> Metadata:
+def refreshed(anchor: Operation, metadata: Metadata, frame: TwinFrame) -> Metadata:
     """The same metadata, dead if it is of a heap block that has been freed since."""
     snippet = Snippet()
     size, info = snippet.result(64), snippet.result(32)
@@ -190,7 +191,7 @@ def test_alignment(snippet: Snippet, passes: str, value: SSAValue, align: int, a
 
 def extent(op: cucatch.ExtentOp, metadata: Metadata) -> list[SSAValue]:
     span, snippet = op.info.data, Snippet()
-    offset = offset_in(snippet, span, op.operands[0], metadata)
+    offset = offset_in(snippet, span, op.address, metadata)
     snippet.emit(
         "mov.b64" if span.space in WIDE_SPACES else "cvt.s64.s32", snippet.result(64), offset
     )

@@ -142,7 +142,7 @@ class _Printer:
             elif isinstance(op, ptx.LabelOp):
                 self.lines.append(f"{op.label.data}:")
             elif isinstance(op, cucatch.ElementOp):
-                self.lines += self._copies(op.results, op.operands[:1])
+                self.lines += self._copies(op.results, [op.address])
             elif not isinstance(op, ptx.UndefOp):
                 raise CucatchError(
                     f"'{op.name}' has no PTX form: convert it to the ptx dialect first"

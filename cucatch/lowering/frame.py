@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
@@ -12,13 +12,9 @@ from cucatch import abi
 from cucatch.dialects import editing, ptx, state
 from cucatch.dialects.traits import bits_of
 from cucatch.lowering.snippet import Item, Snippet, emit_before
-from cucatch.lowering.support.constants import NoteRow
+from cucatch.lowering.support.constants import NO_TABLE, NoteRow
 from cucatch.manifest import Array
 
-if TYPE_CHECKING:
-    from cucatch.lowering.matrix_loads import MatrixLoads
-
-NO_TABLE = 0xFFFFFFFF
 EXTRA = "__cucatch_extra"
 NOTED = "__cucatch_noted"
 _TABLE = "__cucatch_table"
@@ -99,10 +95,10 @@ class Surroundings(NamedTuple):
     arrays: Mapping[Array, int]  # their places in the manifest
     routines: set[str]  # the support routines that are called, so far
     rows: list[NoteRow]  # of its final checks, so far
-    matrix_loads: MatrixLoads
+    cold_matrix_loads: list[Operation]  # so far
 
 
-class Frame:
+class TwinFrame:
     """Loads the hidden parameters at a twin's entry."""
 
     def __init__(self, function: ptx.FuncOp, twin: state.Twin, module: Surroundings) -> None:

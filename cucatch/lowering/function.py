@@ -17,7 +17,7 @@ from cucatch.lowering import bounds, indices, lookups
 from cucatch.lowering.accesses import lower_access
 from cucatch.lowering.argument_lookups import lower_argument_lookups
 from cucatch.lowering.exactness import Finals
-from cucatch.lowering.frame import Frame, Metadata
+from cucatch.lowering.frame import Metadata, TwinFrame
 from cucatch.lowering.notes import Notes
 from cucatch.lowering.snippet import Item, emit_before
 from cucatch.lowering.span_tests import SpanTests
@@ -31,7 +31,7 @@ _NEEDS_NO_TAG = (*_READS_SPACE, _STORES_ADDRESS)
 
 
 class FunctionLowering:
-    def __init__(self, function: ptx.FuncOp, frame: Frame, cfg: Cfg, finals: Finals) -> None:
+    def __init__(self, function: ptx.FuncOp, frame: TwinFrame, cfg: Cfg, finals: Finals) -> None:
         self.function, self.frame, self.cfg = function, frame, cfg
         self.metadata: dict[SSAValue, Metadata] = {}
         own = {variable.name: variable for variable in function.signature.data.variables}
@@ -200,7 +200,7 @@ class FunctionLowering:
             self._pushes |= op.info.data.escapes
             return bounds.object_metadata(op, self.frame)
         if isinstance(op, cucatch.SelectMetadataOp):
-            return bounds.select_metadata(op, given[0], given[1], op.operands[2])
+            return bounds.select_metadata(op, given[0], given[1], op.condition)
         if isinstance(op, cucatch.ChooseMetadataOp):
             return bounds.choose_metadata(op, given)
         if isinstance(op, cucatch.MapMetadataOp):
@@ -221,8 +221,9 @@ class FunctionLowering:
         if isinstance(op, cucatch.ElementOp):
             raise CucatchError(f"'{op.name}' was added too late: it must precede base analysis")
         if isinstance(op, cucatch.TagOp):
-            return [bounds.tagged(op, op.operands[0], given[0])]
-        return [emit_before(op, 64, "and.b64", op.operands[0], abi.ADDRESS_MASK)]
+            return [bounds.tagged(op, op.address, given[0])]
+        assert isinstance(op, cucatch.StripOp)
+        return [emit_before(op, 64, "and.b64", op.address, abi.ADDRESS_MASK)]
 
 
 def _strip_input(op: Operation) -> None:

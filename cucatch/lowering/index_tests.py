@@ -45,18 +45,19 @@ class IndexTests:
         """They would not pay for a limit."""
         return grid_loops(self._cfg)
 
-    def find(self, op: Operation, span: cucatch.Span, metadata: Metadata) -> IndexTest | None:
-        """For an op whose operands are an address and its metadata."""
+    def find(
+        self, op: cucatch.AccessOp | cucatch.InBoundsOp, span: cucatch.Span, metadata: Metadata
+    ) -> IndexTest | None:
         if span.space not in bounds.WIDE_SPACES or span.start < 0 or span.end <= span.start:
             return None
         loop = self._cfg.loop_of.get(editing.block_of(op))
-        indexed = _indexed(op.operands[0]) if loop else None
+        indexed = _indexed(op.address) if loop else None
         if loop is None or indexed is None or span.align > 1 << indexed.shift:
             return None
-        homes = [editing.block_of(value) for value in (indexed.pointer, op.operands[1])]
+        homes = [editing.block_of(value) for value in (indexed.pointer, op.metadata)]
         if any(home in loop.blocks for home in homes) or loop in self._too_short:
             return None
-        key = (indexed.pointer, indexed.shift, op.operands[1], span)
+        key = (indexed.pointer, indexed.shift, op.metadata, span)
         if key not in self._limits:  # as early as can be, so that all loops share it
             anchor = editing.terminator(max(homes, key=self._cfg.number.__getitem__))
             self._limits[key] = _limit(anchor, indexed, span, metadata)
@@ -71,9 +72,9 @@ def _limit(
     first = snippet.temporary(1)
     bounds.test_span(snippet, first, span, indexed.pointer, metadata, span.end - span.start)
     end = bounds.offset_in(snippet, span._replace(start=span.end), indexed.pointer, metadata)
-    others = snippet.compute(
-        64, "shr.u64", snippet.compute(64, "sub.s64", metadata.size, end), indexed.shift
-    )
+    others = snippet.compute(64, "sub.s64", metadata.size, end)
+    if indexed.shift:
+        others = snippet.compute(64, "shr.u64", others, indexed.shift)
     last = snippet.compute(32, "cvt.u32.u64", snippet.compute(64, "min.u64", others, _MOST_INDEX))
     snippet.emit("selp.b32", snippet.result(32), snippet.compute(32, "add.u32", last, 1), 0, first)
     return snippet.insert_before(anchor)[0]

@@ -8,13 +8,13 @@ from xdsl.ir import SSAValue
 
 from cucatch import abi
 from cucatch.dialects import cucatch
-from cucatch.lowering.frame import Frame, Metadata, Narrowing
+from cucatch.lowering.frame import Metadata, Narrowing, TwinFrame
 from cucatch.lowering.snippet import Item, Snippet
 
 _WORD = ctypes.sizeof(ctypes.c_int64)
 
 
-def narrow_metadata(op: cucatch.NarrowMetadataOp, wider: Metadata, frame: Frame) -> Metadata:
+def narrow_metadata(op: cucatch.NarrowMetadataOp, wider: Metadata, frame: TwinFrame) -> Metadata:
     snippet = Snippet()
     size, inside = snippet.result(64), snippet.result(1)
     snippet.emit("mov.pred", inside, 1)
@@ -34,7 +34,7 @@ def narrowed_size(snippet: Snippet, metadata: Metadata, size: Item) -> Item:
     return size
 
 
-def write_indexed(snippet: Snippet, metadata: Metadata, width: Item, frame: Frame) -> str:
+def write_indexed(snippet: Snippet, metadata: Metadata, width: Item, frame: TwinFrame) -> str:
     """The local address of an `abi.Indexed`, of the innermost view that an index leaves, if any."""
     at = snippet.compute(32, "mov.u32", frame.indexed_area())
     snippet.emit("st.local.u32", snippet.at(at, abi.Indexed.width.offset), width)

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from cucatch import abi
 from cucatch.dialects import cucatch
 from cucatch.dialects.traits import bits_of
-from cucatch.lowering.frame import Frame, Metadata
+from cucatch.lowering.frame import Metadata, TwinFrame
 from cucatch.lowering.snippet import Item, Snippet, emit_before
 
 _GRANULES = 1 << (abi.REGION_SHIFT - abi.GRANULE_SHIFT)
@@ -27,7 +27,9 @@ def tag_of(snippet: Snippet, root: Item) -> str:
     return snippet.compute(32, "shr.u32", snippet.halves(root)[1], abi.TAG_SHIFT - 32)
 
 
-def walk_shadow_map(snippet: Snippet, frame: Frame, root: Item, index: str, when: str = "") -> None:
+def walk_shadow_map(
+    snippet: Snippet, frame: TwinFrame, root: Item, index: str, when: str = ""
+) -> None:
     """Sets `index` to the BST entry that the root's address leads to."""
     region = snippet.compute(
         32, "cvt.u32.u64", snippet.compute(64, "shr.u64", root, abi.REGION_SHIFT)
@@ -46,7 +48,7 @@ def walk_shadow_map(snippet: Snippet, frame: Frame, root: Item, index: str, when
     snippet.emit("ld.global.u32", index, snippet.at(place, 0), when=paged)
 
 
-def read_entry(snippet: Snippet, frame: Frame, index: Item, base: str, size: str) -> str:
+def read_entry(snippet: Snippet, frame: TwinFrame, index: Item, base: str, size: str) -> str:
     """Loads the tagged base and the size. Returns whether the entry is live."""
     near = snippet.compute(32, "min.u32", index, abi.BST_ENTRIES)  # the rest take the slow path
     place = snippet.compute(64, "mad.wide.u32", near, ctypes.sizeof(abi.Entry), frame.context)
@@ -59,7 +61,7 @@ def read_entry(snippet: Snippet, frame: Frame, index: Item, base: str, size: str
     return live
 
 
-def probe(snippet: Snippet, frame: Frame, root: Item, results: Sequence[str]) -> None:
+def probe(snippet: Snippet, frame: TwinFrame, root: Item, results: Sequence[str]) -> None:
     """Sets base, size and info, and a predicate if the root is inside a live allocation."""
     base, size, info, found = results
     index = tag_of(snippet, root)
@@ -76,7 +78,7 @@ def probe(snippet: Snippet, frame: Frame, root: Item, results: Sequence[str]) ->
 
 
 def call_lookup(
-    snippet: Snippet, frame: Frame, root: Item, site: int, results: Sequence[str]
+    snippet: Snippet, frame: TwinFrame, root: Item, site: int, results: Sequence[str]
 ) -> None:
     own = root
     if frame.module.maps_shared:  # the table knows only this block's copy of a shared variable
@@ -101,7 +103,7 @@ def call_lookup(
 
 
 def _call_unless_null(
-    snippet: Snippet, frame: Frame, root: Item, site: int, results: Sequence[str]
+    snippet: Snippet, frame: TwinFrame, root: Item, site: int, results: Sequence[str]
 ) -> None:
     """Null ends every list, so it is worth a short cut."""
     for name, bits in zip(results, (64, 64, 32), strict=True):
@@ -115,7 +117,7 @@ def _results(snippet: Snippet) -> list[str]:
 
 
 def _generic_root(op: cucatch.ReadMetadataOp, anchor: Operation) -> SSAValue:
-    root, space = op.operands[0], op.info.data.space
+    root, space = op.pointer, op.info.data.space
     if bits_of(root) == 32:
         root = emit_before(anchor, 64, "cvt.u64.u32", root)
     return (
@@ -125,7 +127,7 @@ def _generic_root(op: cucatch.ReadMetadataOp, anchor: Operation) -> SSAValue:
     )
 
 
-def lower_lookups(ops: Sequence[cucatch.ReadMetadataOp], frame: Frame) -> list[Metadata]:
+def lower_lookups(ops: Sequence[cucatch.ReadMetadataOp], frame: TwinFrame) -> list[Metadata]:
     """Neighbouring lookups all probe before any branches, so that their loads overlap."""
     anchor, probes = ops[0], []
     for op in ops:
@@ -161,7 +163,7 @@ def new_memo(anchor: Operation) -> Memo:
     return Memo(*(emit_before(anchor, bits, f"mov.b{bits}", 0) for bits in (64, 64, 32)))
 
 
-def lower_repeated_lookup(op: cucatch.ReadMetadataOp, frame: Frame, memo: Memo) -> Metadata:
+def lower_repeated_lookup(op: cucatch.ReadMetadataOp, frame: TwinFrame, memo: Memo) -> Metadata:
     """In a loop, the next node is usually in the same allocation as the last: remember it."""
     root, (key, span, last_info) = _generic_root(op, op), memo
     snippet = Snippet()

@@ -12,10 +12,10 @@ from cucatch.analysis.calls import has_function_pointers
 from cucatch.dialects import editing, ptx, state
 from cucatch.errors import InputError
 from cucatch.links import OF_A_LIBRARY
+from cucatch.lowering import matrix_loads
 from cucatch.lowering.call_saves import NEEDS_SAVES
-from cucatch.lowering.frame import Frame, Surroundings, checked_signature
+from cucatch.lowering.frame import Surroundings, TwinFrame, checked_signature
 from cucatch.lowering.function import FunctionLowering
-from cucatch.lowering.matrix_loads import MatrixLoads
 from cucatch.lowering.registers import routine_addresses
 from cucatch.lowering.summary import build_manifest
 from cucatch.lowering.support import support_text
@@ -73,12 +73,12 @@ def lower_module(
         arrays={array: index for index, array in enumerate(manifest.arrays)},
         routines=routines,
         rows=[],
-        matrix_loads=MatrixLoads(),
+        cold_matrix_loads=[],
     )
     prototypes: list[Operation] = []
     for function, twin, cfg, finals, is_careful in twins:
         called: set[str] = set()
-        frame = Frame(function, twin, surroundings._replace(routines=called))
+        frame = TwinFrame(function, twin, surroundings._replace(routines=called))
         frame.open_table()
         lowering = FunctionLowering(function, frame, cfg, finals)
         lowering.run()
@@ -105,7 +105,7 @@ def lower_module(
             surroundings.rows,
             has_release=architecture >= 70,
         )
-        support += surroundings.matrix_loads.declaration()
+        support += matrix_loads.declaration(surroundings)
         if routines and takes_addresses:
             support += routine_addresses(routines)
         block.insert_ops_before(

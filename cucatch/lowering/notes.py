@@ -17,7 +17,7 @@ from cucatch.dialects import checks, cucatch
 from cucatch.dialects.checks import Checked
 from cucatch.dialects.traits import bits_of
 from cucatch.lowering.exactness import Finals
-from cucatch.lowering.frame import EXTRA, NOTED, Frame, Metadata
+from cucatch.lowering.frame import EXTRA, NOTED, Metadata, TwinFrame
 from cucatch.lowering.note_groups import Group, note_groups, slots_for
 from cucatch.lowering.snippet import Item, Snippet, emit_before
 from cucatch.lowering.support.constants import (
@@ -58,7 +58,7 @@ class _Batch:
 
 class Notes:
     def __init__(
-        self, cfg: Cfg, finals: Finals, frame: Frame, metadata: Mapping[SSAValue, Metadata]
+        self, cfg: Cfg, finals: Finals, frame: TwinFrame, metadata: Mapping[SSAValue, Metadata]
     ) -> None:
         self.finals, self._frame, self._metadata = finals, frame, metadata
         self._starts: dict[Operation, Group] = {}
@@ -153,9 +153,8 @@ def _chosen_root(snippet: Snippet, metadata: SSAValue) -> Item:
     if isinstance(source := metadata.owner, cucatch.ParamMetadataOp):
         return _argument_root(source)
     assert isinstance(source, cucatch.SelectMetadataOp)
-    first, second, test = source.operands
-    options = _chosen_root(snippet, first), _chosen_root(snippet, second)
-    return snippet.compute(32, "selp.b32", *options, test)
+    options = _chosen_root(snippet, source.if_true), _chosen_root(snippet, source.if_false)
+    return snippet.compute(32, "selp.b32", *options, source.condition)
 
 
 def _root(batch: _Batch, metadata: SSAValue) -> int:

@@ -61,7 +61,7 @@ class SpanTests:
         width: Item,
     ) -> str:
         """As `bounds.test_span`, in a snippet that will stand before `anchor`."""
-        address, root, *_ = editing.operands_of(op)
+        address, root = op.address, op.metadata
         if (low_bits := self._low_bits(span, address)) == (None, 0):
             span = span._replace(align=1)
         is_chosen = checks.is_chosen_argument(root) and metadata is self._metadata[root]
@@ -85,13 +85,13 @@ class SpanTests:
         source = root.owner
         if not isinstance(source, cucatch.ObjectMetadataOp) or source.info.data.size is None:
             return False
-        is_aligned = self._residues.of(source.operands[0], word) == (None, 0)
+        is_aligned = self._residues.of(source.address, word) == (None, 0)
         return is_aligned and source.info.data.size % word == 0
 
     def _limit_for(self, test: _Test, root: SSAValue, metadata: Metadata) -> SSAValue:
         bits = bounds.offset_bits(test.span)
         if isinstance(source := root.owner, cucatch.SelectMetadataOp):
-            *options, which = source.operands
+            options, which = (source.if_true, source.if_false), source.condition
             limits = [self._limit_for(test, option, self._metadata[option]) for option in options]
             return emit_before(test.anchor, bits, f"selp.b{bits}", *limits, which)
         key = (metadata.size, bits, test.width, test.low_bits and (test.low_bits, test.span.align))
@@ -136,6 +136,6 @@ def _limit(
     fits = snippet.compute(1, f"setp.ge.u{bits}", size, width)
     if low_bits is not None and low_bits.source is not None:
         bounds.test_alignment(snippet, fits, low_bits.source, span.align, low_bits.number)
-    count = snippet.compute(bits, f"sub.s{bits}", size, width - 1)
+    count = snippet.compute(bits, f"sub.s{bits}", size, width - 1) if width > 1 else size
     snippet.emit(f"selp.b{bits}", snippet.result(bits), count, 0, fits)
     return snippet.insert_before(anchor)[0]

@@ -15,7 +15,7 @@ from cucatch.dialects.checks import Checked
 from cucatch.dialects.tensor_copies import BOX, TILE, UNKNOWN_MAP_SITE, TensorCopy
 from cucatch.dialects.traits import Condition
 from cucatch.lowering import accesses, bounds, lookups
-from cucatch.lowering.frame import Frame, Metadata
+from cucatch.lowering.frame import Metadata, TwinFrame
 from cucatch.lowering.judged_bytes import field_item
 from cucatch.lowering.map_memos import MapMemo, MapMemos
 from cucatch.lowering.map_reading import MapReader
@@ -42,7 +42,7 @@ class Tiles:
         self,
         cfg: Cfg,
         metadata: Mapping[SSAValue, Metadata],
-        frame: Frame,
+        frame: TwinFrame,
         tests: SpanTests,
         notes: Notes,
     ) -> None:

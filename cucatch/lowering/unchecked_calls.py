@@ -9,11 +9,11 @@ from cucatch.dialects import editing, ptx
 from cucatch.dialects.templates import operand_index
 from cucatch.dialects.traits import bits_of
 from cucatch.lowering import lookups
-from cucatch.lowering.frame import Frame
+from cucatch.lowering.frame import TwinFrame
 from cucatch.lowering.snippet import Snippet
 
 
-def lower_unchecked_call(call: ptx.CallOp, site: int, frame: Frame) -> None:
+def lower_unchecked_call(call: ptx.CallOp, site: int, frame: TwinFrame) -> None:
     snippet = Snippet()
     where = (frame.context, frame.launch, site, frame.caller, int(abi.Event.UNCHECKED))
     # The address is the context's, so that a later fault is not blamed on a wild pointer here.
@@ -27,7 +27,7 @@ def lower_unchecked_call(call: ptx.CallOp, site: int, frame: Frame) -> None:
                 editing.set_operand(call, index, _without_tag(value, call, frame))
 
 
-def _without_tag(value: SSAValue, anchor: Operation, frame: Frame) -> SSAValue:
+def _without_tag(value: SSAValue, anchor: Operation, frame: TwinFrame) -> SSAValue:
     """Only the tables tell a tagged pointer from a number. An end pointer counts."""
     snippet = Snippet()
     result, base, size = snippet.result(64), snippet.temporary(64), snippet.temporary(64)

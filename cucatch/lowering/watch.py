@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from cucatch import abi
 from cucatch.dialects import editing, ptx
-from cucatch.lowering.frame import EXTRA, Frame
+from cucatch.lowering.frame import EXTRA, TwinFrame
 from cucatch.lowering.snippet import Snippet
 
 _EXPECTED_DIGEST = abi.TWIN_HEADER_BYTES + abi.Bounds.unused.offset
 
 
-def answer_watch(frame: Frame, signature: ptx.Signature) -> None:
+def answer_watch(frame: TwinFrame, signature: ptx.Signature) -> None:
     """At a kernel's start, where few values are live across the call."""
     passed = [pointer for pointer in frame.twin.pointers if pointer.passed]
     if not passed:

@@ -66,7 +66,7 @@ def without_noise(source: str) -> str:
     return _ATTRIBUTE.sub(" ", _NOISE.sub(" ", source))
 
 
-def split_list(text: str) -> list[str]:
+def split_arguments(text: str) -> list[str]:
     """At the commas that are outside all brackets."""
     items, depth = [""], 0
     for character in text:
@@ -107,7 +107,7 @@ def _mangled_types(kernel: str) -> list[Type]:
     for index in reversed(range(len(text))):
         depth += (text[index] == ")") - (text[index] == "(")
         if not depth:
-            return [_type(spelling) for spelling in split_list(text[index + 1 :])]
+            return [_type(spelling) for spelling in split_arguments(text[index + 1 :])]
     return []
 
 
@@ -118,7 +118,7 @@ def _definitions(source: str) -> dict[str, list[list[Declared] | None]]:
     macros = set(_MACRO.findall(source))
     found: dict[str, list[list[Declared] | None]] = {}
     for name, parameters in _KERNEL.findall(source):
-        texts = [text.partition("=")[0] for text in split_list(parameters)]
+        texts = [text.partition("=")[0] for text in split_arguments(parameters)]
         is_plain = "#" not in parameters and "..." not in parameters and macros.isdisjoint(texts)
         reading = [_parameter(text, macros) for text in texts] if is_plain else None
         found.setdefault(name, []).append(reading)

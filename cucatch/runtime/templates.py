@@ -6,7 +6,7 @@ import os
 import re
 from typing import NamedTuple
 
-from cucatch.runtime.declarations import split_list, without_noise
+from cucatch.runtime.declarations import split_arguments, without_noise
 from cucatch.runtime.sources import Sources
 
 _DEFINITION = r"\btemplate\s*<([^;{{}}]+?)>[\w\s]*\b__global__\b[\w\s]*\b{}\s*\(([^;{{}}]*)\)\s*\{{"
@@ -71,16 +71,16 @@ def instance_for(name: str, source: str, file: str) -> Instance | None:
         return None
     if "..." in found[1]:
         return Instance(f"{function}<{given or 'ARGUMENTS>'}")
-    arguments, is_example = split_list(given.removesuffix(">")), False
+    arguments, is_example = split_arguments(given.removesuffix(">")), False
     meanings: dict[str, str] = {}
-    for position, formal in enumerate(split_list(found[1])):
+    for position, formal in enumerate(split_arguments(found[1])):
         declaration, _, default = map(str.strip, formal.partition("="))
         if position == len(arguments):
             is_example |= not default
             arguments.append(_substitute(default, meanings) or _example(declaration))
         if named := re.search(r"\s(\w+)$", declaration):
             meanings[named[1]] = arguments[position]
-    parameters = (p.partition("=")[0] for p in split_list(_substitute(found[2], meanings)))
+    parameters = (p.partition("=")[0] for p in split_arguments(_substitute(found[2], meanings)))
     listed = ", ".join(" ".join(parameter.split()) for parameter in parameters)
     instance = f"{function}<{', '.join(arguments)}>"
     return Instance(instance, listed, is_example, _is_written(instance, text))

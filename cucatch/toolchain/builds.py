@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 
 from cucatch import gaps
 from cucatch.errors import CucatchError
+from cucatch.ptx_heads import looks_like_ptx
 from cucatch.textio import verbatim
 from cucatch.toolchain import elf, fatbin, images, records, replays
 from cucatch.toolchain.build_options import assembler_options
@@ -27,7 +28,6 @@ from cucatch.toolchain.records import builds_folder as builds_folder
 _ARCHIVE, _MEMBER_HEADER, _MEMBER_SIZE = b"!<arch>\n", 60, slice(48, 58)
 _LTO_IR = (b"\xed\x43\x4e\x7f", b"BC\xc0\xde")
 _ASSEMBLERS = ("ptxas", records.NVRTC)
-_IS_PTX = re.compile(rb"\.version\s+\d")
 _HAS_LINES = re.compile(r"^[ \t]*\.loc\s", re.MULTILINE)
 _DEFINED = re.compile(r"^\.visible\s+\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)", re.MULTILINE)
 _MOST_STEPS = 8  # a link may give back the very cubin that it was given
@@ -190,7 +190,7 @@ def _text(ptx: bytes) -> str:
 
 def _is_ptx(data: bytes) -> bool:
     """By its content: CuPy gives the driver cubins and calls them PTX."""
-    return _IS_PTX.search(data.partition(b"\0")[0]) is not None and not data.startswith(_ARCHIVE)
+    return looks_like_ptx(verbatim(data.partition(b"\0")[0])) and not data.startswith(_ARCHIVE)
 
 
 def _has_lto(data: bytes) -> bool:

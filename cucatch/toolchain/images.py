@@ -9,12 +9,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from cucatch import gaps
+from cucatch.ptx_heads import looks_like_ptx
 from cucatch.textio import verbatim
 from cucatch.toolchain import debug_text, elf, fatbin
 from cucatch.toolchain.code import Code, NoPtxError
@@ -25,7 +25,6 @@ from cucatch.toolchain.text_edits import FREE_SUM, without_fusing
 
 Recorded = Callable[[bytes], Code | None]
 
-_VERSION = re.compile(r"\.version\s{1,80}[0-9]")
 _FIRST_WITH_FAMILIES = 100
 
 
@@ -219,7 +218,7 @@ def _as_ptx(data: bytes) -> str:
 
 
 def _if_ptx(text: str) -> str:
-    if not _VERSION.search(text):
+    if not looks_like_ptx(text):
         raise elf.DamagedError("module")
     return text
 

@@ -140,9 +140,9 @@ def _keep_tags(functions: Iterable[FunctionPointers], taggable: Container[SSAVal
     """Take out the tags that the program could see. False if none is left."""
     blocks = (block for f in functions if f.generic_locals for block in f.function.body.blocks)
     tags = editing.ops_among(blocks, {cucatch.TagOp})
-    visible = [op for op in tags if op.operands[0] not in taggable]
+    visible = [op for op in tags if op.address not in taggable]
     for op in visible:
-        editing.replace_uses(op.result, op.operands[0])
+        editing.replace_uses(op.result, op.address)
         editing.erase(op)
     return len(visible) < len(tags)
 

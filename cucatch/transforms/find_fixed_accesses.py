@@ -61,8 +61,10 @@ def _find(function: ptx.FuncOp, twin: state.Twin) -> Fixed | None:
         return None
     cfg = Cfg(function.body)
     fixed = fixed_accesses(cfg, found)
+    if not fixed.checks:
+        return None
     key = launch_key(function.signature.data, cfg, twin.pointers, fixed)
-    if not fixed.checks or len(key.sums) + 3 * len(key.buffers) > _MOST_KEY_WORDS:
+    if len(key.sums) + 3 * len(key.buffers) > _MOST_KEY_WORDS:
         return None
     sites = {checks.info_of(check.op).site for check in fixed.checks}
     others = {checks.info_of(check.op).site for check in found} - sites

@@ -212,7 +212,7 @@ def _is_block_uniform(metadata: SSAValue, values: Values) -> bool:
     if not isinstance(source, Operation) or source.parent is not values.cfg.entry:
         return False
     if isinstance(source, cucatch.ReadMetadataOp):
-        return values.signature.kernel and isinstance(source.operands[0].owner, ptx.ParamOp)
+        return values.signature.kernel and isinstance(source.pointer.owner, ptx.ParamOp)
     return isinstance(source, cucatch.ParamMetadataOp) and values.signature.kernel
 
 

@@ -215,8 +215,9 @@ class MetadataPlacer:
         definition = self.pointers.definitions[slot][0].owner
         at = place_of(definition) if isinstance(definition, Operation) else None
         entry = state.ObjectEntry(f"{slot.frame}+{slot.start}", "local", size, self.function, at)
-        frame = self._emit(self._entry, f"mov.u64 #0, {slot.frame}", [], 64)
-        address = self._emit(self._entry, f"add.s64 #0, %0, {slot.start}", [frame], 64)
+        address = self._emit(self._entry, f"mov.u64 #0, {slot.frame}", [], 64)
+        if slot.start:
+            address = self._emit(self._entry, f"add.s64 #0, %0, {slot.start}", [address], 64)
         source = Source("local", self.catalog.object(entry), size, escapes=self._escapes(slot))
         return self._metadata(cucatch.ObjectMetadataOp, self._entry, [address], source, -1)
 

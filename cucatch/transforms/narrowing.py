@@ -28,11 +28,11 @@ def take_out_elements(functions: Iterable[ptx.FuncOp]) -> Indexings:
         for access in accesses_of(user):
             source = user.operands[access.operand].owner
             while isinstance(source, cucatch.ElementOp):
-                address, *pairs = source.operands
+                pairs = list(source.indices_and_extents)
                 found.setdefault((user, access.operand), []).append(Indexing(source.info, pairs))
-                source = address.owner
+                source = source.address.owner
     for op in elements:
-        editing.replace_uses(op.result, op.operands[0])
+        editing.replace_uses(op.result, op.address)
         editing.erase(op)
     return found
 

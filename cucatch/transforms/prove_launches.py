@@ -142,7 +142,7 @@ def _size_in_map(values: Values, check: Checked) -> Poly | None:
         return None
     pointer = op.operands[-1].owner
     assert isinstance(pointer, cucatch.AccessOp)
-    if (base := field_of(pointer.operands[0], values.signature)) is None:
+    if (base := field_of(pointer.address, values.signature)) is None:
         return None
     start = values.signature.offsets[base.parameter] + base.offset - TensorMap.base.offset
     leaf = MapLeaf(part, start, copy.rank, writes=part == TILE and copy.action != "read")

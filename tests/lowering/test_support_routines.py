@@ -12,7 +12,8 @@ from support_kernels import MODULE, RESULTS, ROUTINES, fail, lookup, module_text
 from cucatch import abi
 from cucatch.abi import Event, Origin
 from cucatch.device import DeviceFault
-from cucatch.lowering.support import NO_TABLE, support_text
+from cucatch.lowering.support import support_text
+from cucatch.lowering.support.constants import NO_TABLE
 from cucatch.simulator import SimDevice
 
 LAUNCH = 10 << abi.KERNEL_ID_BITS | 3

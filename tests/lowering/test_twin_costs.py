@@ -53,6 +53,29 @@ def test_a_limit_is_worked_out_once_before_any_branch():
     assert limit.start() < text.index(" bra ")
 
 
+@pytest.mark.parametrize(
+    ("array", "tests"),
+    [
+        ("__shared__ int a[64]; int* p = a;", 0),  # the compiler has aligned it
+        ("int* p = data;", 1),  # once for the argument
+        ("int* p = (int*)((char*)data + index[9]);", 3),  # each address is a new one
+    ],
+)
+def test_alignment_is_tested_only_where_it_is_not_known(array, tests):
+    text = kernel_text(f"{array} p[index[0]] = 1; p[index[1]] = 2; out[0] = p[index[2]];")
+    assert len(re.findall(r"and\.b32 %t\d+, %t\d+, 3;", text)) == tests
+
+
+def test_checks_add_nothing_to_nothing():
+    body = """char own[40];
+    _Pragma("unroll 1") for (int i = 0; i < n; i++) own[index[i]] = ((char*)data)[index[i + 1]];
+    out[0] = own[index[0]];"""
+    text = kernel_text(body)
+    assert "__cucatch_noted" in text
+    # The input itself takes its frame's address as `add.u64 %rd, %SPL, 0`.
+    assert re.findall(r"\b(?:add\.s|sub\.|sh[lr]\.)[^;]*, 0;", text) == []
+
+
 @pytest.mark.parametrize(("step", "is_short"), [("32", True), ("gridDim.x * blockDim.x", False)])
 def test_only_a_loop_that_goes_round_often_gets_the_short_test(step, is_short):
     loop = f'_Pragma("unroll 1") for (int i = threadIdx.x; i < n; i += {step})'

@@ -11,9 +11,7 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from importlib.resources import files
 
-from cucatch.lowering.support.constants import CONSTANTS, NO_TABLE, NoteRow
-
-__all__ = ["NO_TABLE", "support_text"]
+from cucatch.lowering.support.constants import CONSTANTS, NoteRow
 
 _PREFIX = "__cucatch_"
 _CALLEE = re.compile(rf"\bcall (?:\([^)]*\), )?{_PREFIX}(\w+)")

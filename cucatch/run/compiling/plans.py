@@ -99,7 +99,7 @@ def encode_plan(
         | PlanFlag.USES_HEAP * kernel.uses_heap
         | PlanFlag.NO_END_POINTERS * no_end_pointers
         | PlanFlag.LISTENS * bool(modifiers & _SEES_HOST)
-        | PlanFlag.ENDS * waits_for_nothing(kernel, manifest)
+        | PlanFlag.ENDS * _cannot_poll(kernel, modifiers)
         | PlanFlag.CANNOT_FAULT * (not may_fault and not kernel.unchecked)
         | PlanFlag.MAY_WAIT * bool(modifiers & _SEES_OTHERS)
         | PlanFlag.READS_TENSOR_MAPS * any(site.reads_tensor_map for site in manifest.sites)
@@ -140,7 +140,11 @@ def _ways_of_reading(manifest: Manifest) -> set[str]:
 
 def waits_for_nothing(kernel: Kernel, manifest: Manifest) -> bool:
     """Whether it reads nothing in a way that could serve for waiting."""
-    return not _ways_of_reading(manifest) & _MAY_POLL and not kernel.unchecked
+    return _cannot_poll(kernel, _ways_of_reading(manifest))
+
+
+def _cannot_poll(kernel: Kernel, ways_of_reading: set[str]) -> bool:
+    return not ways_of_reading & _MAY_POLL and not kernel.unchecked
 
 
 def doubted_conditions(kernel: Kernel, doubts: layout.Doubts) -> frozenset[int]:

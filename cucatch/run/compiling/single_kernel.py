@@ -25,7 +25,7 @@ from cucatch.transforms.single_kernel import Choice, Single
 from cucatch.transforms.twins import SUFFIX
 
 
-class SideTwin(NamedTuple):
+class SingleTwin(NamedTuple):
     name: str
     listing: Listing
     links: Links
@@ -73,7 +73,7 @@ class SingleKernel:
         careful: bool = False,
         remembered: bool = False,
         doubted: frozenset[int] = frozenset(),
-    ) -> SideTwin:
+    ) -> SingleTwin:
         """This uses the object up. With `doubted` conditions, it is for when only those fail."""
         module, wanted = self._module, self.kernel.partial if partial else self.kernel.twin
         if wanted is None:
@@ -87,7 +87,7 @@ class SingleKernel:
             links = links_of(module, {statement.name for statement in listing.statements})
             for function in functions:
                 editing.dispose(function)
-        return SideTwin(wanted, listing, links, self._instructions, self.kernel.unbounded_stack)
+        return SingleTwin(wanted, listing, links, self._instructions, self.kernel.unbounded_stack)
 
 
 def _build(cut: Slice, name: str) -> ModuleOp:

@@ -22,14 +22,16 @@ from cucatch.toolchain.ptxas_options import fuses_multiplies
 from cucatch.toolchain.text_edits import with_addresses_of, without_fusing
 
 if TYPE_CHECKING:
-    from cucatch.run.compiling.single_kernel import SideTwin
+    from cucatch.run.compiling.single_kernel import SingleTwin
 
 _UNUSED_FUNCTION = 1  # stands for one whose address the machine code never takes
 
 _Row = tuple[LinkKind, int, str, int]  # with its index, its name and `Link.value`
 
 
-def encode_twin(twin: SideTwin, code: Code, request: CompileRequest, *, may_spread: bool) -> bytes:
+def encode_twin(
+    twin: SingleTwin, code: Code, request: CompileRequest, *, may_spread: bool
+) -> bytes:
     """`may_spread` if no block waits for another, so that fewer may run at once."""
     name, listing, links = twin.name, twin.listing, twin.links
     rows = list(_rows(links, Cubin(code.cubin) if code.cubin else None))
