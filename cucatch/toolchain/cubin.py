@@ -27,7 +27,7 @@ _VARIABLE_SECTIONS = (".nv.global", ".nv.global.init", ".nv.constant3")
 _INFO_BYTE, _OTHER_BYTE, _SYMBOL_BYTES = 4, 5, 24
 _IS_KERNEL = 0x10  # in a symbol's `other`
 _SIZED_ATTRIBUTE = 4  # the one format of .nv.info record that has a payload
-_REGISTER_COUNT = 0x2F
+_FRAME_SIZE, _REGISTER_COUNT = 0x11, 0x2F
 _FIRST_ABI_WITH_NOTES = 8  # CUDA 13, and Blackwell in CUDA 12. Before it, the flags say more.
 _OLD_ARCH_SPECIFIC = 0x800
 _TOOL_NOTE = struct.Struct("<8xII4xI")  # where its strings start: the tool, version and options
@@ -107,13 +107,20 @@ class Cubin:
 
     def registers(self, *, functions_too: bool = False) -> dict[str, int]:
         """The register count of each kernel, by its mangled name."""
+        named = self._by_function(_REGISTER_COUNT)
+        return {s.name: count for s, count in named if functions_too or s.kind == "kernel"}
+
+    def frame_bytes(self, kernel: str) -> int:
+        """What it keeps on the stack: its local arrays, and the registers that it spills."""
+        return sum(size for s, size in self._by_function(_FRAME_SIZE) if s.name == kernel)
+
+    def _by_function(self, attribute: int) -> list[tuple[Symbol, int]]:
         info = self.elf.content(self.elf.named(".nv.info"))
         try:
-            counts = [struct.unpack("<II", found) for found in _attributes(info, _REGISTER_COUNT)]
-            named = [(self.symbols[index], count) for index, count in counts]
+            counts = [struct.unpack("<II", found) for found in _attributes(info, attribute)]
+            return [(self.symbols[index], count) for index, count in counts]
         except (struct.error, IndexError):
             raise DamagedError from None
-        return {s.name: count for s, count in named if functions_too or s.kind == "kernel"}
 
     @functools.cached_property
     def tools(self) -> list[Tool]:

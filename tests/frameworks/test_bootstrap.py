@@ -72,7 +72,8 @@ def test_private_caches_persist_whatever_the_settings(tmp_path):
     base = {"CUCATCH_CACHE_DIR": str(tmp_path), "CUPY_CACHE_DIR": "/own", "PYTHONPATH": "/mine"}
     first, again = environment(base), environment({**base, "CUCATCH_OPTIMIZE": "0"})
     assert first.items() <= again.items() and first["PYTHONPATH"].endswith(os.pathsep + "/mine")
-    for name in ("CUPY", "NUMBA", "TRITON", "TORCHINDUCTOR"):
+    assert "NUMBA_CACHE_DIR" not in first  # programs look for that cache beside their source
+    for name in ("CUPY", "TRITON", "TORCHINDUCTOR"):
         assert first[f"{name}_CACHE_DIR"].startswith(str(tmp_path))
     assert os.path.isdir(first["PYTORCH_KERNEL_CACHE_PATH"])  # PyTorch does not make it
     assert os.access(first["PYTORCH_NVCC"], os.X_OK)

@@ -14,7 +14,7 @@ from shim_harness import ROOT, run_tool
 
 from cucatch.errors import CucatchError
 from cucatch.frontends.ptx.outline import read_listing
-from cucatch.run.compiling import jobs
+from cucatch.run.compiling import jobs, twin_images
 from cucatch.run.compiling.ahead import Lookahead
 from cucatch.run.compiling.jobs import Job, Step
 from cucatch.run.compiling.plans import only_lines
@@ -243,3 +243,24 @@ def test_a_large_image_is_known_to_lack_ptx_until_its_build_is_recorded(tmp_path
     assert jobs.stored_plan_without_ptx(module) == plan
     records.write(tmp_path, records.BUILD_RECORD, bare.read_bytes(), [])
     assert jobs.stored_plan_without_ptx(module) is None
+
+
+CROWDED = """extern "C" __global__ void crowded(float *data, const int *places) {
+    float kept[KEPT];
+    _Pragma("unroll") for (int i = 0; i < KEPT; i++) kept[i] = data[places[0] + i];
+    data[places[1]] = 0;
+    _Pragma("unroll") for (int i = 0; i < KEPT; i++) data[places[2] + i] = kept[PLACE];
+}"""
+
+
+@pytest.mark.parametrize(("place", "first_cap"), [("KEPT-1-i", 64), ("places[i]", 32)])
+def test_a_twin_whose_original_spills_is_not_tried_under_its_cap(
+    tmp_path, monkeypatch, place, first_cap
+):
+    """A frame that holds an array is no sign of spills."""
+    (tmp_path / "crowded.cu").write_text(CROWDED.replace("PLACE", place))
+    built, caps = Built(tmp_path, tmp_path / "crowded.cu", "-DKEPT=96", "-maxrregcount=32"), []
+    limit = twin_images.limit_twin
+    monkeypatch.setattr(twin_images, "limit_twin", lambda *a: caps.append(a[2]) or limit(*a))
+    built.twin("crowded")
+    assert caps[0] == first_cap

@@ -15,7 +15,9 @@ from suites.sides import START_SECONDS, Answer, Side
 from suites.sources import Suite
 
 IMPORT = "(import)"  # stands for a test's name while its file is collected
-SLOWDOWN_ALLOWED = 4  # a plain run has this much less time, so that slow tests are left out
+# A plain test has this much less time, so that slow ones are left out. A test that mostly compiles
+# one large kernel can take seven times as long: ptxas needs up to six times as long for the twin.
+SLOWDOWN_ALLOWED = 8
 
 
 @dataclass

@@ -31,6 +31,8 @@ class SingleTwin(NamedTuple):
     links: Links
     instructions: int  # of its original, with what that calls
     unbounded_stack: bool
+    original: str
+    array_bytes: int  # of the local arrays in its original
 
     @property
     def ptx(self) -> str:
@@ -87,7 +89,16 @@ class SingleKernel:
             links = links_of(module, {statement.name for statement in listing.statements})
             for function in functions:
                 editing.dispose(function)
-        return SingleTwin(wanted, listing, links, self._instructions, self.kernel.unbounded_stack)
+        arrays = sum(o.size or 0 for o in self.manifest.objects if o.space == "local")
+        return SingleTwin(
+            wanted,
+            listing,
+            links,
+            self._instructions,
+            self.kernel.unbounded_stack,
+            self.kernel.name,
+            arrays,
+        )
 
 
 def _build(cut: Slice, name: str) -> ModuleOp:

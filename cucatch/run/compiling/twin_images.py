@@ -34,7 +34,8 @@ def encode_twin(
 ) -> bytes:
     """`may_spread` if no block waits for another, so that fewer may run at once."""
     name, listing, links = twin.name, twin.listing, twin.links
-    rows = list(_rows(links, Cubin(code.cubin) if code.cubin else None))
+    cubin = Cubin(code.cubin) if code.cubin else None
+    rows = list(_rows(links, cubin))
     functions = [row[2] for row in rows if row[0] is LinkKind.FUNCTION]
     probe = _probe(code, functions) if functions and not (code.cubin or code.linked) else b""
     # A linked cubin leaves out the `a` or `f` of its parts' target.
@@ -45,8 +46,14 @@ def encode_twin(
         made = assemble(limited, code, target, request.driver_version // 1000)
         return made or Assembled(_for_the_driver(limited.text, code))
 
-    image, spilled = assemble_or_relax(limit_twin(listing, name, request.registers), image_of)
-    if may_spread and needs_room(request.registers, spilled, twin.instructions):
+    def is_cramped(spilled: int) -> bool:
+        return may_spread and needs_room(request.registers, spilled, twin.instructions)
+
+    # A twin spills no less than its original, and a try at one that large can take a minute.
+    spilled = cubin.frame_bytes(twin.original) - twin.array_bytes if cubin else 0
+    if not is_cramped(spilled):
+        image, spilled = assemble_or_relax(limit_twin(listing, name, request.registers), image_of)
+    if is_cramped(spilled):
         image, _ = assemble_or_relax(limit_twin(listing, name, ROOMY), image_of)
     strings, entries = bytearray(c_string(name)), []
     for kind, index, symbol, value in rows:
