@@ -7,7 +7,8 @@ Files are taken in a seeded order, and share the time up to the deadline. Each t
 and a checked process at once. One that differs is tried again in fresh processes, and one that gets
 a report runs under compute-sanitizer, with the pools off.
 
-The status is 1 after a false alarm, a time-out or a changed outcome that suites/known.py lacks.
+The status is 1 after a false alarm, a time-out, an internal error, or a changed outcome that
+suites/known.py does not list.
 """
 
 import argparse
@@ -128,8 +129,9 @@ def compare(pairs: list[tuple[Suite, int]], options: argparse.Namespace) -> int:
                 "runs": {name: json.loads(text) for name, text in runs.items() if text},
             }
             options.json.write_text(json.dumps(document), "utf-8")
-    counts = verdicts.test_counts(results)
-    return int(not counts["tests ran"] or any(counts[fault] for fault in verdicts.FAULTS))
+        counts = verdicts.test_counts(results)
+        faults = sum(counts[fault] for fault in verdicts.FAULTS) + verdicts.internal_errors(work)
+    return int(faults > 0 or not counts["tests ran"])
 
 
 def main() -> int:

@@ -8,12 +8,14 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from cucatch.gaps import INTERNAL_ERROR
 from suites import known
 from suites.pairs import IMPORT, Result
 from suites.sides import TIMED_OUT
 
 FAULTS = ("false alarm", "time-out", "changed outcome")
-_SHOWN = 300
+_SHOWN, _GAPS = 300, 12
+_INTERNAL_ERROR = INTERNAL_ERROR.format("")
 
 
 def findings(result: Result) -> Iterator[tuple[str, str]]:
@@ -83,6 +85,11 @@ def launch_counts(work: Path, suite: str) -> tuple[Counter[str], Counter[str]]:
     return rows, gaps
 
 
+def internal_errors(work: Path) -> int:
+    """The launches that they left unchecked, whose tests therefore show nothing."""
+    return sum(n for gap, n in launch_counts(work, "*")[1].items() if _INTERNAL_ERROR in gap)
+
+
 def lines(title: str, results: list[Result], work: Path, suite: str) -> Iterator[str]:
     counts = test_counts(results)
     yield f"{title}: " + ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
@@ -91,4 +98,4 @@ def lines(title: str, results: list[Result], work: Path, suite: str) -> Iterator
         shares = ", ".join(f"{count / total:.1%} {row}" for row, count in rows.items())
         yield f"  {total:,} launches: {shares}"
     if suite != "*":
-        yield from (f"  {count:7,} {reason[:_SHOWN]}" for reason, count in gaps.most_common())
+        yield from (f"  {count:7,} {reason[:_SHOWN]}" for reason, count in gaps.most_common(_GAPS))
