@@ -63,7 +63,8 @@ class CucatchPass(Pass):
     def __new__(cls, *values: Any, **options: Any) -> Self:
         """Notes which options were given, as a default that was spelt out counts too."""
         step = super().__new__(cls)
-        vars(step)["_given"] = (*(field.name for field in fields(cls)[: len(values)]), *options)
+        in_order = [field.name for field in fields(cls)[: len(values)]] if values else ()
+        vars(step)["_given"] = (*in_order, *options)
         return step
 
     @classmethod
@@ -134,7 +135,7 @@ def still_to_run(
 
 def as_preferred(step: CucatchPass, preferred: Sequence[ModulePass]) -> CucatchPass:
     same = (p for p in preferred if isinstance(p, CucatchPass) and type(p) is type(step))
-    return step if step.given_options() else next(same, step)
+    return step if step.given_options() or not preferred else next(same, step)
 
 
 def is_lowered(module: ModuleOp) -> bool:

@@ -9,7 +9,6 @@ Comparing with a zero that it cannot see through keeps the tests apart.
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -21,13 +20,9 @@ from cucatch.transforms.lower_checks import AfterLowering
 _TEST = r"(setp\.(?:ne|eq)\.[bus]32 [%#]\w+, [%#]\w+), 0"
 _WHOLE_TEST = re.compile(_TEST)
 _VOTED_TEST_IN_SNIPPET = re.compile(rf"(?<=\n\t){_TEST};(?=\n\tvote\.)")
-_OPAQUE_TEST = (
-    r"{ .reg .b32 %zero; mov.u32 %zero, %dynamic_smem_size; shr.u32 %zero, %zero, 31; "
-    r"\1, %zero; }"
-)
+_OPAQUE_ZERO = ".reg .b32 %zero; mov.u32 %zero, %dynamic_smem_size; shr.u32 %zero, %zero, 31;"
 
 
-@dataclass(frozen=True)
 class SeparateBitVotes(AfterLowering):
     """Leaves no test for zero just before a twin's vote that ptxas could merge with others."""
 
@@ -40,8 +35,12 @@ class SeparateBitVotes(AfterLowering):
                 if text.startswith("vote."):
                     _hide_test_before(op)
                 elif "\tvote." in text:
-                    hidden = _VOTED_TEST_IN_SNIPPET.sub(_OPAQUE_TEST, text)
+                    hidden = _VOTED_TEST_IN_SNIPPET.sub(_opaque, text)
                     op.properties["text"] = ptx.template_attr(hidden)
+
+
+def _opaque(test: re.Match[str]) -> str:
+    return f"{{ {_OPAQUE_ZERO} {test[1]}, %zero; }}"
 
 
 def _hide_test_before(vote: Operation) -> None:
@@ -51,6 +50,6 @@ def _hide_test_before(vote: Operation) -> None:
     if isinstance(test, ptx.InstructionOp) and (
         found := _WHOLE_TEST.fullmatch(ptx.template_of(test).text)
     ):
-        hidden = editing.instruction(ptx.InstOp, found.expand(_OPAQUE_TEST), test.operands, [1])
+        hidden = editing.instruction(ptx.InstOp, _opaque(found), test.operands, [1])
         hidden.at = test.at
         editing.replace(test, hidden)

@@ -7,7 +7,6 @@ them, the indirect call is made as it was.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 from xdsl.dialects.builtin import ModuleOp
@@ -25,7 +24,6 @@ from cucatch.transforms.fusion import FixFusion
 _MOST_REPEATS = 4
 
 
-@dataclass(frozen=True)
 class DevirtualizeCalls(CucatchPass):
     """Makes a twin's call through a pointer a direct one, for each function that it may reach."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -32,7 +32,6 @@ class _Group(NamedTuple):
     covered: list[cucatch.AccessOp]
 
 
-@dataclass(frozen=True)
 class RemoveDominatedChecks(CucatchPass):
     """Removes checks in later blocks that a check from the same base address dominates.
 

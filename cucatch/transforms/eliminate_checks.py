@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
@@ -17,7 +16,6 @@ from cucatch.transforms.insert_checks import InsertChecks
 from cucatch.transforms.reopening import INSIDE_ITS_OBJECT
 
 
-@dataclass(frozen=True)
 class EliminateChecks(CucatchPass):
     """Removes checks that hold in every launch: the index has a range inside a known object."""
 

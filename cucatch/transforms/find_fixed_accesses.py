@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from xdsl.dialects.builtin import ModuleOp
 
 from cucatch.analysis.call_targets import SYSTEM_CALLS
@@ -21,7 +19,6 @@ _MOST_KEY_WORDS = 256  # which bounds the memory that remembered launches take
 _REMEMBERED = "a launch just like this one was clean"
 
 
-@dataclass(frozen=True)
 class FindFixedAccesses(CucatchPass):
     """Notes each kernel's accesses that do not depend on data, and what they do depend on.
 

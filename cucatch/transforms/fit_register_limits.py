@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from cucatch.dialects import ptx, state
@@ -16,7 +14,6 @@ from cucatch.transforms.lower_checks import AfterLowering
 _LAUNCH_BOUNDS = (".maxnreg", ".minnctapersm")
 
 
-@dataclass(frozen=True)
 class FitRegisterLimits(AfterLowering):
     """Makes a kernel's own register limit hold for all that its twin calls, under any assembler."""
 

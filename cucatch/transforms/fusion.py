@@ -14,7 +14,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container
-from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -45,7 +44,6 @@ _ONE = "0f3F800000"
 _Path = list[Operation]
 
 
-@dataclass(frozen=True)
 class FixFusion(CucatchPass):
     """Makes each twin round its products as its original does, whatever is put between them."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -50,7 +49,6 @@ class _Plan(NamedTuple):
     covered: list[cucatch.AccessOp]
 
 
-@dataclass(frozen=True)
 class HoistChecks(CucatchPass):
     """Replaces the checks in a loop nest with one guard before it, over their whole ranges.
 

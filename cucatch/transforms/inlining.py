@@ -7,7 +7,6 @@ would be hidden behind a call.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -30,7 +29,6 @@ _MOST_ADDED = 2000
 _Place = tuple[str, int]  # a parameter, and an offset in it
 
 
-@dataclass(frozen=True)
 class InlineFunctions(CucatchPass):
     """Puts the bodies of small twins in place of the calls to them, as ptxas does for originals."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
@@ -21,7 +19,6 @@ _HEAP_POINTERS = (cucatch.POINTERS["global"], cucatch.POINTERS["generic"])
 _UNOPTIMISED = "no optimisation applies"
 
 
-@dataclass(frozen=True)
 class InsertChecks(CucatchPass):
     """Turns each `cucatch.pointer` that can be checked into a check.
 

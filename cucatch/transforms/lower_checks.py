@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from xdsl.dialects.builtin import ModuleOp
 
 from cucatch.analysis.coverage import require_coverage
@@ -25,7 +23,6 @@ _REPEATABLE = (
 )
 
 
-@dataclass(frozen=True)
 class LowerChecks(CucatchPass):
     """Expands metadata and checks into PTX, and adds the routines they call and the manifest.
 
@@ -47,7 +44,6 @@ class LowerChecks(CucatchPass):
         lower_module(module)
 
 
-@dataclass(frozen=True)
 class AfterLowering(CucatchPass):
     """A pass that sees only the `ptx` dialect, and knows a twin by its name."""
 

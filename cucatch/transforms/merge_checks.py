@@ -24,7 +24,6 @@ _MOST_SPANS = 8
 _MOST_MOVED = 24
 
 
-@dataclass(frozen=True)
 class MergeChecks(CucatchPass):
     """Checks only the lowest and highest address of neighbouring accesses from one base.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -33,7 +32,6 @@ _PROVED = "proved at launch"
 _UNKNOWN_GRID = "its kernel has directives whose effect on a launch is not known"
 
 
-@dataclass(frozen=True)
 class ProveLaunches(CucatchPass):
     """Gives each kernel conditions, over its launch's values, that make its accesses safe.
 

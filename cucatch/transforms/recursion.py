@@ -7,7 +7,6 @@ frames have used up what it added, a recursive call goes to the original functio
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -19,7 +18,6 @@ from cucatch.transforms.redirect_calls import RedirectCalls
 from cucatch.transforms.twins import defined_originals, twin_functions
 
 
-@dataclass(frozen=True)
 class LimitRecursion(CucatchPass):
     """Lets recursion go on in the originals once twins have spent the stack that was added."""
 

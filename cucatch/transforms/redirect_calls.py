@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from xdsl.dialects.builtin import ModuleOp
 
 from cucatch.analysis.calls import aliases_in, calls_in
@@ -14,7 +12,6 @@ from cucatch.transforms.dispatch import DevirtualizeCalls, retarget
 from cucatch.transforms.forwarders import forwarder
 
 
-@dataclass(frozen=True)
 class RedirectCalls(CucatchPass):
     """Makes each direct call in a twin go to a twin, where there can be one.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from xdsl.dialects.builtin import ModuleOp
 
 from cucatch.analysis.calls import calls_in, is_added
@@ -11,7 +9,6 @@ from cucatch.dialects import editing, ptx, state
 from cucatch.transforms.lower_checks import AfterLowering
 
 
-@dataclass(frozen=True)
 class DropRegisterMoves(AfterLowering):
     """Leaves no `setmaxnreg` in a twin that calls, as ptxas cannot fit a call in a shrunken warp.
 

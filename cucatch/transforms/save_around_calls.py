@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,7 +11,6 @@ from cucatch.lowering.call_saves import NEEDS_SAVES, save_around_calls
 from cucatch.transforms.lower_checks import AfterLowering
 
 
-@dataclass(frozen=True)
 class SaveAroundCalls(AfterLowering):
     """Makes each slow-path call save and restore the live registers, so that ptxas spills none."""
 

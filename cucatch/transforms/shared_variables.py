@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from xdsl.dialects.builtin import ModuleOp
 
 from cucatch.analysis.calls import CallGraph, calls_in
@@ -13,7 +11,6 @@ from cucatch.transforms.base import CucatchPass
 from cucatch.transforms.recursion import LimitRecursion
 
 
-@dataclass(frozen=True)
 class UnifySharedVariables(CucatchPass):
     """Makes an original that checked code may reach use its twin's shared variables.
 

@@ -58,7 +58,6 @@ class _Told(CucatchPass):
     single: Single
 
 
-@dataclass(frozen=True)
 class RefuseObstacles(_Told):
     """Lets through only a kernel that does the same from another module as from its own."""
 
@@ -69,7 +68,6 @@ class RefuseObstacles(_Told):
         refuse_visible_addresses(module, self.single.own, self.single.cut.slots)
 
 
-@dataclass(frozen=True)
 class KeepProductsFromCalls(_Told):
     """Leaves no product to be fused across a call that the original's assembler could not see."""
 
@@ -79,7 +77,6 @@ class KeepProductsFromCalls(_Told):
         keep_products_from_calls(module, {*self.single.cut.targets, *self.single.cut.foreign})
 
 
-@dataclass(frozen=True)
 class GiveUpOriginal(_Told):
     """Lets the kernel's twin take its body, which saves a copy, if nothing will need it."""
 
@@ -93,7 +90,6 @@ class GiveUpOriginal(_Told):
                     function.attributes[state.UNWANTED] = UnitAttr()
 
 
-@dataclass(frozen=True)
 class EliminateAndProve(CucatchPass):
     """Does what `EliminateChecks` and `ProveLaunches` do, but makes no partial twin.
 
@@ -121,7 +117,6 @@ def planned_manifest(module: ModuleOp) -> Manifest:
     return replace(manifest, kernels=tuple(kernels))
 
 
-@dataclass(frozen=True)
 class ChooseTwin(_Told):
     """Leaves one kernel's twin, with only the checks that the chosen launches need."""
 
@@ -137,7 +132,6 @@ class ChooseTwin(_Told):
                 editing.detach(function)
 
 
-@dataclass(frozen=True)
 class LowerChosenTwin(_Told, LowerChecks):
     """As `LowerChecks`, but it adds no careful twin, and the plan's manifest stays in force."""
 
@@ -146,14 +140,12 @@ class LowerChosenTwin(_Told, LowerChecks):
         lower_module(module, care, planned=self.single.planned)
 
 
-@dataclass(frozen=True)
 class SaveAroundAllCalls(SaveAroundCalls):
     """As `SaveAroundCalls`, with one limit for the twin and its callees, as a launch waits."""
 
     counts_twins_together = True
 
 
-@dataclass(frozen=True)
 class LinkToOriginal(_Told, AfterLowering):
     """Makes the twin use the variables and function addresses of its original's module."""
 
@@ -167,7 +159,6 @@ class LinkToOriginal(_Told, AfterLowering):
         share(module, own, cut.targets)
 
 
-@dataclass(frozen=True)
 class DropUnused(AfterLowering):
     """Leaves only the kernel's twin and what that names, without debug sections."""
 

@@ -9,7 +9,7 @@ from xdsl.context import Context
 
 from cucatch import CucatchError, manifest_io
 from cucatch.cli.opt import main
-from cucatch.compiler import instrument_ir, to_ptx
+from cucatch.compiler import PASSES, instrument_ir, to_ptx
 from cucatch.dialects import state
 from cucatch.settings import Settings
 from cucatch.transforms.base_analysis import BaseAnalysis
@@ -121,3 +121,18 @@ def test_options_in_python():
     checked = instrument_ir(module)
     assert checked.manifest == manifest_io.extract(checked.ptx, "k.ptx")
     assert checked.manifest.metadata == "tagged"
+
+
+def test_the_list_has_every_pass_that_runs_in_the_order_that_it_runs():
+    module = parsed()
+    instrument_ir(module)
+    assert state.progress_of(module).passes == tuple(step.name for step in PASSES)
+
+
+def test_ir_that_names_base_analysis_alone_gets_no_second_twins():
+    """Stored IR does not name the passes that come before it."""
+    module = parsed()
+    BaseAnalysis().apply(Context(), module)
+    state.record(module, state.progress_of(module)._replace(passes=(BaseAnalysis.name,)))
+    kernels = instrument_ir(module).manifest.kernels
+    assert [kernel.twin for kernel in kernels] == [f"{name}__cucatch" for name in BUGS]
