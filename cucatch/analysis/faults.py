@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 
 from cucatch.analysis.calls import ops_in
 from cucatch.dialects import instructions, ptx, state
@@ -17,12 +16,12 @@ _FAULTING = frozenset(
 
 def may_fault(module: ModuleOp) -> bool:
     """`module` has just been built. Any call may be an assertion's, or overflow the stack."""
-    return any(_may_fault(op) for function in state.functions(module) for op in ops_in(function))
+    ops = [op for function in state.functions(module) for op in ops_in(function)]
+    opcodes = {ptx.template_of(op).opcode for op in ops if isinstance(op, ptx.InstructionOp)}
+    return ptx.CallOp in map(type, ops) or any(map(_may_fault, opcodes))
 
 
-def _may_fault(op: Operation) -> bool:
-    if not isinstance(op, ptx.InstructionOp):
-        return isinstance(op, ptx.CallOp)
-    opcode = instructions.opcode(ptx.template_of(op).opcode)
+def _may_fault(text: str) -> bool:
+    opcode = instructions.opcode(text)
     is_listed = not _FAULTING.isdisjoint((opcode.name, *opcode.modifiers))
     return is_listed or not instructions.is_known(opcode.name)
