@@ -204,7 +204,8 @@ def main() -> int:
             if "error" in process:
                 print(process["log"][-LOG_SHOWN:], file=sys.stderr, flush=True)
                 failures.append(f"FAILED {process['group']}, {process['side']}: {process['error']}")
-        print(tables.markdown(results["calls"]), launches(results["processes"]), sep="\n\n")
+        print(tables.markdown(results["calls"]), tables.by_family(results["calls"]), sep="\n\n")
+        print(launches(results["processes"]))
     for failure in failures:
         print(failure)
     return 1 if failures else 0

@@ -78,13 +78,13 @@ JOBS = [
     ),
     Job(
         "benchmark-calls",
-        "tools/benchmark_calls.py --json {artefacts}/calls.json",
+        "tools/benchmark_calls.py --sanitizer --ptx-only --json {artefacts}/calls.json",
         timed=True,
-        shown=72,
+        shown=84,
     ),
     # Not a timing, but it fills the machine.
     Job("other-suites", "tools/other_suites.py --json {artefacts}/suites.json", True, 60),
-    Job("benchmark-run", "tools/benchmark_run.py", timed=True, shown=30),
+    Job("benchmark-run", "tools/benchmark_run.py --sanitizer", timed=True, shown=30),
     Job("benchmark-eager", "tools/benchmark_eager.py", timed=True, shown=36),
     Job("benchmark-nvcc/time", "tools/benchmark_nvcc.py --only run --dir {scratch}", True, 5),
 ]

@@ -49,6 +49,12 @@ def test_the_table_compares_each_new_shape_with_itself():
         "| calls measured |  | 2 of 3 | 2 of 3 |",
     ]
     assert list(tables.failures(calls)) == ["FAILED c, cucatch: ValueError: no luck"]
+    families = tables.by_family({"x/a": calls["a"], "x/b": calls["b"], "y/c": calls["c"]})
+    assert families.splitlines()[2:] == [
+        "| x | 2 | 2.00 (4.00) | 3.00 (3.00) | - | - |",
+        "| y | 1 | - | - | - | - |",
+        "| all | 3 | - | - | - | - |",
+    ]
 
 
 @pytest.mark.parametrize(

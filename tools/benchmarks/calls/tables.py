@@ -63,6 +63,22 @@ def markdown(calls: dict[str, Sides]) -> str:
     return "\n".join(lines)
 
 
+def by_family(calls: dict[str, Sides]) -> str:
+    """Each family's geometric mean, and its worst call."""
+    families = {name.partition("/")[0]: name.partition("/")[0] + "/" for name in calls}
+    rows = [["Family", "Calls", *COLUMNS], ["---", *["--:"] * (1 + len(COLUMNS))]]
+    for family, start in {**families, "all": ""}.items():
+        own = [sides for name, sides in calls.items() if name.startswith(start)]
+        rows.append([family, str(len(own))])
+        for column in COLUMNS.values():
+            got = [ratio for sides in own if (ratio := slowdown(sides, *column))]
+            is_whole = len(got) == len(own)
+            rows[-1].append(
+                f"{_ratio(geometric_mean(got))} ({_ratio(max(got))})" if is_whole else "-"
+            )
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def _digests(result: dict[str, Any]) -> list[list[float]]:
     samples = (*result.get("repeated", ()), *result.get("new", ()))
     return [sample["digest"] for sample in samples if "digest" in sample]
