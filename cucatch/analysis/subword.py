@@ -2,6 +2,12 @@
 
 Those are the ones whose address the program rounded down to the access's own alignment, and the
 atomics and loads of a word whose bits are shifted into place.
+
+- `p & ~15`, `p / 16 * 16`, `words[i / 4]` and `bits[i >> 5]` may stick out, also after a call, a
+  loop or a trip through memory. One caller that rounds is enough for all of a function's callers.
+- `vectors[i / 4]` may not if all of it is used, nor may a single float.
+- Nor may `(float4 *)(a + 4 * i)`, an index from a pointer that was rounded up, or a pointer whose
+  rounding the PTX does not show.
 """
 
 from __future__ import annotations

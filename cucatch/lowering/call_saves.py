@@ -26,6 +26,7 @@ _AREA = "__cucatch_saved"
 _FEWEST, _MOST = 5, 40
 _SLOW_CALL = re.compile(r"__cucatch_(?:fail|flush|lookup|recheck|tile)[^;]*;")
 # Each call gets longer, and ptxas slower: code with more is left to ptxas.
+#: With more slow-path calls, no registers are saved round them, and ptxas spills as it sees fit.
 MOST_CALLS = 200
 _CHEAP = ("ld.param", "mov.", "cvta.", "and.b64", "cvt.u64.u32")
 

@@ -1,4 +1,8 @@
-"""Lowers the checks of a tensor copy, whose sizes and global addresses are in its map."""
+"""Lowers the checks of a tensor copy, whose sizes and global addresses are in its map.
+
+No stride is negative, so a tile's first and last rows decide. Addresses wrap at 64 bits, and a map
+that is too large is no error until a tile reaches the excess: Triton's ragged maps rely on both.
+"""
 
 from __future__ import annotations
 

@@ -8,6 +8,9 @@ too.
 Its rules, as observed in CUDA 13.0: products with one use go first, then the others sum by
 sum. A product is fused only while all of its remaining uses are sums in its own basic block, which
 treat subnormals as it does. Of two in one sum, the one with fewer uses wins, and then the first.
+
+Rounding may still differ where a product meets the next iteration's sum, as ptxas unrolls by the
+code's size; where PTX repeats a sum; or across a dead or constant division or square root.
 """
 
 from __future__ import annotations

@@ -29,6 +29,7 @@ from cucatch.transforms.guard_needs import simplified
 from cucatch.transforms.insert_checks import InsertChecks
 
 # A check is copied once for each level of loops that is versioned around it.
+#: Loops that are nested more deeply get no guard of their own.
 _MOST_LEVELS = 3
 # For pricing, in machine instructions: one check, and how often a loop is taken to go round.
 _CHECK_COST = 11
@@ -38,6 +39,8 @@ _GRID_TRIPS = 2
 # Where each loop could have a guard of its own, one for the whole kernel may cost this much.
 _DEAREST_OPTIONAL = 320
 # Of the checks outside loops, in a twin that runs only when its proof fails.
+#: A twin that runs only when its proof fails gets no guards for more checks than this outside
+#: loops, if they are over an eighth of its ops. A second copy would double ptxas's time.
 MOST_COPIED_AFTER_A_PROOF = 64
 _FEWEST_OPS_A_CHECK = 8
 _WHOLE_BLOCK = Scope(block_is_fixed=True)

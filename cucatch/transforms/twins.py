@@ -2,6 +2,9 @@
 
 The originals stay as they are: they keep their signatures for vtables and linking, and a
 launch that is proved safe runs them at full speed. Checked code calls only checked copies.
+
+There is no module-level state to set, so streams and graphs cannot disturb each other's, and a
+launch that cucatch does not see is still correct.
 """
 
 from __future__ import annotations

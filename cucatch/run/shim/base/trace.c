@@ -7,6 +7,7 @@
 bool tracing;
 
 static __attribute__((constructor)) void read_trace_variable(void) {
+    /// Set to 1, it prints each allocation, each argument's bounds and each launch decision.
     const char *trace = getenv("CUCATCH_TRACE");
     tracing = trace && *trace && strcmp(trace, "0");
 }

@@ -9,9 +9,11 @@
 #include "memory/bounds.h"
 
 enum {
+    /// A process remembers eight clean launches in each of this many rows.
     ROWS = 1 << 11,
     COLUMNS = 8,
-    MOST_SPOILED = 4,    // a key that keeps failing is not worth more trials
+    /// A launch that has failed this many trials is not remembered.
+    MOST_SPOILED = 4,
     MOST_FRUITLESS = 32  // after so many trials with no repeat, a kernel's keys must come twice
 };
 

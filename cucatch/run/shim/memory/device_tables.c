@@ -11,7 +11,8 @@
 #include "memory/quarantine.h"
 #include "memory/shadow.h"
 
-enum { FAILURE_LIMIT = 1 << 21 };  // failures after which one thread counts as a runaway
+/// A thread that fails this often in one launch stops its kernel.
+enum { FAILURE_LIMIT = 1 << 21 };
 
 // Zeroed memory for our own use, which lasts as long as the context.
 CUresult context_allocate(DeviceContext *context, CUdeviceptr *address, size_t size) {

@@ -1,4 +1,6 @@
 // What each event stands for. Under table_lock, unless a comment says otherwise.
+//
+// An event of another process counts as following all that this one has signalled to others.
 #pragma once
 #include "base/driver_api.h"
 #include "order/clocks.h"

@@ -10,10 +10,14 @@
 #include "work/idle.h"
 
 enum {
-    TIME_SHARE = 100,  // of so many microseconds that pass, one may be spent
+    /// Samples may take one part in this many of the time. A long wait for the device counts only a
+    /// tenth, so they can cost more.
+    TIME_SHARE = 100,
+    /// Samples come in bursts of this length.
     BURST_MICROSECONDS = 10000,
     LONGEST_PAUSE = 20000,  // a program that stops launching earns no more
     SHORT_WAIT = 1000,
+    /// Microseconds that a sample waits for an idle device.
     LONGEST_PATIENCE = 2000000,
     MOST_SITES = 1 << 17,
     MOST_KINDS = 1 << 20,
