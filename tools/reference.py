@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from reference_pages import commands, compiler, limits, python, reports, support
+from reference_pages import commands, compiler, limits, python, reports, support, tools
 
 DOCS = Path(__file__).parents[1] / "docs"
 _NOTICE = "Generated from the code by `python tools/reference.py`."
@@ -10,7 +10,7 @@ _NOTICE = "Generated from the code by `python tools/reference.py`."
 
 def pages() -> dict[Path, str]:
     parts, links = {}, []
-    for module in (commands, reports, limits, python, compiler, support):
+    for module in (commands, reports, limits, python, compiler, support, tools):
         name = f"reference/{module.__name__.rpartition('.')[2]}.md"
         links.append(f"- [{module.__doc__}]({name})")
         parts[name] = [f"# {module.__doc__}", _NOTICE, *module.parts()]

@@ -18,6 +18,7 @@ README = ROOT / "README.md"
 CHANGELOG = ROOT / "CHANGELOG.md"
 DOCS = sorted((ROOT / "docs").glob("*.md"))
 REFERENCE = sorted((ROOT / "docs" / "reference").glob("*.md"))
+MOST_WORDS = 12_000
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -45,6 +46,12 @@ def test_links_and_paths_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
     for path in re.findall(r"(?<![\w/.])(?:cucatch|examples|tests|tools)/[a-z_][\w/.]*\w", text):
         assert (ROOT / path).exists(), path
+
+
+def test_the_manual_is_short():
+    """As `wc -w` counts, without the generated reference."""
+    pages = [page for page in (README, *DOCS) if page.name != "reference.md"]
+    assert sum(len(page.read_text().split()) for page in pages) < MOST_WORDS
 
 
 def test_the_pages_that_code_names_exist():

@@ -14,7 +14,7 @@ _PARTS = (details.Allocation, details.Element, details.Reuse, details.Location)
 
 
 def parts() -> Iterator[str]:
-    yield from ("## Kinds", enumeration(details.Kind))
+    yield from ("## Kinds", "In Python, a kind is a `cucatch.Kind`.", enumeration(details.Kind))
     yield "## Fields"
     yield (
         "A `cucatch.Violation` and its JSON object have the same fields. In JSON, addresses are\n"
