@@ -17,9 +17,9 @@ from cucatch.lowering.module import manifest_of
 from cucatch.manifest import Manifest
 from cucatch.ptx_heads import isa_version, read_target
 from cucatch.settings import Settings
-from cucatch.transforms import single_kernel
+from cucatch.transforms import separate_twin
 from cucatch.transforms.base import CucatchPass, run_passes
-from cucatch.transforms.single_kernel import ChooseTwin, Single
+from cucatch.transforms.separate_twin import ChooseTwin, Single
 
 __all__ = ["CheckedModule", "instrument", "instrument_ir", "pipeline", "reprint", "to_ptx"]
 
@@ -36,9 +36,9 @@ def _passes(settings: Settings, single: Single | None = None) -> list[CucatchPas
     optimizes, proves, whole = settings.optimize, settings.proves, single is None
     proves_single = proves and not whole
     steps = [
-        single and single_kernel.RefuseObstacles(single),
-        single and single_kernel.KeepProductsFromCalls(single),
-        single and single_kernel.GiveUpOriginal(single),
+        single and separate_twin.RefuseObstacles(single),
+        single and separate_twin.KeepProductsFromCalls(single),
+        single and separate_twin.GiveUpOriginal(single),
         # Make twins that do what their originals do.
         transforms.CopyFunctions(settings.relocatable),
         transforms.FixFusion(),
@@ -53,7 +53,7 @@ def _passes(settings: Settings, single: Single | None = None) -> list[CucatchPas
         # Find the checks that a launch can do without.
         optimizes and not proves_single and transforms.EliminateChecks(),
         proves and whole and transforms.ProveLaunches(),
-        proves_single and single_kernel.EliminateAndProve(),
+        proves_single and separate_twin.EliminateAndProve(),
         proves and transforms.FindFixedAccesses(),
         # A single kernel has its plan now, and waits here until a launch needs a twin.
         single and ChooseTwin(single),
@@ -62,12 +62,12 @@ def _passes(settings: Settings, single: Single | None = None) -> list[CucatchPas
         optimizes and transforms.RemoveDominatedChecks(),
         optimizes and transforms.MergeChecks(),
         # Turn them into PTX that ptxas assembles well.
-        single_kernel.LowerChosenTwin(single) if single else transforms.LowerChecks(),
+        separate_twin.LowerChosenTwin(single) if single else transforms.LowerChecks(),
         transforms.DropRegisterMoves(),
-        single_kernel.SaveAroundAllCalls() if single else transforms.SaveAroundCalls(),
+        separate_twin.SaveAroundAllCalls() if single else transforms.SaveAroundCalls(),
         transforms.SeparateBitVotes(),
-        single and single_kernel.LinkToOriginal(single),
-        single and single_kernel.DropUnused(),
+        single and separate_twin.LinkToOriginal(single),
+        single and separate_twin.DropUnused(),
         # `cucatch run` assembles its twins itself, and sets their limits then.
         whole and transforms.FitRegisterLimits(),
     ]
@@ -128,7 +128,7 @@ def reprint(text: str, name: str) -> str:
 def plan_single(module: ModuleOp, settings: Settings, single: Single) -> Manifest:
     """Run as many passes as a launch plan needs."""
     run_passes(module, takewhile(_precedes_choice, _passes(settings, single)), sealed=False)
-    return single_kernel.planned_manifest(module)
+    return separate_twin.planned_manifest(module)
 
 
 def finish_single(module: ModuleOp, settings: Settings, single: Single) -> Listing:

@@ -28,7 +28,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from cucatch.dialects.internals import DefinitionT, operand_at, with_quick_operands
 from cucatch.dialects.nodes import Op
-from cucatch.dialects.records import RecordAttr
+from cucatch.dialects.record_attrs import RecordAttr
 from cucatch.dialects.traits import Arithmetic, ComputesInteger, Effect, HasEffect
 from cucatch.manifest import Array, Status
 

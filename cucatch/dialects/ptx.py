@@ -34,7 +34,7 @@ from xdsl.utils.exceptions import VerifyException
 from cucatch.dialects import assembly, semantics
 from cucatch.dialects.internals import arguments_of, operand_at, operands_of, targets_of
 from cucatch.dialects.nodes import Op
-from cucatch.dialects.records import RecordAttr, parse_text, parse_value, print_value
+from cucatch.dialects.record_attrs import RecordAttr, parse_text, parse_value, print_value
 from cucatch.dialects.templates import CACHED_TEMPLATES, Template
 from cucatch.dialects.tensor_copies import with_base
 from cucatch.dialects.traits import (

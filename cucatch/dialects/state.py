@@ -9,7 +9,7 @@ from xdsl.ir import Dialect, Operation
 from xdsl.irdl import irdl_attr_definition
 
 from cucatch.dialects import cucatch, editing, ptx
-from cucatch.dialects.records import RecordAttr
+from cucatch.dialects.record_attrs import RecordAttr
 from cucatch.errors import CucatchError
 from cucatch.frontends.ptx.syntax import Position
 from cucatch.manifest import Fixed, Pointer

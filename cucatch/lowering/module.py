@@ -16,8 +16,8 @@ from cucatch.lowering import matrix_loads
 from cucatch.lowering.call_saves import NEEDS_SAVES
 from cucatch.lowering.frame import Surroundings, TwinFrame, checked_signature
 from cucatch.lowering.function import FunctionLowering
+from cucatch.lowering.manifest_builder import build_manifest
 from cucatch.lowering.registers import routine_addresses
-from cucatch.lowering.summary import build_manifest
 from cucatch.lowering.support import support_text
 from cucatch.lowering.variants import Care, variants
 from cucatch.lowering.watch import answer_watch

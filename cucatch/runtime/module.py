@@ -8,7 +8,7 @@ import re
 from cucatch.device import DeviceModule
 from cucatch.errors import CucatchError, InputError
 from cucatch.manifest import Kernel, Manifest
-from cucatch.runtime import templates
+from cucatch.runtime import template_advice
 from cucatch.runtime.launching import Function
 from cucatch.runtime.log import LoadedKernel
 from cucatch.runtime.session import Session
@@ -62,18 +62,18 @@ class Module:
     def _find(self, name: str) -> Kernel:
         if kernel := self._match(name):
             return kernel
-        instance = templates.instance_for(name, self._sources.text(self.name), self.name)
+        instance = template_advice.instance_for(name, self._sources.text(self.name), self.name)
         # Its default arguments may have been left out.
         whole = [instance.name] if instance and not instance.is_example else []
         for written in (name, *whole):
-            for spelling in (written, *templates.without_aliases(written)):
+            for spelling in (written, *template_advice.without_aliases(written)):
                 if kernel := self._match(spelling):
                     return kernel
         function = name.removeprefix("void ").partition("<")[0].strip()
         siblings = (k.name for k in self.manifest.kernels if function in _spellings(k.name))
         others = [plain for plain in map(plain_name, siblings) if "<" in plain]
         if instance is None and "<" in name and (others or not self.manifest.kernels):
-            instance = templates.Instance(name.removeprefix("void ").partition("(")[0])
+            instance = template_advice.Instance(name.removeprefix("void ").partition("(")[0])
         advice = instance.advice if instance else self._suggest(name)
         if instance and instance.is_written and others:
             advice = (

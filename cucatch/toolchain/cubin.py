@@ -157,10 +157,6 @@ class Cubin:
         return int.from_bytes(notes[0][2:4], "little") if notes else 0
 
 
-def registers_in_cubin(cubin: bytes, *, functions_too: bool = False) -> dict[str, int]:
-    return Cubin(cubin).registers(functions_too=functions_too)
-
-
 def _tool(note: bytes) -> Tool:
     if len(note) < _TOOL_NOTE.size:
         raise DamagedError

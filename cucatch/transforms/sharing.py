@@ -17,7 +17,7 @@ from xdsl.irdl import irdl_attr_definition
 from cucatch import gaps
 from cucatch.analysis.calls import ops_in
 from cucatch.dialects import editing, ptx, state
-from cucatch.dialects.records import RecordAttr
+from cucatch.dialects.record_attrs import RecordAttr
 from cucatch.dialects.templates import operand_index
 from cucatch.errors import CucatchError
 from cucatch.links import ADDRESSES, LISTED_VARIABLES, Links

@@ -11,7 +11,7 @@ from cucatch.errors import CucatchError
 from cucatch.frontends.ptx.outline import read_listing
 from cucatch.lowering.registers import assemble_or_relax, limit_linked_registers, limit_registers
 from cucatch.toolchain.assemblers import run_ptxas
-from cucatch.toolchain.cubin import registers_in_cubin
+from cucatch.toolchain.cubin import Cubin
 
 SOURCE = r"""
 static __device__ __noinline__ int walk(int* p, int n) { return n ? walk(p + 1, n - 1) * *p + walk(p, n / 2) : 1; }
@@ -31,9 +31,7 @@ def instrumented(folder, limit, *flags):
 
 
 def twin_registers(ptx, *options):
-    return registers_in_cubin(run_ptxas("ptxas", ["-arch=sm_90", *options], ptx))[
-        "bounded__cucatch"
-    ]
+    return Cubin(run_ptxas("ptxas", ["-arch=sm_90", *options], ptx)).registers()["bounded__cucatch"]
 
 
 @pytest.mark.parametrize(
@@ -93,4 +91,4 @@ def test_setmaxnreg_stays_in_the_original_and_leaves_a_twin_that_calls(tmp_path)
     command = [sys.executable, "-m", "cucatch", "instrument", tmp_path / "in.cu", "-o", "-"]
     ptx = subprocess.check_output([*command, "--arch", "sm_90a"], text=True)
     assert "setmaxnreg" not in ptx.partition(".entry bounded__cucatch(")[2].partition(".entry")[0]
-    assert registers_in_cubin(run_ptxas("ptxas", ["-arch=sm_90a"], ptx))["bounded"] == 168
+    assert Cubin(run_ptxas("ptxas", ["-arch=sm_90a"], ptx)).registers()["bounded"] == 168

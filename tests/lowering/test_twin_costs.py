@@ -14,7 +14,7 @@ from cucatch.run.plan_format import CompileRequest, TwinImage
 from cucatch.settings import Settings
 from cucatch.toolchain.assemblers import run_ptxas
 from cucatch.toolchain.code import Code
-from cucatch.toolchain.cubin import registers_in_cubin
+from cucatch.toolchain.cubin import Cubin
 
 KERNEL = 'extern "C" __global__ void k(int* out, int* data, int* index, int n) {{ {} }}'
 # All of `held` is live at each check in the loop.
@@ -93,4 +93,4 @@ def test_only_a_twin_that_spills_and_waits_for_nobody_loses_occupancy(count, loa
     request = CompileRequest(binary_version=90, driver_version=13000, registers=32)
     answer = encode_twin(twin, Code(("",)), request, may_spread=may_spread)
     cubin = answer[len(bytes(TwinImage())) :]
-    assert (registers_in_cubin(cubin)[twin.name] > 32) == is_roomy
+    assert (Cubin(cubin).registers()[twin.name] > 32) == is_roomy

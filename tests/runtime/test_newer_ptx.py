@@ -9,7 +9,7 @@ from cucatch import CucatchError
 from cucatch.frontends.cuda import compile_source
 from cucatch.runtime import driver
 from cucatch.toolchain import nvjitlink
-from cucatch.toolchain.cubin import registers_in_cubin
+from cucatch.toolchain.cubin import Cubin
 
 SOURCE = """
 __device__ __noinline__ int twice(int* p, int i) { return 2 * p[i]; }
@@ -71,7 +71,7 @@ def test_the_cubin_has_the_checked_kernel(fake_cupy, open_bench, monkeypatch):
     monkeypatch.setattr(nvjitlink, "release", lambda: (13, release[1]))  # as the stand-in is
     cubins = refuse_ptx(monkeypatch, lambda _, *rest: load(b".version 8.0", *rest))
     bench.load(code=ptx)
-    plain, checked = map(registers_in_cubin, cubins)
+    plain, checked = (Cubin(cubin).registers() for cubin in cubins)
     assert list(plain) == ["pick"] and 0 < checked["pick__cucatch"] <= 64
 
 

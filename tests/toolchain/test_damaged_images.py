@@ -15,7 +15,7 @@ import zstandard
 from image_samples import behind, cubin, fatbin, linked, made_by, needs_toolkit, ptx
 
 from cucatch.toolchain.code import NoPtxError
-from cucatch.toolchain.cubin import registers_in_cubin
+from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.fatbin import MAGIC, MOST_UNPACKED
 
 pytestmark = needs_toolkit
@@ -69,7 +69,7 @@ def test_damage(kind):
             assert all(".version" in text for text in behind(image).modules)
         except NoPtxError:
             refused += 1
-        for read in (registers_in_cubin, lambda o: behind(whole, objects=[o])):
+        for read in (lambda o: Cubin(o).registers(), lambda o: behind(whole, objects=[o])):
             with contextlib.suppress(NoPtxError):
                 read(image)
     assert 0 < refused < ROUNDS

@@ -17,7 +17,7 @@ from image_samples import (
 )
 
 from cucatch.toolchain.code import Code, NoPtxError
-from cucatch.toolchain.cubin import Cubin, Symbol, registers_in_cubin
+from cucatch.toolchain.cubin import Cubin, Symbol
 from cucatch.toolchain.ptxas_options import read_options
 
 pytestmark = needs_toolkit
@@ -110,7 +110,7 @@ def test_what_cuda_12_writes():
     image = fatbin(("90a", machine_code), ("90", ptx("90")), options=["--cmdline=--fmad false"])
     code = behind(image, 80, 90)
     assert ".loc 1 7 0" in code.modules[0] and code.options == ("--fmad=false",)
-    assert list(registers_in_cubin(machine_code)) == ["double"]
+    assert list(Cubin(machine_code).registers()) == ["double"]
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_a_linked_image_has_the_ptx_of_those_objects_that_have_any():
     )
     assert (kernels_of(code), code.linked) == (["beside", "older", "inside"], True)
     assert (code.target, code.options) == ("sm_90", ())
-    assert "without" in registers_in_cubin(code.cubin)
+    assert "without" in Cubin(code.cubin).registers()
     with pytest.raises(NoPtxError, match="has no PTX"):
         behind_link(relocatable("without", keeps_ptx=False))
 

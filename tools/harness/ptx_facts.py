@@ -5,7 +5,7 @@ import re
 from cucatch.frontends.ptx.reader import read_module
 from cucatch.frontends.ptx.syntax import Address, Function, Instruction
 from cucatch.toolchain.assemblers import run_ptxas
-from cucatch.toolchain.cubin import registers_in_cubin
+from cucatch.toolchain.cubin import Cubin
 
 
 def is_relocatable(ptx: str) -> bool:
@@ -17,7 +17,7 @@ def assembled_registers(ptx: str) -> dict[str, int]:
     """By kernel. Raises `CucatchError` if ptxas refuses the PTX."""
     target = re.findall(r"(?m)^\s*\.target\s+(\w+)", ptx)[0]
     options = [f"-arch={target}", *["-c"] * is_relocatable(ptx)]
-    return registers_in_cubin(run_ptxas("ptxas", options, ptx))
+    return Cubin(run_ptxas("ptxas", options, ptx)).registers()
 
 
 def moves_a_parameter(opcode: str) -> bool:

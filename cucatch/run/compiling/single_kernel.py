@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from cucatch import compiler, gaps, signatures
 from cucatch.analysis.calls import ops_in
-from cucatch.analysis.faults import may_fault
+from cucatch.analysis.may_fault import may_fault
 from cucatch.dialects import editing, state
 from cucatch.errors import CucatchError
 from cucatch.frontends.ptx import linking, syntax
@@ -20,8 +20,8 @@ from cucatch.links import Links
 from cucatch.listing import Listing
 from cucatch.manifest import Kernel
 from cucatch.settings import Settings
+from cucatch.transforms.separate_twin import Choice, Single
 from cucatch.transforms.sharing import TARGETS, links_of
-from cucatch.transforms.single_kernel import Choice, Single
 from cucatch.transforms.twins import SUFFIX
 
 

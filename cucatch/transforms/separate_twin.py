@@ -17,8 +17,8 @@ from cucatch.analysis.own_addresses import refuse_visible_addresses
 from cucatch.analysis.ranges.function import Ranges
 from cucatch.dialects import checks, cucatch, editing, ptx, state
 from cucatch.frontends.ptx.slicing import Slice
+from cucatch.lowering.manifest_builder import build_manifest
 from cucatch.lowering.module import lower_module
-from cucatch.lowering.summary import build_manifest
 from cucatch.lowering.variants import Care
 from cucatch.manifest import Manifest
 from cucatch.transforms.base import CucatchPass
