@@ -49,7 +49,11 @@ def load_driver() -> Driver:
     except OSError:
         raise DeviceError("no NVIDIA driver is installed") from None
     driver = Driver(import_from_extra("cuda.bindings.driver", "cuda-bindings"), library)
-    if status := driver.api.cuInit(0)[0]:
+    try:
+        (status,) = driver.api.cuInit(0)
+    except RuntimeError:  # cuda-bindings could not look up the driver's functions
+        raise DeviceError("libcuda.so.1 is a toolkit's stub, or older than CUDA 12") from None
+    if status:
         raise driver.error(status, "the NVIDIA driver found no usable GPU")
     return driver
 

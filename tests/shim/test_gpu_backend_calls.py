@@ -1,5 +1,6 @@
 """`Sanitizer`'s GPU back end reaches a driver through cuda-bindings."""
 
+import os
 import subprocess
 import sys
 
@@ -32,3 +33,16 @@ def test_without_cuda_bindings_the_message_names_the_extra(monkeypatch):
         Sanitizer("gpu")
     with pytest.raises(CucatchError, match=r"needs cuda-bindings, of the cu13"):
         nvjitlink.release()
+
+
+def test_a_toolkits_stub_of_the_driver_leads_to_the_simulator(tmp_path):
+    """Containers that build CUDA code without a GPU often have one on the library path."""
+    functions = ("cuInit", "cuGetProcAddress_v2")
+    (tmp_path / "stub.c").write_text("".join(f"int {f}() {{ return 34; }}" for f in functions))
+    flags = ("-shared", "-fPIC", "-Wl,-soname,libcuda.so.1")
+    shim_harness.compile_c(tmp_path / "stub.c", tmp_path / "libcuda.so.1", *flags)
+    command = [sys.executable, "-c", "import cucatch; cucatch.Sanitizer().close()"]
+    environment = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "using the CPU simulator" in done.stderr and "stub" in done.stderr
