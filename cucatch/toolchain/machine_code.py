@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cucatch.toolchain import elf, fatbin
+from cucatch.toolchain.code import NoPtxError
 from cucatch.toolchain.cubin import Cubin, is_cubin
 from cucatch.toolchain.line_tables import Rows, read_table
 
@@ -31,7 +32,7 @@ class MachineCode(NamedTuple):
 
 def read_machine_code(image: bytes, kernel: str, binary_version: int) -> MachineCode | None:
     """None if the image has no machine code of that name that can be read."""
-    with contextlib.suppress(elf.DamagedError):
+    with contextlib.suppress(NoPtxError):  # it is damaged, or too large
         for cubin in _cubins(image, binary_version):
             if cubin.elf.named(f".text.{kernel}"):
                 return _read(cubin, kernel, binary_version)
@@ -43,7 +44,7 @@ def variables_in(image: bytes, binary_version: int) -> list[str]:
 
     Literals are left out, as only `printf` and `assert` read them, and so are empty objects.
     """
-    with contextlib.suppress(elf.DamagedError):
+    with contextlib.suppress(NoPtxError):  # it is damaged, or too large
         for cubin in _cubins(image, binary_version):
             sizes = cubin.global_variables()
             names = [name for name in sizes if sizes[name] > 1 and not name.startswith(_LITERALS)]

@@ -16,7 +16,8 @@ from image_samples import behind, cubin, fatbin, linked, made_by, needs_toolkit,
 
 from cucatch.toolchain.code import NoPtxError
 from cucatch.toolchain.cubin import Cubin
-from cucatch.toolchain.fatbin import MAGIC, MOST_UNPACKED
+from cucatch.toolchain.fatbin import MAGIC, MOST_UNPACKED, Kind
+from cucatch.toolchain.machine_code import read_machine_code, variables_in
 
 pytestmark = needs_toolkit
 
@@ -72,12 +73,13 @@ def test_damage(kind):
         for read in (lambda o: Cubin(o).registers(), lambda o: behind(whole, objects=[o])):
             with contextlib.suppress(NoPtxError):
                 read(image)
+        assert all(isinstance(name, str) for name in variables_in(image, 90))
     assert 0 < refused < ROUNDS
 
 
-def packed_ptx(payload, flag, claimed):
+def packed(payload, flag, claimed, kind=Kind.PTX):
     entry = struct.pack(
-        "<HHIQII4xIIIQ8xQ", 1, 0x101, 64, len(payload), 0, 0, 90, 0, 0, flag, claimed
+        "<HHIQII4xIIIQ8xQ", kind, 0x101, 64, len(payload), 0, 0, 90, 0, 0, flag, claimed
     )
     return MAGIC + struct.pack("<HHQ", 1, 16, len(entry) + len(payload)) + entry + payload
 
@@ -90,8 +92,8 @@ def test_a_bomb_is_not_unpacked(flag, claimed):
         return zstandard.compress(data) if is_zstd else lz4.block.compress(data, store_size=False)
 
     text = ptx("90").encode()
-    assert behind(packed_ptx(pack(text), flag, len(text))).modules == (ptx("90"),)
-    bomb = packed_ptx(pack(text.ljust(1 << 24)), flag, claimed)
+    assert behind(packed(pack(text), flag, len(text))).modules == (ptx("90"),)
+    bomb = packed(pack(text.ljust(1 << 24)), flag, claimed)
     tracemalloc.start()
     try:
         with pytest.raises(NoPtxError):
@@ -99,3 +101,14 @@ def test_a_bomb_is_not_unpacked(flag, claimed):
         assert tracemalloc.get_traced_memory()[1] < 1 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_machine_code_that_is_too_large_to_read_is_no_error():
+    """Its kernels can be patched all the same."""
+    data = cubin(ptx("90"), "90")
+    small, large = (
+        packed(zstandard.compress(data), 0x8000, size, Kind.CUBIN)
+        for size in (len(data), MOST_UNPACKED + 1)
+    )
+    assert variables_in(small, 90) == ["table", "counter"]
+    assert (variables_in(large, 90), read_machine_code(large, "k", 90)) == ([], None)
