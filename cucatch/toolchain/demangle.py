@@ -45,6 +45,12 @@ def without_tags(text: str) -> str:
     return _ABI_TAG.sub("", text).replace("::_3clocals_3e::", "::")
 
 
+def spellings(mangled: str) -> list[str]:
+    """The names by which a user may ask for a kernel, among them those that reports show."""
+    readable = [demangle(mangled), plain_name(mangled)]
+    return [mangled, *readable, *map(without_tags, readable)]
+
+
 def kernel_name(name: str) -> str:
     """The plain name of a kernel, or of the one that a checked twin stands for."""
     return plain_name(name.partition("__cucatch")[0])

@@ -159,6 +159,13 @@ def test_commas_in_a_filter_mean_any(text, picked):
     assert [k for k, n in kernels.items() if not Config(excluded=filters).selects(n)] == picked
 
 
+@pytest.mark.parametrize("shown", ["work::main::axpy", "work::main::axpy(int)"])
+def test_a_filter_takes_a_numba_kernels_name_as_reports_show_it(shown):
+    mangled = "_ZN4work4main12_3clocals_3e4axpyB2v1B4cw51Ei"
+    names = KernelFilter.parse(shown)
+    assert names.matches(mangled) and not names.matches(mangled.replace("axpy", "scal"))
+
+
 def test_filters_and_reasons_for_unchecked_launches(stand_in):
     code = """
 address = cu.malloc(4)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from cucatch.errors import CucatchError
 from cucatch.run.supervisor.suppressions import Suppression
 from cucatch.settings import Settings
-from cucatch.toolchain.demangle import demangle, plain_name
+from cucatch.toolchain.demangle import spellings
 
 _WHOLE_NAME = ("kne", "kernel_name")
 _SUBSTRING = ("kns", "kernel_substring")
@@ -28,7 +28,7 @@ class KernelFilter:
         return cls(tuple(pattern for part in _NEXT_KEY.split(text) for pattern in _patterns(part)))
 
     def matches(self, mangled: str) -> bool:
-        names = (mangled, demangle(mangled), plain_name(mangled))
+        names = spellings(mangled)
         return any(any(map(pattern.search, names)) for pattern in self.patterns)
 
 

@@ -14,7 +14,7 @@ from cucatch.errors import InputError
 from cucatch.runtime.details import Allocation, Kind, Stack
 from cucatch.runtime.report_text import short_path
 from cucatch.runtime.violation import Violation
-from cucatch.toolchain.demangle import demangle, plain_name, without_tags
+from cucatch.toolchain.demangle import plain_name, spellings, without_tags
 
 FORMAT_NAME = "cucatch-suppressions"
 FORMAT_VERSION = 1
@@ -124,8 +124,7 @@ def _facts(found: Violation | Allocation) -> tuple[str, Mapping[str, Iterable[st
 
 
 def _kernel_facts(mangled: str) -> dict[str, list[str]]:
-    plain = plain_name(mangled)
-    return {"kernel": [mangled, demangle(mangled), plain, without_tags(plain)]}
+    return {"kernel": spellings(mangled)}
 
 
 def _place_facts(file: str | None, line: int | None) -> dict[str, list[str]]:
