@@ -9,6 +9,7 @@ import re
 import shutil
 import stat
 import sys
+import tempfile
 from collections.abc import Callable
 from typing import Any, TextIO
 
@@ -173,12 +174,19 @@ def _report_path(template: str | None) -> str | None:
 
 def _check_writable(path: str) -> None:
     """Before the program runs, not after."""
-    if os.path.isdir(path):
+    if os.path.isdir(path) or path.endswith(os.sep):
         raise InputError("cannot write it: it is a folder", path)
-    folder = os.path.dirname(os.path.realpath(path))
-    is_special = os.path.exists(path) and not os.path.isfile(path)
-    if not os.access(path if is_special else folder, os.W_OK):
-        raise InputError("cannot write it: its folder is missing or read-only", path)
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            if not stat.S_ISREG(os.stat(path).st_mode):  # a device or a pipe is written in place
+                if not os.access(path, os.W_OK):
+                    raise InputError("cannot write it: it is read-only", path)
+                return
+        tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
+    except (FileNotFoundError, PermissionError):
+        raise InputError("cannot write it: its folder is missing or read-only", path) from None
+    except OSError as error:
+        raise InputError(f"cannot write it: {textio.describe_error(error)}", path) from None
 
 
 def _check_distinct(outputs: list[str | None], inputs: list[str], program: str) -> None:

@@ -165,7 +165,9 @@ def test_a_line_that_ci_cannot_show_gives_way_to_the_launch(project):
         [Location("nul\0.cu", 2)],
         *([line(name)] for name in ("../cache/k.py", "build/a/k.cu", "k.gen.cu")),
         [line("env/site-packages/library/k.py")],
+        [line("submodule/src/k.cu")],
     ]
+    Path("submodule/.git").write_text("gitdir: ../.git/modules/submodule\n")
     stack = (line("../elsewhere.py"), line("app.py", 5), line("main.py"))
     results = results_of(*(bug(*frames, host_stack=stack) for frames in kernels))
     assert list(map(shown_at, results)) == [("app.py", 5)] * len(kernels)
@@ -279,6 +281,9 @@ def test_whether_the_run_has_a_verdict(findings, fields, has_verdict):
     ("flags", "message"),
     [
         (["--sarif", "missing/a.sarif"], "its folder is missing"),
+        (["--json", "old", "--sarif", "old/a.sarif"], "not a directory"),
+        (["--json", "old", "--sarif", "a" * 300], "name too long"),
+        (["--json", "old", "--sarif", "missing/"], "it is a folder"),
         (["--sarif", "%q{NO_SUCH_VARIABLE}"], "stands for an empty name"),
         (["--sarif", "old", "--json", "./old"], "another flag names the same file"),
         (["--sarif", "old", "--log-file", "old"], "another flag names the same file"),

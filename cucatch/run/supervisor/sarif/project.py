@@ -30,8 +30,7 @@ class Project:
         self._root: Path | None = None
         with contextlib.suppress(OSError):
             here = self._here = Path.cwd()
-            repositories = (f for f in (here, *here.parents) if os.path.exists(f / ".git"))
-            self._root = next(repositories, here)
+            self._root = _repository_round(here) or here
 
     def bases(self) -> dict[str, Any]:
         return {_BASE_ID: {"uri": self._root.as_uri().rstrip("/") + "/"}} if self._root else {}
@@ -53,10 +52,12 @@ class Project:
         return self._sources.line(str(path), frame.line) == frame.source
 
     def owns(self, frame: Location) -> bool:
-        """Whether CI can show this line: it is not installed, generated or elsewhere."""
+        """Whether CI can show this line: it is not installed, generated or of another project."""
         path = self._path(frame.file)
         inside = path and self._inside(path)
         if not inside or is_library(str(inside)) or _INSTALLED.intersection(inside.parts):
+            return False
+        if path and self._is_in_submodule(path):
             return False
         return self.is_on_disk(frame) and self._ignored.isdisjoint((inside, *inside.parents))
 
@@ -67,6 +68,11 @@ class Project:
 
     def _inside(self, path: Path) -> Path | None:
         return path.relative_to(self._root) if self._root and self._root in path.parents else None
+
+    def _is_in_submodule(self, path: Path) -> bool:
+        """Or in any other clone inside the repository."""
+        outer = self._root and _repository_round(self._root)
+        return outer is not None and _repository_round(path.parent) != outer
 
     @functools.cached_property
     def _ignored(self) -> set[Path]:
@@ -82,3 +88,7 @@ class Project:
         except (OSError, subprocess.TimeoutExpired):
             return set()
         return {Path(os.fsdecode(name)) for name in listed.split(b"\0") if name}
+
+
+def _repository_round(folder: Path) -> Path | None:
+    return next((f for f in (folder, *folder.parents) if os.path.exists(f / ".git")), None)
