@@ -41,7 +41,8 @@ _REPORT = (
 
 NO_CUDA = _gap(
     "the program did not use CUDA",
-    "check that the command does the GPU work itself, not through a daemon or another machine",
+    "check that the command gets as far as its GPU work, and does not leave that to a daemon or "
+    "another machine",
 )
 NO_DRIVER = _gap(
     "no NVIDIA driver is installed",
