@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import os
 import re
 import shutil
@@ -219,6 +220,11 @@ def _claim(path: str) -> Callable[[str], None]:
     """Removes an earlier run's report, which would pass for this one's if this one were killed."""
     mode = None
     if os.path.isfile(path):
+        # As with `--json /dev/stdout > FILE`. Replacing it would lose the program's output.
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError):
+                if os.path.samestat(os.stat(path), os.fstat(stream.fileno())):
+                    return functools.partial(print, end="", file=stream, flush=True)
         path = os.path.realpath(path)
         mode = stat.S_IMODE(os.stat(path).st_mode)
         os.unlink(path)

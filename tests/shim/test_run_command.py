@@ -1,5 +1,6 @@
 """`cucatch run` itself: flags, exit statuses, signals, children, crashes and the summary."""
 
+import json
 import os
 import signal
 import subprocess
@@ -258,3 +259,11 @@ def test_the_log_does_not_overwrite_another_flags_file(capsys, tmp_path, flag):
     assert main(["run", flag, str(path), "--log-file", str(path), "true"]) == 2
     assert "another flag names the same file" in capsys.readouterr().err
     assert path.read_text() == "cucatch-suppressions 1\n"
+
+
+def test_a_report_follows_the_output_in_a_file_that_they_share(stand_in, tmp_path):
+    command = stand_in.command("--json", "/dev/stdout", "--", "echo", "mine")
+    with open(tmp_path / "both", "w") as both:
+        subprocess.run(command, env=stand_in.environment, stdout=both, check=True)
+    output, report = (tmp_path / "both").read_text().split("\n", 1)
+    assert output == "mine" and json.loads(report)["summary"]["program_status"] == 0
