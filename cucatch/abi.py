@@ -15,7 +15,7 @@ TAG_SHIFT = 56
 ADDRESS_MASK = (1 << TAG_SHIFT) - 1
 FIRST_DIRECT_TAG = 16
 LOCAL_TAG_BITS = 3
-#: With more live local arrays in a thread, its whole stack is the bound.
+#: With more than {} live local arrays in a thread, its whole stack is the bound.
 LOCAL_ENTRIES = 31
 
 # A launch stamp is `launch number << KERNEL_ID_BITS | kernel id`. The host picks both: numbers
@@ -56,8 +56,8 @@ INFO_OR_BELOW = 1 << 24
 INFO_OR_ABOVE = 1 << 25
 INFO_OUTDATED = 1 << 26  # its mapping may have grown or been replaced since the host saw it
 INFO_DOUBTS = INFO_LOOSE | INFO_OR_BELOW | INFO_OR_ABOVE | INFO_OUTDATED
-#: A pointer up to this many bytes before an allocation may be used on it, or on one that ends
-#: within that distance.
+#: A pointer up to {:bytes} before an allocation may be used on it, or on another that ends within
+#: that distance of the pointer.
 NEIGHBOUR_GAP = 1024
 UNBOUNDED = (1 << 63) - 1
 # The size of metadata that an index has left. No access fits, whether all of it is read as signed,
@@ -110,10 +110,10 @@ BORN_OF_GRAPH = 1  # taken off: each replay makes it anew, so a node judges it b
 
 # The table grows by parts of BST_ENTRIES. The inline test reads only the first, in the arena.
 BST_SHIFT = 19
-#: A `Sanitizer` warns beyond about this many allocations, and loaded pointers to the rest are
-#: unchecked. `cucatch run` adds 16 MiB of tables for each further such number.
+#: The tables hold about {} allocations, and `cucatch run` adds 16 MiB for each further such number.
+#: A `Sanitizer` warns instead, and loaded pointers to further allocations are unchecked.
 BST_ENTRIES = 1 << BST_SHIFT
-#: Under `cucatch run`, a process's further live allocations go unchecked, with a warning.
+#: Under `cucatch run`, live allocations beyond {} in one process go unchecked, with a warning.
 MOST_ENTRIES = INFO_INDEX_MASK + 1
 NO_ENTRY = 0
 UNCHECKED_ENTRY = 1  # in the shadow map: valid memory without usable bounds. Its entry stays zero.
@@ -130,7 +130,7 @@ class Overwritten(ctypes.Structure):
     _fields_ = (("start", c_uint64), ("end", c_uint64), ("until", c_uint64), ("entry", c_uint64))
 
 
-#: A kernel's loaded pointers are unchecked if this many blocks are replaced before it runs.
+#: A kernel's loaded pointers are unchecked if {} blocks are replaced before it runs.
 HISTORY_SLOTS = 1 << 16
 HISTORY_HINTS = 1 << 14  # 8 bytes each: the device's own notes of what its searches found
 
@@ -173,7 +173,7 @@ class Event(IntEnum):
     CHANGED = 10  # likewise: device code gave this graph node other pointers, so it runs unchecked
 
 
-#: A report gives an element's indices up to this rank.
+#: A report gives an element's indices for arrays of up to {} dimensions.
 MOST_INDICES = 8
 
 
@@ -299,9 +299,9 @@ WAIVED_SCOPE = 0  # in place of Event.DEAD, for an object that is out of scope
 WAIVER_RANK_SHIFT = 5
 
 HEAP_GRANULE = 16
-#: The log holds this many different events. Further ones are counted as lost reports.
+#: The log holds {} different events. Further ones are counted as lost reports.
 COUNTERS = 1 << 13
-#: The quarantine of the device heap holds at most this many blocks. A failing `malloc` empties it.
+#: The quarantine of the device heap holds at most {} blocks. A failing `malloc` empties it.
 QUARANTINE_SLOTS = 1 << 12  # freed device-heap blocks, 8 bytes each
 STRIKE_SLOTS = 1 << 18  # failures so far, by thread, 8 bytes each
 HEAP_SITES = 1 << 12

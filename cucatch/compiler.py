@@ -27,6 +27,8 @@ _DEFAULTS = Settings()
 
 
 class CheckedModule(NamedTuple):
+    """Checked PTX, and its manifest, which the PTX also holds in a comment."""
+
     ptx: str
     manifest: Manifest
 

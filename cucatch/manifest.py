@@ -23,7 +23,8 @@ class Status(StrEnum):
     """How an access is covered, from the cheapest to the dearest.
 
     In the IR, only a checked access keeps its check. The others have a `cucatch.pointer`, or a
-    `cucatch.tag_check` where a free could intervene. Only sites have `LAUNCH`: the op is as it was.
+    `cucatch.tag_check` where a free could intervene. `LAUNCH` changes no op, so only a `Site`
+    shows it.
     """
 
     SAFE = "always safe"  # in bounds in every launch
@@ -162,8 +163,9 @@ class Kernel:
     `name` itself with those tags stripped. Where it only holds, launch `partial` if there is
     one. Otherwise launch `twin`. Twins take the arguments as given, then `abi.TwinHeader`.
 
-    If there is a `careful` twin, it takes the place of both for a launch that is watched, has
-    waivers, or has an `exact` pointer whose Bounds are not an `Origin.ARGUMENT` without doubts.
+    If there is a `careful` twin, it takes the place of both in a launch that has suppressions, or
+    that device code may skip or change. So it does if the `abi.Bounds` of an `exact` pointer have
+    another origin than `abi.Origin.ARGUMENT`, or any of `abi.INFO_DOUBTS`.
     """
 
     name: str
@@ -172,7 +174,7 @@ class Kernel:
     parameters: tuple[Parameter, ...]
     pointers: tuple[Pointer, ...]
     proof: Proof | None
-    needs_shadow: bool  # it looks pointers up, so the BST and shadow map must be current
+    needs_shadow: bool  # it looks pointers up, so the device's tables must be current
     uses_heap: bool  # it may call malloc or free, or meet their blocks
     reason: str = ""
     # Why the accesses that it can reach are unchecked, each reason once. With any, a launch may

@@ -140,7 +140,10 @@ def checks_of(root: Operation) -> list[Checked]:
 
 
 def discharge(check: Checked, status: Status, reason: str) -> None:
-    """Drop a check of bounds, because the access is safe or is to go unchecked."""
+    """Drop a check of bounds, because the access is safe or is to go unchecked.
+
+    Later passes leave that access alone.
+    """
     if status not in (Status.SAFE, Status.UNCHECKED) or not reason:
         message = "a check can only be discharged as Status.SAFE or Status.UNCHECKED, with a reason"
         raise error_at(check.user, message)

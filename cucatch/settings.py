@@ -9,7 +9,7 @@ METADATA_MODES = ("parameters", "tagged", "shadow")
 
 @dataclass(frozen=True)
 class Settings:
-    """The first three are as for `Sanitizer`."""
+    """How checks are added. `optimize`, `prove` and `metadata` are as for `Sanitizer`."""
 
     optimize: bool = True
     prove: bool = True

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from cucatch.errors import InputError
 
-#: A larger input file is refused.
+#: An input file of over {:bytes} is refused.
 MAX_INPUT_BYTES = 1 << 29
 
 _COMPILE_PTX = "cucatch needs its source, or the PTX from `nvcc -ptx`"

@@ -22,7 +22,10 @@ _REJECTIONS = (DiagnosticException, ValueError, AssertionError, LookupError)
 
 
 def verify(module: ModuleOp) -> None:
-    """Raise a `CucatchError` for the first op that is wrong, with its location if it has one."""
+    """Raise a `CucatchError` for the first op that is wrong, with its location if it has one.
+
+    Unlike `module.verify()`, it checks dominance and takes linear time.
+    """
     header = module.attributes.get(ptx.HeaderAttr.name)
     current = ptx.Header._field_defaults["format"]
     if isinstance(header, ptx.HeaderAttr) and header.data.format != current:

@@ -31,7 +31,8 @@ from cucatch.settings import Settings
 
 _EPILOG = """\
 A FILTER is kne=NAME, kns=SUBSTRING or regex=PATTERN, or any of several joined by commas.
-A bare name means kne=. Each is tried on the mangled, the demangled and the plain name.
+Commas inside a pattern or a template's arguments belong to it. A bare name means kne=.
+Each is tried on the mangled name, the demangled one, and the plain one without parameters.
 --kernel-name-exclude wins over --kernel-name. Skips and counts apply to each process.
 In a FILE to be written, %p is cucatch's process id, %q{NAME} a variable or nothing, and %% is %.
 An earlier report is removed before the program starts. If the log's disk fills up, reports go to

@@ -18,7 +18,10 @@ _FIELD_PLACES = {name: place for place, name in enumerate(cucatch.Check._fields)
 
 @dataclass(slots=True)
 class Checked:
-    """A bounds check and the access that it protects."""
+    """A bounds check and the access that it protects.
+
+    Where `metadata` is a variable's, `arithmetic_of(metadata.owner.address).detail` is its name.
+    """
 
     op: cucatch.AccessOp  # the check
     user: Operation  # the instruction that makes the access

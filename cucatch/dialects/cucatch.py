@@ -225,7 +225,10 @@ class SelectMetadataOp(MetadataOp):
 
 @_definition
 class ChooseMetadataOp(MetadataOp):
-    """Settles `a + b - c...` at run time: a, unless it is no pointer or a `c` cancels it."""
+    """Picks the root of an address `a + b - c...` at run time.
+
+    The root is `a`, or else `b` if `a` is no pointer or one of the `c` cancels it.
+    """
 
     name = "cucatch.choose_metadata"
     first = operand_def(MetadataType)
@@ -248,9 +251,9 @@ class MapMetadataOp(MetadataOp):
 
 @_definition
 class AimMetadataOp(MetadataOp):
-    """For a word of `size` bytes that a callee updates: notes if the byte meant is outside.
+    """The same metadata, marked if the byte at `unrounded` is outside the object.
 
-    The operands are the word's address, its metadata, and the address before it was rounded.
+    It is passed to a callee that changes that byte through the word of `size` bytes at `address`.
     """
 
     name = "cucatch.aim_metadata"

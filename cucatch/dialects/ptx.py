@@ -180,7 +180,10 @@ class SignatureAttr(RecordAttr[Signature]):
 
 @irdl_attr_definition
 class CallAttr(RecordAttr[Call]):
-    """A call's target, and how its operands and results are laid out in parameters."""
+    """A call's target, and how its operands and results are laid out in parameters.
+
+    The `callee` is a name, or `%N` if operand N points to it.
+    """
 
     name = "ptx.call"
     record = Call

@@ -32,7 +32,7 @@ class Template:
     """A parsed template. Use `ptx.template_attr()`, which shares equal ones.
 
     It has the whole `text`, its `opcode` with modifiers, its comma-separated `fields`, and its
-    `guard`'s operand index or None.
+    `guard`: the operand index of its predicate, or None.
     """
 
     def __init__(self, text: str) -> None:

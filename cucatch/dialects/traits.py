@@ -136,7 +136,10 @@ def _traits(kind: type[Operation]) -> _Traits:
 
 
 def accesses_of(op: Operation) -> Sequence[Access]:
-    """An `Access` for each of the op's addresses."""
+    """An `Access` for each of the op's addresses.
+
+    In a twin, a copy through a tensor map has one more operand than its text names, for its tile.
+    """
     trait = _traits(type(op)).memory
     return () if trait is None else trait.accesses(op)
 

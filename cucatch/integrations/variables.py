@@ -31,7 +31,8 @@ _PRIVATE_CACHES = {
     "PYTORCH_KERNEL_CACHE_PATH": "jiterator",
 }
 _GENERATIONS = "frameworks"
-#: Frameworks' caches are kept for this many versions of cucatch. Older ones go after a week unused.
+#: Frameworks' caches are kept for {} versions of cucatch. Older ones go once they have not been
+#: used for {_GRACE_SECONDS:seconds}.
 _KEPT_GENERATIONS = 4
 _GRACE_SECONDS = 7 * 24 * 3600  # a run may still be using an older one
 

@@ -26,7 +26,8 @@ _AREA = "__cucatch_saved"
 _FEWEST, _MOST = 5, 40
 _SLOW_CALL = re.compile(r"__cucatch_(?:fail|flush|lookup|recheck|tile)[^;]*;")
 # Each call gets longer, and ptxas slower: code with more is left to ptxas.
-#: With more slow-path calls, no registers are saved round them, and ptxas spills as it sees fit.
+#: With over {} slow-path calls in a function, no registers are saved round them, and ptxas spills
+#: as it sees fit. `cucatch run` counts a twin and its callees together.
 MOST_CALLS = 200
 _CHEAP = ("ld.param", "mov.", "cvta.", "and.b64", "cvt.u64.u32")
 

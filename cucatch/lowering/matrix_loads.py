@@ -17,7 +17,8 @@ from cucatch.lowering.frame import Surroundings
 from cucatch.lowering.judged_bytes import constant_width
 from cucatch.lowering.snippet import Item, Snippet
 
-#: This many bad `wmma.load`s are skipped by a branch each. Further ones read a matrix of zeros.
+#: The first {} `wmma.load`s in a module's cold code are skipped by a branch if they are bad.
+#: Further bad ones read a matrix of zeros.
 MOST_PREDICATED = 64  # in the cold code of one module
 _ZEROS, _ZERO_BYTES = "__cucatch_zeros", 1 << 14
 _SPACE = re.compile(r"\.(?:global|shared(?:::cta)?)(?=\.)")

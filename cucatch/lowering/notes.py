@@ -30,7 +30,7 @@ from cucatch.lowering.support.constants import (
 
 # In a function's cold code. ptxas's time grows much faster than the number of predicated stores,
 # so further checks fill their slots even if they pass. Only those whose bit is set are read.
-#: Beyond this many checks in a function's cold code, further ones store a note even if they pass.
+#: Beyond {} checks in a function's cold code, each further one costs a store even if it passes.
 MOST_PREDICATED_NOTES = 1024
 
 

@@ -2,6 +2,15 @@
 
 No stride is negative, so a tile's first and last rows decide. Addresses wrap at 64 bits, and a map
 that is too large is no error until a tile reaches the excess: Triton's ragged maps rely on both.
+
+A copy has up to four accesses: the tile, clipped to the map's dimensions; the bytes of the map that
+the hardware reads; the whole box in shared memory; and a load's mbarrier. A store or a reduction
+writes each row up to a multiple of 16 bytes, and is skipped if it is refused.
+
+A refused load is moved wholly outside its tensor, so the hardware fills the box and completes the
+barrier, in every block of a multicast too. That faults on a null base, so a load with no live
+allocation is skipped, and the twin completes its barrier. It cannot do so for a multicast or
+`.cta_group::2`.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ from cucatch import abi
 
 KERNELS = abi.WAIVER_SLOTS  # kernel 0 stands for all that did not fit
 LAUNCHES = 1 << 16  # each ring's length
-#: Reports name an element only for this many of a kernel's pointers.
+#: Reports name an element only for a kernel's first {} pointers.
 LAUNCH_POINTERS = 13
 LOGS = 32  # one for each context that runs checked kernels
 LOG_RECORDS = 1 << 13

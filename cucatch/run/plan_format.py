@@ -14,6 +14,7 @@ from enum import IntEnum, IntFlag
 
 PROBE_TABLE = "__cucatch_probe"  # in a probe, a word for each `LinkKind.FUNCTION`
 VARIANTS = 16
+#: Checks of machine code know the {} largest variables of a kernel's own module.
 PLAN_VARIABLES = 32  # the most that a plan names: each makes checks of machine code slower
 DOUBT_BITS = 256
 

@@ -13,9 +13,9 @@ from cucatch.runtime.blocks import Block, BlockIndex
 from cucatch.runtime.python_stack import RawStack
 from cucatch.runtime.tables import Tables
 
-#: The red zones of `Sanitizer.malloc` have at least this many bytes.
+#: The red zones of `Sanitizer.malloc` have at least {:bytes}.
 RED_ZONE = 256  # at least this much on each side, which also keeps cudaMalloc's alignment
-#: The most blocks in the quarantine.
+#: The quarantine holds at most {} blocks.
 QUARANTINE_BLOCKS = 1 << 15
 HISTORY_BLOCKS = 1 << 15
 LOWEST_ADDRESS = 1 << 16

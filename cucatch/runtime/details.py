@@ -54,7 +54,8 @@ class Element:
     The index counts from the kernel's argument, in that argument's own type. Names and types come
     from debug info or the kernel's signature, or else from its mangled name and source text, which
     say nothing of structs. Numba's arrays must be contiguous and of one dimension. There is no
-    element for a `void*`, a struct that ends in a flexible array, or a loaded pointer.
+    element for a `void*`, a struct that ends in a flexible array, or a loaded pointer. Under
+    `-G`, a pointer in a struct that is passed by value is a loaded one.
     """
 
     name: str  # of the array or the pointer; empty if it is not known

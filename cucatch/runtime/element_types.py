@@ -1,18 +1,18 @@
-"""Whether an array's elements are what a kernel's pointer expects. In doubt, they are.
+"""Which arrays a `Sanitizer` accepts for a kernel's pointer. In doubt, it accepts them.
 
 - A pointer to an integer or an enum takes integers of its size, of either sign.
 - One to `float` or `double` also takes complex numbers of that type.
 - 16-bit floats and 16-bit integers stand for each other. A pair of such floats also takes 32-bit
   integers.
-- A vector, or a struct of one kind of number, takes what that number does. `int4` and `uint4` take
-  any type of up to 4 bytes, one of bytes any that is no larger, and a struct of one integer any of
-  its size.
+- One to a vector, or to a struct of one kind of number, takes what that number does.
+- One to `int4` or `uint4` takes any type of up to 4 bytes. One to a vector or struct of bytes takes
+  any type that is no larger, and one to a struct of one integer any type of its size.
 - A pointer to pointers takes 64-bit integers.
 - One to `void`, a byte, a mixed struct or an unknown type takes anything. PTX built without `-G`
   has types only in its mangled names.
 
-An array of bytes, a mixed or empty one and a bare address always fit, so `a.view(np.uint8)` exempts
-one argument. No array fits a parameter that cannot hold an address.
+An array of bytes or of mixed structs, an empty array and a bare address always fit, so
+`a.view(np.uint8)` exempts one argument. No array fits a parameter that cannot hold an address.
 """
 
 from __future__ import annotations

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 # The limit on a thread's stack becomes this many times the program's, and these bytes more.
 # The margin is for the kernel's own frame, the last checked ones and the support routines.
-#: For kernels that recurse, call through pointers or use `alloca`, the stack grows by this factor
-#: and these bytes, also under `cucatch run`. Deeper recursion goes on unchecked.
+#: For kernels that recurse, call through pointers or use `alloca`, the stack becomes {} times as
+#: large plus {:bytes}, also under `cucatch run`. Deeper recursion goes on unchecked.
 STACK_FACTOR, STACK_MARGIN = 4, 2048
 
 

@@ -72,8 +72,10 @@ class Function:
         - A pointer from `malloc`, as `np.uint64` or inside a struct, has its allocation's bounds.
           So has a CuPy array, even a view. A PyTorch tensor has its storage's.
         - Anything else with `__cuda_array_interface__`, or a bare address, has the bounds that
-          cucatch or the driver knows there. If there are none, its use is a `wild-pointer`.
-        - A NumPy array is copied in and back, so the launch waits. One with gaps is packed.
+          cucatch or the driver knows there. If there are none, its use is a `wild-pointer`. An
+          address that ends one object and starts the next may use both.
+        - A NumPy array is copied in and back, so the launch waits. One with gaps is packed in
+          C order.
         - A NumPy scalar, structured scalar or `bytes` is passed by value, and its size must match.
         - An `int`, a `float` or `None` is converted to the parameter's type.
         """

@@ -1,5 +1,7 @@
 """Tests the undocumented layout of a tensor map against what the driver encodes.
 
+If they differ, a `Sanitizer` refuses to load a module whose checks read maps.
+
 This uses ctypes, as the map that cuda-bindings would pass is not aligned as the driver requires.
 """
 

@@ -46,7 +46,11 @@ class Module:
         return [demangle(kernel.name) for kernel in self.manifest.kernels]
 
     def get_function(self, name: str) -> Function:
-        """A kernel by its plain (`scale`, `ns::scale<float>`), demangled or mangled name."""
+        """A kernel by its plain (`scale`, `ns::scale<float>`), demangled or mangled name.
+
+        Template arguments may use standard names such as `uint8_t` and `half`. For your own
+        typedefs, constants and enums, use the name that the error message lists.
+        """
         if not isinstance(name, str):
             raise CucatchError(f"a kernel's name must be a string, not {name!r}")
         with self._session.lock:

@@ -34,7 +34,7 @@ MAX_RESIDENT_LANES = MULTIPROCESSORS * 2048
 _BATCH_LANES = 1 << 15  # wider vectors fall out of the CPU's cache
 _BATCH_REGISTER_BYTES = 256 * MIB
 _BATCH_STACK_BYTES = 4 * GIB
-#: A thread's stack has this much room beyond its functions' own frames.
+#: A thread's stack has {:bytes} beyond its functions' own frames.
 _SPARE_STACK_BYTES = 64 << 10  # for recursion and alloca
 _SPARE_SHARED_BYTES = 1 << 10  # a small overrun does not fault
 

@@ -34,7 +34,7 @@ WINDOWS = {
     "local": LOCAL_WINDOW,
 }
 
-#: The most that allocations may take. Only pages that are touched use RAM.
+#: Allocations may take {:bytes} in all. Only pages that are touched use RAM.
 ALLOCATION_BYTES = 32 * GIB
 OPEN_BYTES = 4 * GIB
 SCRATCH_BYTES = 28 * GIB

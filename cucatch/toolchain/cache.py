@@ -142,7 +142,8 @@ def _entry_path(key: str) -> Path:
 
 def _limit_bytes() -> int:
     try:
-        #: The most that cached plans and twins take, by default 2048. The least recently used go.
+        #: The most that cached plans and twins take, by default {DEFAULT_LIMIT_MEGABYTES:d}. The
+        #: least recently used go.
         return int(os.environ["CUCATCH_CACHE_MEGABYTES"]) << 20
     except (KeyError, ValueError):
         return DEFAULT_LIMIT_MEGABYTES << 20

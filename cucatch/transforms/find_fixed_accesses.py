@@ -15,7 +15,7 @@ from cucatch.transforms.base import CucatchPass
 from cucatch.transforms.insert_checks import InsertChecks
 from cucatch.transforms.prove_launches import is_self_contained, open_accesses
 
-#: A launch whose key has more words is not remembered.
+#: A launch is not remembered if it takes over {} words to tell it from others.
 _MOST_KEY_WORDS = 256  # which bounds the memory that remembered launches take
 _REMEMBERED = "a launch just like this one was clean"
 

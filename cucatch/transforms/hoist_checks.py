@@ -29,7 +29,7 @@ from cucatch.transforms.guard_needs import simplified
 from cucatch.transforms.insert_checks import InsertChecks
 
 # A check is copied once for each level of loops that is versioned around it.
-#: Loops that are nested more deeply get no guard of their own.
+#: At most {} levels of nested loops get guards of their own.
 _MOST_LEVELS = 3
 # For pricing, in machine instructions: one check, and how often a loop is taken to go round.
 _CHECK_COST = 11
@@ -39,8 +39,9 @@ _GRID_TRIPS = 2
 # Where each loop could have a guard of its own, one for the whole kernel may cost this much.
 _DEAREST_OPTIONAL = 320
 # Of the checks outside loops, in a twin that runs only when its proof fails.
-#: A twin that runs only when its proof fails gets no guards for more checks than this outside
-#: loops, if they are over an eighth of its ops. A second copy would double ptxas's time.
+#: In a twin that runs only when its proof fails, checks outside loops get no guards if there are
+#: over {} and they are over 1/{_FEWEST_OPS_A_CHECK} of its ops. A second copy of them would double
+#: ptxas's time.
 MOST_COPIED_AFTER_A_PROOF = 64
 _FEWEST_OPS_A_CHECK = 8
 _WHOLE_BLOCK = Scope(block_is_fixed=True)
@@ -55,9 +56,12 @@ class _Plan(NamedTuple):
 class HoistChecks(CucatchPass):
     """Replaces the checks in a loop nest with one guard before it, over their whole ranges.
 
-    The guard picks the loops without those checks, or a copy with them. Around barriers and
-    warp-wide instructions it covers the whole block of threads, so that all go the same way;
-    such a guard may stand for a whole kernel. A TAGCHECK stays where a free could intervene.
+    The guard picks the loops without those checks, or a copy with them. A TAGCHECK stays where a
+    free could intervene.
+
+    Around barriers and warp-wide instructions a guard covers the whole block of threads, so that
+    all go the same way and no barrier is added. Such a guard may stand for a whole kernel. To stay
+    short, it picks the copy with checks if a 32-bit argument that it depends on is negative.
     """
 
     name = "cucatch-hoist-checks"

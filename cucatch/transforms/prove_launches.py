@@ -27,7 +27,7 @@ from cucatch.transforms.insert_checks import InsertChecks
 from cucatch.transforms.map_steps import LARGEST_SIZE, MapLeaf
 from cucatch.transforms.proof_steps import LaunchLeaf, StepWriter
 
-#: A launch proof has at most this many steps. Further accesses keep their checks.
+#: A launch proof has at most {} steps. Further accesses keep their checks.
 _MOST_STEPS = 2000
 _PROVED = "proved at launch"
 _UNKNOWN_GRID = "its kernel has directives whose effect on a launch is not known"

@@ -19,9 +19,9 @@ from cucatch.dialects import checks, cucatch, editing, ptx, state
 from cucatch.manifest import Status
 
 # Copying and mending are linear, but ptxas is not: larger functions keep their plain checks.
-#: A function with more ops gets no guards.
+#: A function with over {} ops gets no guards, as ptxas's time grows faster than the code.
 MOST_VERSIONED_OPS = 20_000
-#: A function with more loops gets no guards.
+#: A function with over {} loops gets no guards.
 MOST_VERSIONED_LOOPS = 32  # few of so many can be hot
 
 

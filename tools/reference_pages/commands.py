@@ -16,7 +16,10 @@ def parts() -> Iterator[str]:
         yield from (f"## `{parser.prog}`", parser.description)
         yield table(("Argument", "Meaning"), map(_row, _own_actions(parser)))
         if command is opt:
-            yield "Each [pass](compiler.md#passes) also has a flag, as in `--PASS='a=1 b=2'`."
+            yield (
+                "Each [pass](compiler.md#passes) also has a flag, as in `--PASS='a=1 b=2'`. Its\n"
+                "options also apply where an earlier pass runs it as a prerequisite."
+            )
         if parser.epilog:
             is_laid_out = parser.formatter_class is argparse.RawDescriptionHelpFormatter
             yield f"```text\n{parser.epilog}\n```" if is_laid_out else parser.epilog

@@ -2,9 +2,9 @@
 
 import dataclasses
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from xdsl.ir import Dialect, TypeAttribute
+from xdsl.ir import Attribute, Dialect, Operation, TypeAttribute
 from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 
 from cucatch.cli.opt_arguments import ALL_PASSES, flag_of
@@ -14,7 +14,7 @@ from cucatch.dialects.state import CUCATCH
 from cucatch.dialects.templates import Template
 from cucatch.manifest import Status
 from reference_pages.definitions import description, enumeration
-from reference_pages.markdown import code, table
+from reference_pages.markdown import bullets, code, table
 
 _ANSWERS = {
     traits.AccessesMemory: traits.Access,
@@ -26,6 +26,12 @@ _SHOWN_TRAITS = ("Pure", "IsTerminator", *(trait.__name__ for trait in _ANSWERS)
 
 def parts() -> Iterator[str]:
     yield "[tests/filecheck/dialects](../../tests/filecheck/dialects) shows the syntax of every op."
+    yield (
+        "*Metadata* is an object's bounds and whether it is live. A *site* is one access,\n"
+        "lookup or call of the input. OOBCHECK, TAGCHECK, SAFETYCHECK and READMETADATA are the\n"
+        "cuCatch paper's names for ops of [the `cucatch` dialect](#the-cucatch-dialect). The\n"
+        "manual defines [the other terms](../terms.md)."
+    )
     yield from _passes()
     yield from ("## Status", description(Status), enumeration(Status))
     yield from _dialect(PTX)
@@ -53,6 +59,7 @@ def _dialect(definition: Dialect) -> Iterator[str]:
     yield from (f"## The `{definition.name}` dialect", description(home))
     yield f"Import its classes from `{home.__name__}`. `?` marks an optional operand."
     yield table(("Op", "Class", "Meaning", "Operands", "Properties", "Traits"), map(_op, ops))
+    yield _details(ops)
     bases = {base: None for op in ops for base in op.__mro__[1:] if inspect.getmodule(base) is home}
     yield table(
         ("Base class", "Meaning", "Of"),
@@ -66,14 +73,31 @@ def _dialect(definition: Dialect) -> Iterator[str]:
         ("Type or attribute", "Class", "Meaning", "Fields"),
         [
             (
-                code(("!" if issubclass(item, TypeAttribute) else "#") + item.name),
+                code(_name(item)),
                 code(item.__name__),
-                description(item),
+                _summary(item),
                 code(*item.record._fields) if hasattr(item, "record") else "",
             )
             for item in definition.attributes
         ],
     )
+    yield _details(definition.attributes)
+
+
+def _name(item: type[Operation | Attribute]) -> str:
+    if issubclass(item, Operation):
+        return item.name
+    return ("!" if issubclass(item, TypeAttribute) else "#") + item.name
+
+
+def _summary(item: type) -> str:
+    return description(item).partition("\n\n")[0]
+
+
+def _details(items: Iterable[type[Operation | Attribute]]) -> str:
+    """The docstrings' later paragraphs, which would not fit in a table."""
+    rests = {_name(item): description(item).partition("\n\n")[2] for item in items}
+    return bullets(f"{code(name)}: {rest}" for name, rest in rests.items() if rest)
 
 
 def _derived(base: type, ops: list[type[IRDLOperation]]) -> list[str]:
@@ -88,7 +112,7 @@ def _op(op: type[IRDLOperation]) -> tuple[str, ...]:
     ]
     kinds = {base.__name__ for trait in op.traits for base in type(trait).__mro__}
     return (
-        *(code(op.name), code(op.__name__), description(op)),
+        *(code(op.name), code(op.__name__), _summary(op)),
         *(code(*operands), code(*definition.properties)),
         ", ".join(trait for trait in _SHOWN_TRAITS if trait in kinds),
     )

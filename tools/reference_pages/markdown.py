@@ -1,6 +1,7 @@
 """The few pieces of Markdown that the pages are made of."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 
 
@@ -14,6 +15,11 @@ def sentence(text: str) -> str:
     if not text.startswith(("cucatch", "nvcc", "ptxas", "compute-sanitizer")):
         text = text[:1].upper() + text[1:]
     return text + "." * (bool(text) and not text.endswith("."))
+
+
+def bullets(items: Iterable[str]) -> str:
+    wrapper = textwrap.TextWrapper(100, "- ", "  ", break_long_words=False, break_on_hyphens=False)
+    return "\n".join(wrapper.fill(" ".join(item.split())) for item in items)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -15,6 +15,7 @@ _PARTS = (details.Allocation, details.Element, details.Reuse, details.Location)
 
 def parts() -> Iterator[str]:
     yield from ("## Kinds", "In Python, a kind is a `cucatch.Kind`.", enumeration(details.Kind))
+    yield "A `leak` or a `device-fault` is reported too, but in JSON it belongs to the summary."
     yield "## Fields"
     yield (
         "A `cucatch.Violation` and its JSON object have the same fields. In JSON, addresses are\n"

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 # Real kernels take 1 or 2 steps an op, and small ones up to 9.
-#: Range analysis takes this many steps for a function, and 20 more for each op. Accesses that it
-#: has not reached by then keep their plain checks.
+#: Range analysis takes at most {} steps for a function, and {_AN_OP} more for each op. Accesses
+#: that it has not reached by then keep their plain checks.
 _FLAT = 10_000
 _AN_OP = 20
 

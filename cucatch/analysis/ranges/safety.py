@@ -26,7 +26,7 @@ UNKNOWN_ROOT = "its pointer is loaded from memory or chosen at run time"
 DEPENDS_ON_A_MAP = "its size is in a tensor map"
 TOO_INTRICATE = "its function's arithmetic would take too long to follow"
 _LAUNCH = Scope()
-#: An access keeps its plain check if its condition nests more divisions, remainders or maxima.
+#: An access keeps its plain check if its condition nests over {} divisions, remainders or maxima.
 _MOST_NESTING = 32  # guards and proofs are written by recursion
 _SPARE_BYTES = 1 << 48
 _LARGEST_SIZE = (1 << 31) - 1  # of one that is computed, which may wrap beyond this

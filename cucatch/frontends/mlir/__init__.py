@@ -7,7 +7,9 @@ into SSA form. docs/mlir.md says how arguments are passed.
   `#gpu.address_space`. `memref.alloc` uses the device heap, and `memref.alloca` without a space is
   private. Dynamic shared memory is `gpu.dynamic_shared_memory`, or a `memref.global` of size 0.
 - A parallel loop that was not mapped to threads runs whole in each thread.
-- A vector becomes one scalar for each lane. A failed `cf.assert` traps.
+- A vector becomes one scalar for each lane. Each lane is checked, unless a mask or a transfer's
+  padding leaves it out.
+- A failed `cf.assert` traps.
 - Below 64 bits, `exp`, `exp2`, `log`, `log2`, `log10`, `sin`, `cos` and `tanh` use the GPU's
   approximate instructions. Other functions are CUDA's, and need NVRTC.
 """

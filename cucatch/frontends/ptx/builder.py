@@ -30,9 +30,10 @@ def parse_ptx(text: str, name: str, *, keep_text: bool = True) -> ModuleOp:
 
     With `keep_text`, a function that no pass edits is written out as it came in.
 
-    In textual IR those texts are the attribute `ptx.originals`. A function is printed all the same
-    if a variable in its body must move to module scope, where its twin can share it. Beside twins,
-    a shared variable's offset or a constant bank's slot may still differ.
+    In textual IR those texts are the attribute `ptx.originals`: delete it to have every function
+    printed. A function is printed all the same if a variable in its body must move to module scope,
+    where its twin can share it. Beside twins, a shared variable's offset or a constant bank's slot
+    may still differ, and under `-G` a kernel may take more shared memory.
     """
     with editing.collector_paused():
         is_dump = dumps.is_dump(text)

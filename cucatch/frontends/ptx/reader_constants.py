@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cucatch.frontends.ptx.syntax import Immediate
 
-#: PTX that is nested more deeply is refused.
+#: PTX that is nested more than {} levels deep is refused.
 MAX_NESTING = 100  # of scopes, brackets and operators
 NAME = r"(?:[A-Za-z][A-Za-z0-9_$]*+|[_$%][A-Za-z0-9_$]++)"
 WARP_SIZE = 32

@@ -24,16 +24,16 @@ from cucatch.integrations.cupy import relay, shortcut
 from cucatch.integrations.cupy.shortcut import Limit
 
 GRANULE = 512  # pools round each request up to this
-#: The most that the quarantine of CuPy's pools holds. `free_all_blocks` and a lack of memory empty
-#: it, and a block that another stream is using skips it.
+#: The quarantine of CuPy's pools holds at most {:bytes}. `free_all_blocks` and a lack of memory
+#: empty it, and a block that another stream is using skips it.
 QUARANTINE_BYTES = 64 << 20
-#: The most blocks in CuPy's quarantine.
+#: CuPy's quarantine holds at most {} blocks.
 QUARANTINE_BLOCKS = 1024
-#: A CuPy block that is larger than this skips the quarantine.
+#: A CuPy block of over {:bytes} skips the quarantine.
 LARGEST_QUARANTINED = 16 << 20
-#: A CuPy block of up to this many bytes gets a red zone even where rounding leaves none.
+#: A CuPy block of up to {:bytes} is enlarged for a red zone, where rounding leaves none.
 LARGEST_PADDED = (1 << 20) - 1  # beyond this, a red zone may cost a whole 2 MiB page
-#: The most that live CuPy blocks which grew for a red zone take in all.
+#: Live blocks that were enlarged take at most {:bytes} in all. Further ones get no red zone.
 PADDED_BYTES = 32 << 20  # of live blocks that grew for a red zone, which cannot give way
 # A quarantined block can keep a far larger one from merging. The store may outgrow the books by:
 SLACK_BYTES = 2 * QUARANTINE_BYTES

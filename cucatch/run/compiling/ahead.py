@@ -15,9 +15,9 @@ from cucatch.run.compiling.jobs import Job, Module, Result, Step
 from cucatch.run.compiling.workers import Workers
 from cucatch.run.plan_format import CompileRequest
 
-#: Once this many kernels of a cubin have needed new twins, spare cores compile its others.
+#: Once {} kernels of a cubin have needed new twins, spare cores compile twins for its others.
 KERNELS_THAT_SHOW_IT = 4
-#: Spare cores compile ahead only for a cubin of at most this many kernels.
+#: Spare cores compile ahead only for a cubin of at most {} kernels.
 _MOST_KERNELS = 64
 _CORES_LEFT = 4  # for the program, and for what it does need
 _MOST_AT_ONCE = 5

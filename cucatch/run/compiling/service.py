@@ -32,7 +32,7 @@ from cucatch.toolchain.demangle import plain_name
 from cucatch.toolchain.machine_code import MachineCode
 from cucatch.toolchain.records import builds_folder
 
-#: A line says so when a launch has waited this long for the compiler.
+#: A message appears when a launch has waited {:seconds} for the compiler.
 _PATIENCE_SECONDS = 3.0
 _POLL_SECONDS = 0.1
 _NAME_COLUMNS = 100

@@ -21,9 +21,11 @@ from cucatch.errors import CucatchError
 from cucatch.run.compiling import jobs
 from cucatch.run.compiling.jobs import Job, Result
 
-#: The time for compiling one kernel's plan, and again for its twin. The default is 300.
+#: The time for compiling one kernel's plan, and again for its twin. The default is
+#: {_DEFAULTS[CUCATCH_COMPILE_SECONDS]}.
 SECONDS_VARIABLE = "CUCATCH_COMPILE_SECONDS"
-#: The address space of the compiler, and of ptxas. The default is 8192.
+#: The address space of the compiler, and of ptxas. The default is
+#: {_DEFAULTS[CUCATCH_COMPILE_MEGABYTES]:d}.
 MEGABYTES_VARIABLE = "CUCATCH_COMPILE_MEGABYTES"
 _DEFAULTS = {SECONDS_VARIABLE: 300, MEGABYTES_VARIABLE: 8192}
 _MOST_WORKERS = 8

@@ -21,8 +21,8 @@ from cucatch.run.supervisor.witness import Witness, is_readable, is_stopped
 
 Child = subprocess.Popen[bytes]
 
-#: A signal that is sent to cucatch alone reaches the program this much later. SIGSTOP sent that way
-#: stops only cucatch.
+#: A signal that is sent to cucatch alone reaches the program {:seconds} later. SIGSTOP sent that
+#: way stops only cucatch.
 _HOLD_SECONDS = 0.1  # `timeout` signals us and then the group, and means one signal
 _IDLE_SECONDS = 1.0  # what only the witness got is forgotten after this
 _SUMMARY_SECONDS = 2.0  # this long after the program's end, signals act on us again

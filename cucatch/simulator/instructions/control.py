@@ -32,7 +32,7 @@ from cucatch.simulator.values import (
     unsigned,
 )
 
-#: Calls that are nested more deeply overflow the stack.
+#: Calls that are nested more than {} deep overflow the stack.
 MAX_CALL_DEPTH = 2000
 
 

@@ -1,6 +1,6 @@
 // Keeps the image of each module and library that the program loads, until a kernel of it is
 // launched and the compiler needs it. The driver gets every image just as the program gave it.
-// Under launch_lock.
+// Replacing a module as it loads would break cuFFT. Under launch_lock.
 #pragma once
 #include "base/basics.h"
 #include "base/driver_api.h"

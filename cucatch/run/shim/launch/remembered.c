@@ -9,10 +9,10 @@
 #include "memory/bounds.h"
 
 enum {
-    /// A process remembers eight clean launches in each of this many rows.
+    /// A process remembers at most {COLUMNS} times {} clean launches. The least recently used go.
     ROWS = 1 << 11,
     COLUMNS = 8,
-    /// A launch that has failed this many trials is not remembered.
+    /// After {} launches that were alike and not clean, cucatch stops trying to remember them.
     MOST_SPOILED = 4,
     MOST_FRUITLESS = 32  // after so many trials with no repeat, a kernel's keys must come twice
 };

@@ -11,7 +11,7 @@
 #include "memory/quarantine.h"
 #include "memory/shadow.h"
 
-/// A thread that fails this often in one launch stops its kernel.
+/// A thread that fails {} checks in one launch stops its kernel.
 enum { FAILURE_LIMIT = 1 << 21 };
 
 // Zeroed memory for our own use, which lasts as long as the context.

@@ -6,8 +6,8 @@
 #include "base/trace.h"
 #include "device/captures.h"
 
-/// The device heap grows by this factor before the first kernel that uses `malloc`, but by no more
-/// than these bytes, or one part in this many of the free memory.
+/// Before the first kernel that uses `malloc`, the device heap becomes {} times as large. It grows
+/// by at most {:bytes}, and by at most 1/{} of the free memory.
 enum { HEAP_FACTOR = 4, MOST_EXTRA_HEAP = 1 << 30, SPARE_SHARE = 8 };
 
 static size_t stack_needed(size_t asked) { return STACK_FACTOR * asked + STACK_MARGIN; }

@@ -8,8 +8,8 @@
 #include "table/entries.h"
 #include "table/red_zones.h"
 
-/// The quarantine holds at most this many allocations and bytes. `cudaMemGetInfo` counts it as
-/// free, and it is emptied when memory runs short.
+/// The quarantine holds at most {} allocations and {:bytes}. `cudaMemGetInfo` counts it as free,
+/// and it is emptied when memory runs short.
 enum { QUARANTINE_LENGTH = 1 << 12, QUARANTINE_BYTES = 256 << 20 };
 
 static struct {

@@ -25,8 +25,8 @@ enum {
     ENTRY_GAP = 64,        // unchanged entries that are cheaper to copy than to skip
     // Pages take an eighth of what they cover. Machine code mostly does without them, and any
     // program may have some, so for its sake no more than these are made.
-    /// The shadow map takes 2 MiB for each 16 MiB region in which a looked-up allocation starts or
-    /// ends. Checks of machine code add at most this many of those.
+    /// The shadow map takes a page of 2 MiB for each 16 MiB region in which a looked-up allocation
+    /// starts or ends. Checks of machine code add at most {} such pages.
     PAGES_FOR_MACHINE_CODE = 64,
 };
 

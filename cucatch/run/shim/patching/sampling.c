@@ -10,14 +10,14 @@
 #include "work/idle.h"
 
 enum {
-    /// Samples may take one part in this many of the time. A long wait for the device counts only a
-    /// tenth, so they can cost more.
+    /// Samples may take 1/{} of the time. A long wait for the device counts only a tenth, so they
+    /// can cost more.
     TIME_SHARE = 100,
-    /// Samples come in bursts of this length.
+    /// Samples come in bursts of {:microseconds}.
     BURST_MICROSECONDS = 10000,
     LONGEST_PAUSE = 20000,  // a program that stops launching earns no more
     SHORT_WAIT = 1000,
-    /// Microseconds that a sample waits for an idle device.
+    /// A sample waits at most {:microseconds} for an idle device.
     LONGEST_PATIENCE = 2000000,
     MOST_SITES = 1 << 17,
     MOST_KINDS = 1 << 20,

@@ -2,7 +2,7 @@
 
 enum {
     LARGE_PAGE = 2 << 20,
-    /// The most that red zones take at a time. Further allocations go without.
+    /// Red zones take at most {:bytes} at a time. Further allocations go without.
     RED_ZONE_BUDGET = 64 << 20,
     DEAR_RED_ZONE = 32 << 10,
 };

@@ -14,19 +14,19 @@
 #include "order/stalls.h"
 
 enum {
-    /// After waiting in vain for an idle device, no launch waits for this many times as long.
+    /// After a wait for an idle device has failed, no launch waits again for {} times as long.
     REST_FACTOR = 10,
     POLL_MICROSECONDS = 50,
     SPIN_MICROSECONDS = 500,  // a sleep takes longer than most waits do
 };
 
 static const uint64_t PATIENCE_MICROSECONDS[] = {
-    /// Microseconds that loading a twin waits for kernels that cannot poll memory.
+    /// Loading a twin waits at most {:microseconds} for kernels that cannot poll memory.
     [WORK_ENDS] = 30000000,
-    /// Microseconds that loading a twin waits for kernels without PTX or with atomics, graphs and
-    /// host functions.
+    /// Loading a twin waits at most {:microseconds} for graphs, host functions, and kernels that
+    /// have atomics or no PTX.
     [WORK_UNKNOWN] = 3000000,
-    /// Microseconds that loading a twin waits for work that may be polling.
+    /// Loading a twin waits at most {:microseconds} for work that may be polling.
     [WORK_MAY_WAIT] = 500000,
 };
 
