@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from cucatch.analysis.calls import is_added
 from cucatch.dialects import originals, ptx, state
+from cucatch.dialects.locs import without_inlining
 from cucatch.errors import CucatchError
-from cucatch.frontends.ptx.locs import without_inlining
 from cucatch.listing import Statement, joined
 from cucatch.lowering.emit_function import body_text, function_text, prototype_text
 

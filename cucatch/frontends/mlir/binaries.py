@@ -13,13 +13,12 @@ from cucatch.frontends.mlir.symbols import qualified
 from cucatch.frontends.ptx.builder import build_module
 from cucatch.frontends.ptx.dumps import Section
 from cucatch.frontends.ptx.linking import link
-from cucatch.ptx_heads import parameter_counts
+from cucatch.ptx_heads import parameter_counts, target_in
 
 _BINARY = re.compile(r'^\s*(?:gpu\.binary\s+@([\w$]+)|"gpu\.binary").*', re.MULTILINE)
 _NAME = re.compile(r'sym_name = "([\w$]+)"')
 _ASSEMBLY = re.compile(r'#nvvm\.target.*?assembly = "((?:[^"\\]|\\.)*)"')
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|\\)")
-_TARGET = re.compile(r"\.target\s+sm_(\d+)([a-z]?)")
 
 
 def read_binaries(text: str, name: str) -> ModuleOp | None:
@@ -42,8 +41,9 @@ def _read(binary: re.Match[str], text: str, name: str) -> tuple[str, Section]:
     escaped = assembly[1].encode() if assembly else b""
     data = _ESCAPE.sub(lambda m: m[1] if m[1] == b"\\" else bytes.fromhex(m[1].decode()), escaped)
     ptx = data.decode(errors="replace")
-    if (target := _TARGET.search(ptx)) is None:
+    architecture, suffix, _ = target_in(ptx)
+    if not architecture:
         message = "this 'gpu.binary' holds no PTX: lower with the option cubin-format=isa"
         raise InputError(message, name, text.count("\n", 0, binary.end()) + 1)
     module = binary[1] or (symbol[1] if symbol else "")
-    return module, Section(0, 0, 1, ptx, (), int(target[1]), target[2], relocatable=False)
+    return module, Section(0, 0, 1, ptx, (), architecture, suffix, relocatable=False)

@@ -17,6 +17,7 @@ from cucatch.errors import InputError
 from cucatch.frontends.cuda import compile_source
 from cucatch.frontends.mlir import scalars
 from cucatch.frontends.mlir.emitter import Emitter, Handlers, Scalar, Unsupported
+from cucatch.ptx_heads import VERSION_LINE
 
 HANDLERS = Handlers()
 
@@ -44,8 +45,9 @@ _FUNCTIONS = {
     "arith.remf": "fmod",
 }
 _TYPES = {"f32": ("float", "f"), "f64": ("double", "")}
-_NOT_CODE = re.compile(r"^\s*(\.(loc|file|target|address_size)\s|//).*\n|^\.visible ", re.MULTILINE)
-_VERSION = re.compile(r"^\.version (\S+)\n", re.MULTILINE)
+_NOT_CODE = re.compile(
+    r"^\s*(\.(loc|file|version|target|address_size)\s|//).*\n|^\.visible ", re.MULTILINE
+)
 _PRINT = ".extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 values);"
 
 
@@ -55,9 +57,9 @@ def definitions(functions: Collection[str], name: str) -> tuple[str, str]:
         code = _compiled("\n".join(sorted(functions)))
     except InputError as error:
         raise InputError(f"its math comes from CUDA: {error.message}", name) from None
-    version = _VERSION.search(code)
+    version = VERSION_LINE.search(code)
     assert version is not None
-    return version[1], _NOT_CODE.sub("", _VERSION.sub("", code))
+    return version[1], _NOT_CODE.sub("", code)
 
 
 @functools.lru_cache

@@ -11,12 +11,12 @@ from xdsl.ir import Operation
 
 from cucatch import signatures
 from cucatch.dialects import editing, originals, ptx
+from cucatch.dialects.locs import renumbered
 from cucatch.errors import InputError
 from cucatch.frontends.ptx import dumps, syntax
 from cucatch.frontends.ptx.builder_body import build_body
 from cucatch.frontends.ptx.builder_calls import UnsupportedCall
 from cucatch.frontends.ptx.linking import link
-from cucatch.frontends.ptx.locs import renumbered
 from cucatch.frontends.ptx.reader import read_module
 from cucatch.lowering.emit_function import function_text
 

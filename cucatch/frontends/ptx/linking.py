@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from cucatch.dialects.locs import renumbered
 from cucatch.errors import InputError
 from cucatch.frontends.ptx.dumps import Section, section_of
-from cucatch.frontends.ptx.locs import renumbered
 from cucatch.frontends.ptx.reader import defines, read_module
 from cucatch.frontends.ptx.syntax import (
     AddressOf,
