@@ -70,6 +70,7 @@ def _passes(settings: Settings, single: Single | None = None) -> list[CucatchPas
         transforms.SeparateBitVotes(),
         single and separate_twin.LinkToOriginal(single),
         single and separate_twin.DropUnused(),
+        single and not single.fuses and separate_twin.ForbidFusion(),
         # `cucatch run` assembles its twins itself, and sets their limits then.
         whole and transforms.FitRegisterLimits(),
     ]

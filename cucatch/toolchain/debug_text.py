@@ -12,13 +12,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from cucatch import gaps
+from cucatch.free_sums import without_fusing
 from cucatch.textio import verbatim
 from cucatch.toolchain.code import NoPtxError
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.elf import DamagedError
 from cucatch.toolchain.fused_sums import fused_modules
 from cucatch.toolchain.line_tables import Place, Rows, read_table
-from cucatch.toolchain.text_edits import without_fusing
 
 Votes = Mapping[int, Counter[Place]]  # by line of PTX: the source of its machine instructions
 

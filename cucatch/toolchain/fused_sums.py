@@ -12,10 +12,10 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 
 from cucatch import gaps
+from cucatch.free_sums import FREE_SUM
 from cucatch.toolchain.code import NoPtxError
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.line_tables import Place, Rows
-from cucatch.toolchain.text_edits import FREE_SUM
 
 _OPCODE = re.compile(r"(?:^|[;:{}])\s*(?:@\S+\s+)?([a-z]\w*)")
 _NO_MULTIPLY_ADD_OF_THEIR_OWN = {"add", "sub", "mul", "neg", "mov"}

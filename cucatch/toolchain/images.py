@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from cucatch import gaps
+from cucatch.free_sums import FREE_SUM, without_fusing
 from cucatch.ptx_heads import looks_like_ptx
 from cucatch.textio import verbatim
 from cucatch.toolchain import debug_text, elf, fatbin
@@ -21,7 +22,6 @@ from cucatch.toolchain.code import Code, NoPtxError
 from cucatch.toolchain.cubin import Cubin, is_cubin
 from cucatch.toolchain.fatbin import Entry, Kind
 from cucatch.toolchain.ptxas_options import DEBUG, fuses_multiplies, read_options
-from cucatch.toolchain.text_edits import FREE_SUM, without_fusing
 
 Recorded = Callable[[bytes], Code | None]
 

@@ -5,18 +5,9 @@ Each is for PTX that goes to the driver or that another tool made, and keeps its
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
 from cucatch.ptx_heads import VERSION_LINE, version_in
-
-# One that names no rounding mode, and so lets `--fmad` decide whether a product is fused into it.
-FREE_SUM = re.compile(r"(?<![\w.])(add|sub)((?:\.ftz|\.sat){0,2}\.b?f[0-9])")
-
-
-def without_fusing(ptx: str) -> str:
-    """The same lines, which round as under `--fmad=false` whatever assembles them."""
-    return FREE_SUM.sub(r"\1.rn\2", ptx)
 
 
 def under_older_versions(ptx: str) -> Iterator[str]:

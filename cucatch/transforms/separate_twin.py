@@ -16,6 +16,7 @@ from cucatch.analysis.obstacles import refuse_obstacles
 from cucatch.analysis.own_addresses import refuse_visible_addresses
 from cucatch.analysis.ranges.function import Ranges
 from cucatch.dialects import checks, cucatch, editing, ptx, state
+from cucatch.free_sums import without_fusing
 from cucatch.frontends.ptx.slicing import Slice
 from cucatch.lowering.manifest_builder import build_manifest
 from cucatch.lowering.module import lower_module
@@ -48,6 +49,7 @@ class Single(NamedTuple):
     kernel: str
     cut: Slice  # that the module was built from
     own: Set[str]  # the global variables that the twin's module keeps
+    fuses: bool = True  # the original's assembler was free to fuse products into sums
     # These two are known once there is a plan.
     planned: Manifest | None = None
     choice: Choice = Choice()
@@ -166,6 +168,19 @@ class DropUnused(AfterLowering):
 
     def run(self, module: ModuleOp) -> None:
         drop_unused(module)
+
+
+class ForbidFusion(AfterLowering):
+    """Makes each sum name its rounding: the driver's compiler has no option that stops fusing."""
+
+    name = "cucatch-forbid-fusion"
+
+    def run(self, module: ModuleOp) -> None:
+        for function in state.functions(module):
+            for op in editing.ops_among(editing.blocks_of(function.body), {ptx.InstOp}):
+                text = ptx.template_of(op).text
+                if (rounded := without_fusing(text)) != text:
+                    op.text = ptx.template_attr(rounded)
 
 
 def _leave_out_checks(function: ptx.FuncOp, twin: state.Twin, choice: Choice) -> None:

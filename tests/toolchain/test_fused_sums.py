@@ -4,7 +4,8 @@ import pytest
 from image_samples import behind, cubin, linked, needs_toolkit, ptxas_of_cuda_12
 from recorded_builds import machine_code
 
-from cucatch.run.compiling import twin_images
+from cucatch.run.compiling import jobs
+from cucatch.settings import Settings
 from cucatch.toolchain.code import Code, NoPtxError
 
 pytestmark = needs_toolkit
@@ -93,11 +94,16 @@ def test_what_cannot_be_told_is_not_guessed(body, target):
     assert "mul.f32" in behind(without_sums, target, target).modules[0]
 
 
-def test_ptx_for_the_drivers_compiler_forbids_fusing_a_quotient():
-    text = kernel("div.full.T t, a, b;\nadd.T r, t, c;")
-    given = twin_images._for_the_driver(text, Code((text,), options=("--fmad=false",)))
-    again, unfused = cubin(given.rstrip(b"\0").decode(), 90), cubin(text, 90, "--fmad=false")
-    assert machine_code(again) == machine_code(unfused) != machine_code(cubin(text, 90))
+@pytest.mark.parametrize("body", ["div.full.T t, a, b;\nadd.T r, t, c;", PRODUCT_AND_SUM])
+def test_a_twin_rounds_alike_under_the_drivers_compiler_which_takes_no_options(body):
+    def twin(*options):
+        source = jobs._Source(Code((kernel(body),), options=options))
+        return source.planned("k", Settings(), keep=False).twin(partial=False).ptx
+
+    free, forbidden = twin(), twin("--fmad=false")
+    unfused = machine_code(cubin(free, 90, "--fmad=false"))
+    assert machine_code(cubin(forbidden, 90)) == unfused != machine_code(cubin(free, 90))
+    assert machine_code(cubin(forbidden, 90, "--fmad=false")) == unfused
 
 
 def test_an_atomic_sum_takes_no_rounding_mode():

@@ -31,7 +31,7 @@ from cucatch.toolchain.code import Code, NoPtxError
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.images import code_behind
 from cucatch.toolchain.machine_code import read_machine_code, variables_in
-from cucatch.toolchain.ptxas_options import DEBUG
+from cucatch.toolchain.ptxas_options import DEBUG, fuses_multiplies
 
 if TYPE_CHECKING:
     from cucatch.frontends.ptx.slicing import Program
@@ -219,7 +219,12 @@ class _Source:
         if last is None or last[0] != (kernel, settings):
             code = self.code
             single = SingleKernel(
-                self.program, kernel, settings, notes=code.notes, has_libraries=bool(code.libraries)
+                self.program,
+                kernel,
+                settings,
+                notes=code.notes,
+                has_libraries=bool(code.libraries),
+                fuses=fuses_multiplies(code.options),
             )
             last = (kernel, settings), single
         self._planned = last if keep else None

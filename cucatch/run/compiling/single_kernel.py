@@ -48,8 +48,12 @@ class SingleKernel:
         *,
         notes: str = "",
         has_libraries: bool = False,
+        fuses: bool = True,
     ) -> None:
-        """`notes` are `signatures.comment`s. `has_libraries`: its link had inputs without PTX."""
+        """`notes` are `signatures.comment`s. `has_libraries`: its link had inputs without PTX.
+
+        Unless it `fuses`, its twin rounds as under `--fmad=false` whatever assembles it.
+        """
         if SUFFIX in name:
             raise CucatchError(gaps.ALREADY_CHECKED)
         cut = program.slice(name)
@@ -63,7 +67,7 @@ class SingleKernel:
             ambiguous = (
                 state.variables(module) if has_libraries or program.repeats_constants else ()
             )
-            single = Single(name, cut, set(filter(COMPILER_CONSTANT.match, ambiguous)))
+            single = Single(name, cut, set(filter(COMPILER_CONSTANT.match, ambiguous)), fuses)
             self.manifest = compiler.plan_single(module, settings, single)
         self._settings, self._single = settings, single._replace(planned=self.manifest)
         self.kernel: Kernel = next(k for k in self.manifest.kernels if k.name == name)

@@ -18,8 +18,7 @@ from cucatch.toolchain.assemblers import Assembled, assemble
 from cucatch.toolchain.code import Code
 from cucatch.toolchain.cubin import Cubin
 from cucatch.toolchain.function_numbers import function_numbers
-from cucatch.toolchain.ptxas_options import fuses_multiplies
-from cucatch.toolchain.text_edits import with_addresses_of, without_fusing
+from cucatch.toolchain.text_edits import with_addresses_of
 
 if TYPE_CHECKING:
     from cucatch.run.compiling.single_kernel import SingleTwin
@@ -44,7 +43,7 @@ def encode_twin(
 
     def image_of(limited: Listing) -> Assembled:
         made = assemble(limited, code, target, request.driver_version // 1000)
-        return made or Assembled(_for_the_driver(limited.text, code))
+        return made or Assembled(c_string(limited.text))  # for the driver's own compiler
 
     def is_cramped(spilled: int) -> bool:
         return may_spread and needs_room(request.registers, spilled, twin.instructions)
@@ -65,11 +64,6 @@ def encode_twin(
 
 def encode_failure(reason: str) -> bytes:
     return bytes(layout.TwinImage()) + c_string(reason)
-
-
-def _for_the_driver(ptx: str, code: Code) -> bytes:
-    """The driver's own compiler takes no option that stops it fusing, so the PTX must say so."""
-    return c_string(ptx if fuses_multiplies(code.options) else without_fusing(ptx))
 
 
 def _rows(links: Links, cubin: Cubin | None) -> Iterator[_Row]:
