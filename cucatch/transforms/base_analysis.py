@@ -53,6 +53,7 @@ class BaseAnalysis(CucatchPass):
     def run(self, module: ModuleOp) -> None:
         progress = state.progress_of(module)
         originals = [f for f in state.functions(module) if not state.twin_of(f)]
+        twins.require_twins_of_kernels(module)
         indexings = take_out_elements(state.functions(module))
         add_map_bases(function for function, _ in state.twins(module))
         variables, catalog = state.variables(module), CatalogBuilder()

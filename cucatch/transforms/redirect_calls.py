@@ -24,7 +24,8 @@ class RedirectCalls(CucatchPass):
 
     def run(self, module: ModuleOp) -> None:
         aliases, linked = aliases_in(module), twins.linked_functions(module)
-        have_twins = {*twins.defined_originals(module), *linked}
+        # Another pass may have added a function since the others were copied.
+        have_twins = {*(twin.original for _, twin in state.twins(module)), *linked}
         called: dict[str, None] = {}
         for call in (call for twin in twins.twin_functions(module) for call in calls_in(twin)):
             callee = aliases.get(call.call.data.callee, call.call.data.callee)

@@ -28,15 +28,33 @@ def note_edits(module: ModuleOp) -> state.Seal:
         return seal
     # A twin may have inlined what its original calls.
     originals = [function for function in state.functions(module) if not state.twin_of(function)]
+    stale = _reaching_lone_changes(module, changed)
     changed = CallGraph(originals).leading_to(changed)
     diverged = {
         twin.original
         for function, twin in state.twins(module)
         if function.signature.data.kernel
         and not twin.partial
-        and (function.signature.data.name in changed) != (twin.original in changed)
+        and (
+            (function.signature.data.name in changed) != (twin.original in changed)
+            or function.signature.data.name in stale
+        )
     }
     return seal._replace(edited=True, diverged=tuple(sorted(diverged.union(seal.diverged))))
+
+
+def _reaching_lone_changes(module: ModuleOp, changed: set[str]) -> set[str]:
+    """The functions that may come to inline a twin which changed without its original."""
+    lone = [
+        name
+        for function, twin in state.twins(module)
+        if not function.signature.data.kernel
+        and function.signature.data.name in changed
+        and twin.original not in changed
+        # Until their calls are redirected, twins call its original.
+        for name in (function.signature.data.name, twin.original)
+    ]
+    return CallGraph(state.functions(module)).leading_to(lone) if lone else set()
 
 
 def renew(module: ModuleOp, seal: state.Seal) -> None:

@@ -53,6 +53,16 @@ class CopyFunctions(CucatchPass):
         state.record(module, state.progress_of(module)._replace(relocatable=self.relocatable))
 
 
+def require_twins_of_kernels(module: ModuleOp) -> None:
+    """A kernel may be without one only if it has no room for another parameter."""
+    header, copied = state.header_of(module), {twin.original for _, twin in state.twins(module)}
+    for name, function in defined_originals(module).items():
+        found = function.signature.data
+        if found.kernel and name not in copied and spare_parameter_bytes(found, header) >= 0:
+            message = f"{name} has no twin: add kernels before {CopyFunctions.name} runs"
+            raise InputError(message, header.source, found.line)
+
+
 def twin_functions(module: ModuleOp) -> list[ptx.FuncOp]:
     return [function for function, _ in state.twins(module)]
 

@@ -14,7 +14,7 @@ from cucatch.compiler import instrument_ir, to_ptx
 from cucatch.dialects import checks, editing, ptx, state
 from cucatch.dialects import cucatch as ops
 from cucatch.manifest import Status
-from cucatch.transforms import CucatchPass
+from cucatch.transforms import CopyFunctions, CucatchPass, RedirectCalls
 from cucatch.transforms.insert_checks import InsertChecks
 from cucatch.transforms.merge_checks import MergeChecks
 
@@ -151,6 +151,45 @@ def test_an_original_that_changed_alone_does_not_stand_in_for_its_twin():
     shift_stores(state.functions(module)[0])
     outcome = put(module, 15)
     assert not outcome.proved and outcome.output[15] == 1
+
+
+CALLS = """extern "C" __device__ __noinline__ void set(int *out, int i) { out[i] = 1; }
+extern "C" __global__ void put(int *out, int i) { set(out, i); }"""
+
+
+def named(module, name):
+    return next(f for f in state.functions(module) if f.signature.data.name == name)
+
+
+def add_copy(module, name, new_name):
+    copy = named(module, name).clone()
+    copy.signature = ptx.SignatureAttr(copy.signature.data._replace(name=new_name))
+    Rewriter.insert_op(copy, InsertPoint.before(named(module, name)))
+
+
+@pytest.mark.parametrize("step", [CopyFunctions, RedirectCalls])
+def test_a_callee_whose_twin_changed_alone_before_inlining_keeps_the_original_from_running(step):
+    untouched, module = after([step], CALLS), after([step], CALLS)
+    shift_stores(named(module, "set__cucatch"))
+    assert instrument_ir(untouched).manifest.kernels[0].proof.complete
+    assert not instrument_ir(module).manifest.kernels[0].proof.complete
+
+
+def test_a_function_that_is_added_once_twins_are_made_is_called_as_it_is_and_counted():
+    module = after([CopyFunctions], CALLS)
+    add_copy(module, "set", "late")
+    for call in find(module, ptx.CallOp):
+        call.call = ptx.CallAttr(call.call.data._replace(callee="late"))
+    assert put(module, 3).output[3] == 1
+    sites = manifest_io.extract(to_ptx(module), "k.ptx").sites
+    assert [site.action for site in sites if site.is_gap] == ["call"]
+
+
+def test_a_kernel_that_is_added_once_twins_are_made_is_refused():
+    module = after([CopyFunctions], PUT)
+    add_copy(module, "put", "late")
+    with pytest.raises(CucatchError, match="late has no twin: add kernels before cucatch-copy"):
+        to_ptx(module)
 
 
 def guards(module):
