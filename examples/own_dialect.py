@@ -11,10 +11,9 @@ from xdsl.rewriter import Rewriter
 
 import cucatch
 from cucatch.compiler import pipeline, to_ptx
-from cucatch.dialects import ptx
-from cucatch.dialects.editing import instruction
 from cucatch.dialects.traits import Access, AccessesMemory, Arithmetic, ComputesInteger, constant_of
 from cucatch.frontends.mlir import parse_module, standard_context
+from cucatch.passes import instruction
 from cucatch.settings import Settings
 
 
@@ -63,9 +62,9 @@ ARRAY = Dialect("array", [ElementOp, LoadOp, StoreOp])
 
 # Each op as PTX, where %N is operand N and #0 is the result.
 LOWERINGS = {
-    ElementOp: (ptx.ArithOp, "mad.lo.s64 #0, %1, 4, %0", [64]),
-    LoadOp: (ptx.MemoryOp, "ld.global.u32 #0, [%0]", [32]),
-    StoreOp: (ptx.MemoryOp, "st.global.u32 [%0], %1", []),
+    ElementOp: ("mad.lo.s64 #0, %1, 4, %0", [64]),
+    LoadOp: ("ld.global.u32 #0, [%0]", [32]),
+    StoreOp: ("st.global.u32 [%0], %1", []),
 }
 
 # for (i = 0; i < n; i++) out[i] = in[0] + in[1]
@@ -113,8 +112,8 @@ def add_checks():
 def lower_arrays(module):
     for op in list(module.walk()):
         if type(op) in LOWERINGS:
-            kind, text, result_bits = LOWERINGS[type(op)]
-            Rewriter.replace_op(op, instruction(kind, text, op.operands, result_bits))
+            text, result_bits = LOWERINGS[type(op)]
+            Rewriter.replace_op(op, instruction(text, op.operands, result_bits))
 
 
 def fill(checked_ptx, n):

@@ -14,7 +14,12 @@ from cucatch.runtime.module import Module
 from cucatch.settings import Settings
 from reference_pages.definitions import description, function, members, record
 
-_FROM_ELSEWHERE = (cuda.compile_source, builder.parse_ptx, mlir.parse_kernels, verifier.verify)
+_FROM_ELSEWHERE = {
+    cuda: (cuda.compile_source,),
+    builder: (builder.parse_ptx,),
+    mlir: (mlir.parse_kernels, mlir.parse_module, mlir.standard_context),
+    verifier: (verifier.verify,),
+}
 _RECORDS = (compiler.CheckedModule, Settings, manifest.Manifest, manifest.Kernel, manifest.Pointer)
 
 
@@ -35,8 +40,9 @@ def parts() -> Iterator[str]:
         yield from function(item, f"cucatch.{item.__name__}")
     yield "## Compiling"
     exported = [getattr(compiler, name) for name in compiler.__all__]
-    for item in (*filter(inspect.isfunction, exported), *_FROM_ELSEWHERE):
-        yield from function(item, f"{item.__module__}.{item.__name__}")
+    for home, items in {compiler: filter(inspect.isfunction, exported), **_FROM_ELSEWHERE}.items():
+        for item in items:
+            yield from function(item, f"{home.__name__}.{item.__name__}")
     for item in _RECORDS:
         yield from (f"#### `{item.__module__}.{item.__name__}`", description(item), record(item))
     yield "## Writing passes"
