@@ -7,12 +7,13 @@ checksum: a damaged entry is a miss. The cache never raises; at worst it forgets
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import functools
 import hashlib
 import os
 import tempfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from cucatch.errors import InputError
@@ -110,6 +111,18 @@ def store(key: str, data: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, _header(key, payload) + payload)
         _evict(path.parent, keep=path.name)
+
+
+def build_once(library: Path, build: Callable[[], None]) -> None:
+    """Calls `build` unless the library is there. Of processes that start together, one does."""
+    if is_sealed(library):
+        return
+    library.parent.mkdir(parents=True, exist_ok=True)
+    with open(library.with_suffix(".lock"), "a") as lock:
+        with contextlib.suppress(OSError):  # some cluster file systems have no locks
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if not is_sealed(library):
+            build()
 
 
 def seal_library(path: Path) -> None:

@@ -1,6 +1,7 @@
 """The disk cache, and the library that is built into it for PyTorch."""
 
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -86,3 +87,16 @@ def test_pytorchs_tracker_is_reused_until_it_is_damaged(tmp_path, monkeypatch):
     assert build_tracker(tmp_path, cxx11_abi=True).read_bytes() == first
     library.write_bytes(first[:-1])
     assert not build_tracker(tmp_path, cxx11_abi=True).read_bytes().startswith(first[:-1])
+
+
+def test_of_those_that_need_a_library_at_once_one_builds_it(tmp_path):
+    library, builds = tmp_path / "new" / "library.so", []
+
+    def build():
+        builds.append(time.sleep(0.05))
+        library.write_bytes(b"code")
+        cache.seal_library(library)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: cache.build_once(library, build), range(4)))
+    assert len(builds) == 1 and cache.is_sealed(library)

@@ -6,7 +6,6 @@ The allocator reports to a C++ callback, which is compiled once for each build o
 from __future__ import annotations
 
 import ctypes
-import fcntl
 import hashlib
 import os
 import shlex
@@ -72,18 +71,14 @@ def build_tracker(torch: Path, cxx11_abi: bool) -> Path:
     allocator = (torch / "lib" / "libc10_cuda.so").stat()
     identity = (str(torch), allocator.st_size, allocator.st_mtime_ns, _SOURCE.read_bytes())
     folder = cache.cache_root() / "torch"
-    folder.mkdir(exist_ok=True)
     library = folder / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.so"
-    with open(library.with_suffix(".lock"), "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # of a job's many ranks, one builds it
-        if not cache.is_sealed(library):
-            show_progress("building the tracker for PyTorch's allocator; later runs reuse it")
-            _compile(torch, cxx11_abi, library)
+    cache.build_once(library, lambda: _compile(torch, cxx11_abi, library))
     return library
 
 
 def _compile(torch: Path, cxx11_abi: bool, library: Path) -> None:
-    draft = library.with_suffix(".partial")
+    show_progress("building the tracker for PyTorch's allocator; later runs reuse it")
+    draft = library.with_suffix(f".{os.getpid()}.partial")
     command = [
         #: The C++ compiler for the library that follows PyTorch's pool. The default is `c++`.
         *shlex.split(os.environ.get("CXX") or "c++"),

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cucatch.errors import CucatchError
 from cucatch.run.shim.header import layout_header
-from cucatch.toolchain.cache import is_sealed, seal_library
+from cucatch.toolchain.cache import build_once, seal_library
 
 LIBRARY_NAME = "libcucatch-shim.so"
 SOURCES = Path(__file__).parent
@@ -60,10 +60,12 @@ def shim_library(cache: Path) -> Path:
     for source in sorted([*SOURCES.glob("*/*.[ch]"), *SOURCES.glob("*.map")]):
         digest.update(source.read_bytes())
     library = cache / "shim" / digest.hexdigest()[:24] / LIBRARY_NAME
-    if not is_sealed(library):
-        library.parent.mkdir(parents=True, exist_ok=True)
+
+    def build() -> None:
         with tempfile.TemporaryDirectory(dir=library.parent) as folder:
             os.replace(_compile(Path(folder), header), library)
+
+    build_once(library, build)
     return library
 
 
