@@ -16,7 +16,9 @@ TIME_LIMIT_SECONDS = 240
 
 
 def shared_cache(tmp_path_factory):
-    """One cache for the session, also across xdist's workers."""
+    """One cache for the session, also across xdist's workers and the jobs of tools/gpu.py."""
+    if given := os.environ.get("CUCATCH_TEST_CACHE"):
+        return Path(given)
     base = tmp_path_factory.getbasetemp()
     return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cucatch-cache"
 

@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -28,6 +29,8 @@ SUMMARY_WIDTH = 170
 FAILURES_SHOWN = 12
 # By test folder, else four.
 WORKERS = {"frameworks": 6, "libraries": 8, "lifetimes": 8, "programs": 8, "routes": 6, "tours": 10}
+# With many more at once, tests run into their time limits.
+MOST_WORKERS = 3 * len(os.sched_getaffinity(0)) // 2
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,11 @@ class Job:
     command: str
     timed: bool = False
     shown: int = 1  # how many of its last lines go in the summary
+
+    @property
+    def workers(self) -> int:
+        counts = re.findall(r" (?:-n|--jobs) (\d+)", self.command)
+        return min(int(counts[-1]) if counts else 4, MOST_WORKERS)
 
 
 def test_jobs() -> list[Job]:
@@ -130,6 +138,7 @@ class Runner:
         path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
         self.environment = {**os.environ, "PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
         self.environment["CUCATCH_KEEP_FAILURES"] = str(self.folders["{artefacts}"] / "failures")
+        self.environment["CUCATCH_TEST_CACHE"] = str(work / "cache")
         self.running: set[subprocess.Popen[bytes]] = set()
 
     def words(self, job: Job) -> list[str]:
@@ -169,9 +178,23 @@ class Runner:
         return result
 
     def run_together(self, jobs: list[Job], deadline: float) -> list[Result]:
+        """The widest start first, and each of the others as soon as there is room for it."""
+        room = threading.Semaphore(MOST_WORKERS)
+
+        def run(job: Job) -> Result:
+            try:
+                return self.run(job, deadline)
+            finally:
+                room.release(job.workers)
+
         with ThreadPoolExecutor(len(jobs) or 1) as pool:
             try:
-                return list(pool.map(lambda job: self.run(job, deadline), jobs))
+                started = {}
+                for job in sorted(jobs, key=lambda job: -job.workers):
+                    for _ in range(job.workers):
+                        room.acquire()
+                    started[job] = pool.submit(run, job)
+                return [started[job].result() for job in jobs]
             except KeyboardInterrupt:
                 for process in list(self.running):
                     stop(process)

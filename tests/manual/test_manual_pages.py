@@ -32,7 +32,7 @@ def first_block(page, language):
 
 
 def shows(block, printed):
-    expected = "..." + re.sub(r"0x\w+", "0x...", block) + "..."
+    expected = "..." + re.sub(r"0x\w+", "0x...", block.strip()) + "..."
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     return doctest.OutputChecker().check_output(expected, printed, flags)
 
