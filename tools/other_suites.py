@@ -20,7 +20,8 @@ import sys
 import tempfile
 import time
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from suites import verdicts
@@ -29,26 +30,28 @@ from suites.sources import SUITES, Suite
 
 PAIRS = {"cupy": 8, "numba": 3, "liger": 2}  # Liger's tests take gigabytes of the device each
 SHORTEST_TURN_SECONDS = 3  # of a file; with less, collecting it would take most of the time
-SECOND_TRIES_AT_ONCE = 4
+SECOND_TRIES_AT_ONCE = 8
 
 
 class Sampler:
     def __init__(self, options: argparse.Namespace, work: Path) -> None:
         self._options, self._work = options, work
         self._deadline = time.monotonic() + options.deadline
-        self._second_tries = ThreadPoolExecutor(SECOND_TRIES_AT_ONCE)
-        self._pending: list[Future[None]] = []
-        self._files_with_known_bugs: set[str] = set()
         self.results: list[Result] = []
 
     def run(self, pairs: list[tuple[Suite, int]]) -> None:
-        with self._second_tries, ThreadPoolExecutor(sum(count for _, count in pairs)) as pool:
+        with ThreadPoolExecutor(sum(count for _, count in pairs)) as pool:
+            running = []
             for suite, count in pairs:
                 files = self._files(suite)
-                for _ in range(count):
-                    self._pending.append(pool.submit(self._work_on, suite, files, count))
-        for future in self._pending:
+                running += [pool.submit(self._work_on, suite, files, count) for _ in range(count)]
+        for future in running:
             future.result()
+        if not self._options.no_second_tries:
+            # Only now, as the others' tests may have filled the device.
+            suites = {suite.name: suite for suite, _ in pairs}
+            with ThreadPoolExecutor(SECOND_TRIES_AT_ONCE) as pool:
+                list(pool.map(lambda r: self._look_into(r, suites[r.suite]), self._doubtful()))
 
     def _files(self, suite: Suite) -> deque[str]:
         files = [file for file in suite.files if re.search(self._options.files, file)]
@@ -63,19 +66,19 @@ class Sampler:
             except IndexError:
                 break
             turn = min(left, max(SHORTEST_TURN_SECONDS, left * pairs / (len(files) + pairs)))
-            for result in pair.sample(file, options.tests, options.seed, turn, options.most):
-                self._take(result, suite)
+            sample = pair.sample(file, options.tests, options.seed, turn, options.most)
+            self.results.extend(list(sample))
         pair.close()
 
-    def _take(self, result: Result, suite: Suite) -> None:
-        self.results.append(result)
-        found = {verdict for verdict, _ in verdicts.findings(result)}
-        if "known bug" in found and result.file not in self._files_with_known_bugs:
-            self._files_with_known_bugs.add(result.file)  # one confirmation is enough
-        elif not found & {"false alarm", "changed outcome"}:
-            return
-        if not self._options.no_second_tries:
-            self._pending.append(self._second_tries.submit(self._look_into, result, suite))
+    def _doubtful(self) -> Iterator[Result]:
+        known_bugs = {}  # one confirmation for each file is enough
+        for result in self.results:
+            found = {verdict for verdict, _ in verdicts.findings(result)}
+            if found & {"false alarm", "changed outcome"}:
+                yield result
+            elif "known bug" in found:
+                known_bugs[result.file] = result
+        yield from known_bugs.values()
 
     def _look_into(self, result: Result, suite: Suite) -> None:
         if result.checked.reports:

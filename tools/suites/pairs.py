@@ -18,6 +18,8 @@ IMPORT = "(import)"  # stands for a test's name while its file is collected
 # A plain test has this much less time, so that slow ones are left out. A test that mostly compiles
 # one large kernel can take seven times as long: ptxas needs up to six times as long for the twin.
 SLOWDOWN_ALLOWED = 8
+# After one of these errors, every later test of the process may fail.
+_STICKY = re.compile(r"illegal|misaligned|ErrorAssert|out.?of.?memory|STATUS_(EXEC|INTERNAL)", re.I)
 
 
 @dataclass
@@ -38,6 +40,11 @@ class Result:
     @property
     def is_compared(self) -> bool:
         return not self.plain.is_fatal
+
+    @property
+    def agrees_on_second_try(self) -> bool:
+        again = self.again
+        return bool(again and self.plain.outcome == again.plain.outcome == again.checked.outcome)
 
     @property
     def differs(self) -> bool:
@@ -79,9 +86,13 @@ class Pair:
             yield self.run(file, tests[place], place)
 
     def open(self, file: str) -> Result:
-        if not self._sides:
+        is_fresh = not self._sides
+        if is_fresh:
             self._sides = [Side(kind, self._suite, self._work) for kind in ("plain", "checked")]
         plain, checked = self._ask(START_SECONDS, 2 * START_SECONDS, file=file)
+        if plain.is_crowded and not is_fresh and not checked.reports:
+            self.close()
+            return self.open(file)
         if len(plain.tests) != len(checked.tests) and not checked.is_fatal:
             checked.outcome = f"has {len(checked.tests)} tests for {len(plain.tests)}"
             self.close()
@@ -103,9 +114,7 @@ class Pair:
         if answers[0].is_fatal:  # there is nothing to compare with
             checked.stop()
         answers.append(checked.answer())
-        # These errors are sticky, and would fail every later test.
-        is_dead = any(re.search("illegal|misaligned|ErrorAssert", a.detail, re.I) for a in answers)
-        if is_dead or any(answer.is_fatal for answer in answers):
+        if any(answer.is_fatal or _STICKY.search(answer.detail) for answer in answers):
             self.close()
         return answers
 

@@ -31,6 +31,18 @@ def _prepare(suite: str, file: str) -> None:
             cupy.cuda.set_allocator(None)
 
 
+def _is_crowded() -> bool:
+    """A kernel with a large frame leaves its process holding gigabytes of the device."""
+    import cupy
+
+    try:
+        cupy.get_default_memory_pool().free_all_blocks()
+        free, total = cupy.cuda.runtime.memGetInfo()
+    except cupy.cuda.runtime.CUDARuntimeError:
+        return True
+    return bool(free < total / 3)
+
+
 class Server:
     def __init__(self, suite: str) -> None:
         self._suite = suite
@@ -62,6 +74,7 @@ class Server:
             self._reports.clear()
             if "file" in request:
                 answer: dict[str, Any] = {"tests": self._collect(session, request["file"])}
+                answer["is_crowded"] = self._suite == "cupy" and _is_crowded()
             else:
                 self._run(session.items[request["test"]])
                 answer = {}

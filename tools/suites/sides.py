@@ -32,6 +32,7 @@ class Answer:
     detail: str = ""
     reports: list[str] = field(default_factory=list)
     tests: list[str] = field(default_factory=list)  # of a file
+    is_crowded: bool = False  # the device is short of memory as the file begins
 
     @property
     def is_fatal(self) -> bool:

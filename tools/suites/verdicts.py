@@ -39,7 +39,7 @@ def findings(result: Result) -> Iterator[tuple[str, str]]:
         yield "time-out", change
     elif why:
         yield "changed by design", f"it asserts that {why}"
-    elif result.again and result.again.is_compared and not result.again.differs:
+    elif result.agrees_on_second_try:
         yield "the same on a second try", change
     else:
         yield "changed outcome", change
