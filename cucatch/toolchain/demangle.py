@@ -45,6 +45,11 @@ def without_tags(text: str) -> str:
     return _ABI_TAG.sub("", text).replace("::_3clocals_3e::", "::")
 
 
+def lasting_name(mangled: str | None) -> str:
+    """A kernel's plain name as it is in every run, or "" for no kernel."""
+    return without_tags(plain_name(mangled or ""))
+
+
 def spellings(mangled: str) -> list[str]:
     """The names by which a user may ask for a kernel, among them those that reports show."""
     readable = [demangle(mangled), plain_name(mangled)]

@@ -28,7 +28,7 @@ from cucatch.run.protocol import Message
 from cucatch.settings import Settings
 from cucatch.textio import write_atomically
 from cucatch.toolchain import cache
-from cucatch.toolchain.demangle import plain_name
+from cucatch.toolchain.demangle import lasting_name
 from cucatch.toolchain.machine_code import MachineCode
 from cucatch.toolchain.records import builds_folder
 
@@ -180,5 +180,5 @@ def _is_spare(job: Job) -> bool:
 
 
 def _short(kernel: str) -> str:
-    name = plain_name(kernel)
+    name = lasting_name(kernel)
     return name[:_NAME_COLUMNS] + "..." * (len(name) > _NAME_COLUMNS)

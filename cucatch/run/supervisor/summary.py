@@ -15,7 +15,7 @@ from cucatch.run.supervisor.findings import Findings
 from cucatch.run.supervisor.reasons import COVERED, EXPLAINED, REASONS
 from cucatch.runtime.report_text import Gap, plural, summarise, with_advice
 from cucatch.runtime.violation import Violation
-from cucatch.toolchain.demangle import plain_name, without_tags
+from cucatch.toolchain.demangle import lasting_name
 
 _NAMES_SHOWN = 3
 _NAME_COLUMNS = 50
@@ -208,7 +208,7 @@ def _launches(count: int) -> str:
 
 
 def _some_names(kernels: Sequence[str]) -> str:
-    names = (without_tags(plain_name(kernel)) or "(unknown)" for kernel in kernels[:_NAMES_SHOWN])
+    names = (lasting_name(kernel) or "(unknown)" for kernel in kernels[:_NAMES_SHOWN])
     cut = (name[:_NAME_COLUMNS] + "..." * (len(name) > _NAME_COLUMNS) for name in names)
     others = len(kernels) - _NAMES_SHOWN
     return ", ".join(cut) + (f" and {others:,} more" if others > 0 else "")

@@ -14,7 +14,7 @@ from cucatch.errors import InputError
 from cucatch.runtime.details import Allocation, Kind, Stack
 from cucatch.runtime.report_text import short_path
 from cucatch.runtime.violation import Violation
-from cucatch.toolchain.demangle import plain_name, spellings, without_tags
+from cucatch.toolchain.demangle import lasting_name, spellings
 
 FORMAT_NAME = "cucatch-suppressions"
 FORMAT_VERSION = 1
@@ -60,7 +60,7 @@ class Suppression:
 def suppression_for(violation: Violation) -> str:
     """The line that matches a kernel's violation, and little else."""
     conditions = {
-        "kernel": without_tags(plain_name(violation.mangled_kernel or "")),
+        "kernel": lasting_name(violation.mangled_kernel),
         "file": short_path(violation.file or ""),
         "line": violation.line,
     }

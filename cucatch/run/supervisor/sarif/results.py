@@ -16,7 +16,7 @@ from cucatch.run.supervisor.sarif.project import Project
 from cucatch.run.supervisor.sarif.rules import DEVICE_FAULT, LEAK, RULES, STREAM_RACE
 from cucatch.runtime.details import Details, Location, Stack
 from cucatch.runtime.report_text import Writer
-from cucatch.toolchain.demangle import plain_name, without_tags
+from cucatch.toolchain.demangle import lasting_name
 
 _FINGERPRINT = "cucatch/v1"
 
@@ -54,7 +54,7 @@ def _reports(findings: Findings) -> Iterator[_Report]:
         yield _Report(LEAK, leak.lines, leak.allocations, leak.allocated_at)
     for launches, count in findings.faults.items():
         frames = tuple(frame for launch in launches for frame in launch.host_stack)
-        traits = (launches[0].error, _lasting_name(launches[0].mangled_kernel))
+        traits = (launches[0].error, lasting_name(launches[0].mangled_kernel))
         yield _Report(DEVICE_FAULT, partial(fault_lines, launches), count, frames, traits)
 
 
@@ -62,7 +62,7 @@ def _violation_report(violation: Details) -> _Report:
     blamed = [f for f in violation.frames if (f.file, f.line) == (violation.file, violation.line)]
     memory = violation.allocation
     its_life = (*memory.freed_at, *memory.allocated_at) if memory else ()
-    kernel = _lasting_name(violation.mangled_kernel)
+    kernel = lasting_name(violation.mangled_kernel)
     return _Report(
         STREAM_RACE if violation.reuse else violation.kind.value,
         lambda writer: writer.report(violation),
@@ -71,10 +71,6 @@ def _violation_report(violation: Details) -> _Report:
         (violation.action, kernel, violation.argument),
         violation.frames,
     )
-
-
-def _lasting_name(kernel: str | None) -> str:
-    return without_tags(plain_name(kernel or ""))
 
 
 def _best_place(suspects: Stack, project: Project) -> Location | None:
