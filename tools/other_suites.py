@@ -8,7 +8,7 @@ and a checked process at once. One that differs is tried again in fresh processe
 a report runs under compute-sanitizer, with the pools off.
 
 The status is 1 after a false alarm, a time-out, an internal error, or a changed outcome that
-suites/known.py does not list.
+suites/known.py does not list, even if a second try does not show it.
 """
 
 import argparse

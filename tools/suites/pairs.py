@@ -16,7 +16,7 @@ from suites.sources import Suite
 
 IMPORT = "(import)"  # stands for a test's name while its file is collected
 # A plain test has this much less time, so that slow ones are left out. A test that mostly compiles
-# one large kernel can take seven times as long: ptxas needs up to six times as long for the twin.
+# one large kernel needs the room: ptxas can take six times as long for its twin.
 SLOWDOWN_ALLOWED = 8
 # After one of these errors, every later test of the process may fail.
 _STICKY = re.compile(r"illegal|misaligned|ErrorAssert|out.?of.?memory|STATUS_(EXEC|INTERNAL)", re.I)
@@ -123,7 +123,7 @@ def try_again(result: Result, suite: Suite, work: Path, timeout: float) -> Resul
     pair = Pair(suite, work, timeout)
     try:
         opened = pair.open(result.file)
-        if result.test == IMPORT or opened.differs or not opened.is_compared:
+        if result.test == IMPORT or opened.differs or not opened.plain.tests:
             return opened
         return pair.run(result.file, result.test, result.place)
     finally:

@@ -13,7 +13,8 @@ from suites import known
 from suites.pairs import IMPORT, Result
 from suites.sides import TIMED_OUT
 
-FAULTS = ("false alarm", "time-out", "changed outcome")
+# What a second try does not show may still be real: it can depend on the tests before it.
+FAULTS = ("false alarm", "time-out", "changed outcome", "the same on a second try")
 _SHOWN, _GAPS = 300, 12
 _INTERNAL_ERROR = INTERNAL_ERROR.format("")
 
