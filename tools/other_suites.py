@@ -28,7 +28,7 @@ from suites import verdicts
 from suites.pairs import Pair, Result, confirm, try_again
 from suites.sources import SUITES, Suite
 
-PAIRS = {"cupy": 8, "numba": 3, "liger": 2}  # Liger's tests take gigabytes of the device each
+PAIRS = {"cupy": 9, "numba": 3, "liger": 1}  # Liger's tests take gigabytes of the device each
 SHORTEST_TURN_SECONDS = 3  # of a file; with less, collecting it would take most of the time
 SECOND_TRIES_AT_ONCE = 8
 

@@ -5,6 +5,7 @@ Requests and answers are lines of JSON. `sides.py` is the other end.
 
 from __future__ import annotations
 
+import contextlib
 import faulthandler
 import json
 import os
@@ -19,6 +20,8 @@ from cucatch.run import client
 
 NO_POOLS_VARIABLE = "SUITES_WITHOUT_POOLS"
 _DETAIL_CHARACTERS = 1500
+_LIGER_SHARE = 0.25  # of the device
+_USUAL_STACK, _LARGE_STACK = 1024, 4096
 
 
 def _prepare(suite: str, file: str) -> None:
@@ -29,10 +32,23 @@ def _prepare(suite: str, file: str) -> None:
         cupy.testing._loops._subsample_rng = random.Random(file)
         if os.environ.get(NO_POOLS_VARIABLE):
             cupy.cuda.set_allocator(None)
+    elif suite == "liger":
+        import torch
+
+        # A larger test fails alike on both sides, where it would starve other processes' tests.
+        torch.cuda.set_per_process_memory_fraction(_LIGER_SHARE)
+
+
+def _shrink_stacks() -> None:
+    """A kernel with a large frame leaves its process holding gigabytes of the device."""
+    from cupy.cuda import runtime
+
+    with contextlib.suppress(runtime.CUDARuntimeError):  # the test has broken its context
+        if runtime.deviceGetLimit(runtime.cudaLimitStackSize) > _LARGE_STACK:
+            runtime.deviceSetLimit(runtime.cudaLimitStackSize, _USUAL_STACK)
 
 
 def _is_crowded() -> bool:
-    """A kernel with a large frame leaves its process holding gigabytes of the device."""
     import cupy
 
     try:
@@ -95,6 +111,8 @@ class Server:
         random.seed(0)
         np.random.seed(0)
         test.ihook.pytest_runtest_protocol(item=test, nextitem=None)
+        if self._suite == "cupy":
+            _shrink_stacks()
 
     def _verdict(self) -> dict[str, str]:
         if failed := [report for report in self._reports if report.failed]:
