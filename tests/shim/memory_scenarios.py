@@ -8,6 +8,7 @@ import sys
 from ctypes import byref, c_uint64
 
 from scenario_parts import FILLED, MIB, overflow, scenario
+from stand_in_parts import OUT_OF_MEMORY
 
 from cucatch import abi
 
@@ -271,6 +272,29 @@ def nearly_out_of_memory(cu, bug):
         cu.launch("poke", 1, cu.malloc(available), available // 4 - 1 + bug)
     finally:
         cu.stand_in.memory_limit = 1 << 40
+
+
+@scenario("memory", "stand-in")
+def the_quarantine_gives_way_to_stacks_and_graphs(cu, bug):
+    """out-of-bounds"""
+    address, stream = cu.malloc(400), cu.stream()
+
+    def short_of_memory(call):
+        cu.MemFree_v2(cu.malloc(MIB))
+        cu.stand_in.failing[call] = OUT_OF_MEMORY
+
+    short_of_memory("cuCtxSetLimit")
+    cu.CtxSetLimit(0, 1024)
+    with cu.capture(stream) as graph:
+        cu.launch("fill", 128, address, 100, stream=stream)
+    short_of_memory("cuGraphInstantiateWithFlags")
+    replay = cu.instantiate(graph)
+    short_of_memory("cuGraphLaunch")
+    cu.GraphLaunch(replay, stream)
+    cu.CtxSynchronize()
+    short_of_memory("cuLaunchKernel")
+    overflow(cu, address, bug)
+    assert not cu.stand_in.failing
 
 
 IPC_CHILD = """

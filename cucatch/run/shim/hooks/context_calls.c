@@ -5,6 +5,7 @@
 #include "device/contexts.h"
 #include "hooks/context_loss.h"
 #include "hooks/hook.h"
+#include "memory/quarantine.h"
 #include "order/timelines.h"
 #include "work/faults.h"
 
@@ -78,7 +79,7 @@ HOOK(cuCtxGetLimit, cuCtxGetLimit, 3010, LATEST, (size_t *value, int which), (va
 }
 
 HOOK(cuCtxSetLimit, cuCtxSetLimit, 3010, LATEST, (int which, size_t value), (which, value)) {
-    CUresult status = real(which, value);
+    CUresult status = RETRYING(real(which, value));
     LOCKED(launch_lock);
     Limit *limit = status ? NULL : current_limit(which);
     if (limit) *limit = (Limit){0};

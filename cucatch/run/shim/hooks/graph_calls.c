@@ -12,6 +12,7 @@
 #include "graphs/settling.h"
 #include "hooks/hook.h"
 #include "memory/graph_memory.h"
+#include "memory/quarantine.h"
 #include "order/clocks.h"
 #include "order/operation.h"
 #include "stacks/stacks.h"
@@ -26,7 +27,7 @@ static Steering steering_by_flags(uint64_t flags) {
 #define INSTANTIATE(call, exec, steered, updated)                      \
     Steering steering = steered;                                       \
     GraphMemory *memory = graph_before_instantiating(graph, steering); \
-    return graph_after_instantiating(call, exec, graph, steering, memory, updated)
+    return graph_after_instantiating(RETRYING(call), exec, graph, steering, memory, updated)
 
 #define FIRST_INSTANTIATE_HOOK(symbol, first, last)                               \
     HOOK(symbol, cuGraphInstantiate, first, last,                                 \
@@ -87,7 +88,7 @@ STREAM_HOOK(cuGraphLaunch, _ptsz, cuGraphLaunch, 10000, LATEST, (CUgraphExec exe
         driver.cuStreamWriteValue64_v2(own, replay.stamp_place, replay.stamp, 0);
     operation->tick = tick_next();
     uint32_t number = trail_begin(operation->trail, own, replay.launch, operation->tick);
-    CUresult status = real(exec, stream);
+    CUresult status = RETRYING(real(exec, stream));
     trail_end(operation->trail, own, number, status);
     work_end(own);
     replay_end(&replay, status);

@@ -64,7 +64,8 @@ HOOK(cuModuleLoadDataEx, cuModuleLoadDataEx, 2010, LATEST,
          (CUlibrary * library, const void *given, int *names, void **values, unsigned count, \
           int *own_names, void **own_values, unsigned own_count),                            \
          (library, given, names, values, count, own_names, own_values, own_count)) {         \
-        return real(library, given, names, values, count, own_names, own_values, own_count)  \
+        return RETRYING(real(library, given, names, values, count, own_names, own_values,    \
+                             own_count))                                                     \
                    ?: keep_image(&library_images, *library, image, JIT_OPTIONS);             \
     }
 LIBRARY_HOOK(cuLibraryLoadFromFile, image_in_file(given))

@@ -13,6 +13,7 @@
 #include "launch/node_facts.h"
 #include "launch/planning.h"
 #include "launch/remembered.h"
+#include "memory/quarantine.h"
 #include "order/clocks.h"
 #include "order/operation.h"
 #include "order/touches.h"
@@ -87,7 +88,8 @@ static CUresult submit_decided(Decision *decision, const Request *request, Submi
     Suspect launch = {decision->kernel ? decision->kernel->id : 0, decision->verdict.stack, 0};
     uint32_t number = trail_begin(decision->trail, request->stream, launch, tick);
     if (decision->patched.given) sanitizer_give(decision->patched.given);
-    CUresult status = submit(&decision->call, state);
+    // A large frame makes the driver allocate, and so does a kernel that it loads only now.
+    CUresult status = RETRYING(submit(&decision->call, state));
     if (decision->patched.given && !sanitizer_take_back())
         decision->verdict.outcome = OUTCOME_PATCH_REFUSED;
     if (status && runs_twin(decision->verdict.outcome)) {
@@ -97,7 +99,7 @@ static CUresult submit_decided(Decision *decision, const Request *request, Submi
             LOCKED(launch_lock);
             facts_note(decision->kernel, decision->packed, decision->verdict, NULL);
         }
-        status = submit(&decision->original, state);
+        status = RETRYING(submit(&decision->original, state));
     }
     if (decision->patched.end) driver.cuEventRecord(decision->patched.end, request->stream);
     trail_end(decision->trail, request->stream, number, status);
