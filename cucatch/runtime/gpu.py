@@ -19,7 +19,7 @@ from cucatch.lowering.registers import assemble_or_relax, limit_registers
 from cucatch.ptx_heads import version_in
 from cucatch.runtime import driver as cuda
 from cucatch.runtime import newer_ptx
-from cucatch.runtime.gpu_stack import STACK_FACTOR, STACK_MARGIN, stack_budget
+from cucatch.runtime.gpu_stack import stack_budget, stack_needed
 from cucatch.runtime.map_layout import is_layout_known
 from cucatch.toolchain.text_edits import under_older_versions
 
@@ -45,14 +45,17 @@ class GpuDevice:
             raise DeviceError(f"CuPy cannot use the GPU: {error}") from None
         handle = self.driver.result(api.cuDeviceGet(self.ordinal))
         self._context = self.driver.result(api.cuDevicePrimaryCtxRetain(handle))
-        major, minor = (
+        major, minor, processors, threads = (
             self.driver.result(api.cuDeviceGetAttribute(attribute, handle))
             for attribute in (
                 api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
                 api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
             )
         )
         self.architecture = major * 10 + minor
+        self._most_threads: int = processors * threads
         self._own_stream: int | None = None
         self._resources: dict[
             int, Callable[[int], Any]
@@ -250,8 +253,9 @@ class GpuDevice:
         stack = self._api.CUlimit.CU_LIMIT_STACK_SIZE
         limit = self.driver.result(self._api.cuCtxGetLimit(stack))
         if _stack_limits.get(self._context, (0, 0))[1] != limit:
+            free_memory = self.driver.result(self._api.cuMemGetInfo())
             # If there is no memory for it, recursion goes unchecked.
-            self._api.cuCtxSetLimit(stack, STACK_FACTOR * limit + STACK_MARGIN)
+            self._api.cuCtxSetLimit(stack, stack_needed(limit, free_memory, self._most_threads))
             raised = self.driver.result(self._api.cuCtxGetLimit(stack))
             _stack_limits[self._context] = (limit, raised)
 

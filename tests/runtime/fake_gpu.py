@@ -14,6 +14,7 @@ from cucatch.simulator import SimDevice
 
 INVALID_VALUE, NOT_FOUND, ILLEGAL_ADDRESS = 1, 500, 700
 SURVIVE_FAULTS = ("cuGetErrorName", "cuGetErrorString", "cuCtxGetCurrent")
+WITH_TWO_RESULTS = ("cuMemGetAddressRange", "cuMemGetInfo")
 WITHOUT_RESULTS = (
     *("cuCtxSynchronize", "cuCtxSetLimit", "cuStreamQuery", "cuStreamSynchronize"),
     *("cuStreamDestroy", "cuMemFree", "cuMemFreeHost", "cuMemcpyAsync", "cuMemsetD32Async"),
@@ -35,7 +36,7 @@ class FakeApi:
         if not name.startswith("cu"):
             return getattr(bindings, name)
         method = getattr(self._library, name)
-        results = {"cuMemGetAddressRange": 2}.get(name, int(name not in WITHOUT_RESULTS))
+        results = 2 if name in WITH_TWO_RESULTS else int(name not in WITHOUT_RESULTS)
 
         def call(*arguments):
             try:
@@ -69,7 +70,7 @@ class FakeLibrary:
         return 13000
 
     def cuDeviceGetAttribute(self, attribute, device):
-        return {75: 7, 76: 5}[attribute]
+        return {16: 132, 39: 2048, 75: 7, 76: 5}[attribute]
 
     def cuCtxGetCurrent(self, *_):
         return 0x1000
@@ -87,6 +88,9 @@ class FakeLibrary:
 
     def cuCtxSetLimit(self, limit, value):
         self.limits[limit] = value
+
+    def cuMemGetInfo(self):
+        return 64 << 30, 80 << 30
 
     def cuMemAlloc(self, size, *_):
         try:

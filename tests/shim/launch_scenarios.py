@@ -154,6 +154,23 @@ def recursion_gets_a_larger_stack(cu, bug):
     assert cu.get("CtxGetLimit", 0) == 2048 and (cu.is_real or cu.stand_in.stack_limit > 4096)
 
 
+@scenario("reset", "stand-in")
+def a_large_stack_does_not_take_the_device(cu, bug):
+    """out-of-bounds|write of 4 bytes"""
+    address = cu.malloc(80)
+    cu.launch("fill_through", 1, cu.table(address), 1)
+    cu.CtxSetLimit(0, 40 << 10)  # as the driver does by itself for a kernel with such a frame
+    cu.stand_in.memory_limit = 64 << 30
+    try:
+        cu.launch("recurse", 1, address, 19 + bug)
+        assert cu.read(address, 20) == FILLED[:20]
+        added = cu.stand_in.stack_limit - (42 << 10)
+        assert 7 << 30 < added * 132 * 2048 <= 8 << 30
+    finally:
+        cu.CtxSetLimit(0, 1024)
+        cu.stand_in.memory_limit = 1 << 40
+
+
 @scenario("launches")
 def element_from_the_source(cu, bug):
     """out-of-bounds|kept[3], of type void*|(offset +32)"""

@@ -27,7 +27,7 @@ from stand_in_streams import Streams
 __all__ = ["Crumb", "attach", "entry_points"]
 
 CONTEXT, STACK_LIMIT = 1, 0
-CAPABILITY = {75: 7, 76: 5}  # the device's, by attribute
+ATTRIBUTES = {16: 132, 39: 2048, 75: 7, 76: 5}  # processors, the threads of each, and capability
 DOES_NOTHING = (
     *("cuInit", "cuDevicePrimaryCtxRelease_v2", "cuGraphExecDestroy", "cuGraphUpload"),
     *("cuMemCreate", "cuMemSetAccess", "cuMemMap", "cuMemUnmap", "cuMemPoolDestroy"),
@@ -140,7 +140,7 @@ class Driver(Queue, Streams, Captures, Memory, Copies, Modules, Graphs, Replays)
         setattr(self, "stack_limit" if low(limit) == STACK_LIMIT else "heap_limit", value)
 
     def cuDeviceGetAttribute(self, out, attribute):
-        put(out, CAPABILITY.get(low(attribute), 0), c_int)
+        put(out, ATTRIBUTES.get(low(attribute), 0), c_int)
 
     def cuDevicePrimaryCtxGetState(self, device, flags, active):
         put(active, 1, c_int)

@@ -10,14 +10,31 @@
 /// by at most {:bytes}, and by at most 1/{} of the free memory.
 enum { HEAP_FACTOR = 4, MOST_EXTRA_HEAP = 1 << 30, SPARE_SHARE = 8 };
 
-static size_t stack_needed(size_t asked) { return STACK_FACTOR * asked + STACK_MARGIN; }
-
-// For the red zones and trailers of small blocks. The heap must still fit, with room to spare.
-static size_t heap_needed(size_t asked) {
+static size_t free_memory(void) {
     size_t available = 0, total;
     OUTSIDE_CAPTURE;
     driver.cuMemGetInfo_v2(&available, &total);
-    size_t spare = (larger(available, asked) - asked) / SPARE_SHARE;
+    return available;
+}
+
+static size_t device_attribute(int which) {
+    int value = 0;
+    CUdevice device;
+    if (!driver.cuCtxGetDevice(&device)) driver.cuDeviceGetAttribute(&value, which, device);
+    return value;
+}
+
+// As gpu_stack.stack_needed.
+static size_t stack_needed(size_t asked) {
+    size_t threads = device_attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
+                     device_attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+    size_t spare = free_memory() / STACK_SHARE / larger(threads, 1);
+    return asked + smaller((STACK_FACTOR - 1) * asked, spare) + STACK_MARGIN;
+}
+
+// For the red zones and trailers of small blocks. The heap must still fit, with room to spare.
+static size_t heap_needed(size_t asked) {
+    size_t spare = (larger(free_memory(), asked) - asked) / SPARE_SHARE;
     return asked + smaller(smaller((HEAP_FACTOR - 1) * asked, MOST_EXTRA_HEAP), spare);
 }
 
