@@ -316,7 +316,8 @@ NAMED_ADDRESS = _gap(
 
 DEEP_RECURSION = _gap(
     "recursion too deep for the larger frames of checked code",
-    "raise cudaLimitStackSize before the launch: checked frames get three times that",
+    "raise cudaLimitStackSize before the launch: checked frames get three times that, "
+    "if the device has plenty of free memory",
 )
 FOREIGN_CALL = _gap(
     "a call to a function in another module, which has no checked copy",

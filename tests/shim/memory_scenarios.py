@@ -285,6 +285,9 @@ def the_quarantine_gives_way_to_stacks_and_graphs(cu, bug):
 
     short_of_memory("cuCtxSetLimit")
     cu.CtxSetLimit(0, 1024)
+    short_of_memory("cuCtxSetLimit")
+    cu.launch("recurse", 1, address, 19)
+    assert cu.stand_in.stack_limit > 4096
     with cu.capture(stream) as graph:
         cu.launch("fill", 128, address, 100, stream=stream)
     short_of_memory("cuGraphInstantiateWithFlags")
@@ -295,6 +298,19 @@ def the_quarantine_gives_way_to_stacks_and_graphs(cu, bug):
     short_of_memory("cuLaunchKernel")
     overflow(cu, address, bug)
     assert not cu.stand_in.failing
+
+
+@scenario("memory", "stand-in")
+def the_quarantine_keeps_what_a_graph_still_uses(cu, bug):
+    """use-after-free"""
+    address, spare, stream = cu.malloc(MIB), cu.malloc(MIB), cu.stream()
+    with cu.capture(stream) as graph:
+        cu.launch("fill", 128, address, 100, stream=stream)
+    replay = cu.instantiate(graph)
+    cu.MemFree_v2(address if bug else spare)
+    cu.stand_in.failing["cuGraphLaunch"] = OUT_OF_MEMORY
+    assert cu.status("GraphLaunch", replay, stream) == (OUT_OF_MEMORY if bug else 0)
+    cu.CtxSynchronize()
 
 
 IPC_CHILD = """

@@ -179,6 +179,7 @@ bool replay_prepare(CUgraphExec handle, GraphLaunch *replay) {
     CUstream stream = operation->stream;
     Exec *exec = replay->exec = graph_exec_find(handle);
     if (exec && !check_memory(exec, stream, true)) return false;
+    replay->needs_quarantine = exec && !exec->clean_at;
     if (exec) settling_before_replay(handle, exec);
     if (exec) count_nodes(exec);
     if (exec && !operation->is_captured) begin_replay(replay);

@@ -11,6 +11,7 @@ typedef struct {
     Suspect launch;
     CUdeviceptr stamp_place;
     uint64_t stamp;
+    bool needs_quarantine;  // it uses freed memory, and would fault if the driver had that back
 } GraphLaunch;
 
 void replay_end(GraphLaunch *replay, CUresult status);

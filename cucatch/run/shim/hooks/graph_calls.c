@@ -88,7 +88,7 @@ STREAM_HOOK(cuGraphLaunch, _ptsz, cuGraphLaunch, 10000, LATEST, (CUgraphExec exe
         driver.cuStreamWriteValue64_v2(own, replay.stamp_place, replay.stamp, 0);
     operation->tick = tick_next();
     uint32_t number = trail_begin(operation->trail, own, replay.launch, operation->tick);
-    CUresult status = RETRYING(real(exec, stream));
+    CUresult status = replay.needs_quarantine ? real(exec, stream) : RETRYING(real(exec, stream));
     trail_end(operation->trail, own, number, status);
     work_end(own);
     replay_end(&replay, status);

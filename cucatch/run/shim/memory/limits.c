@@ -5,6 +5,7 @@
 #include "base/driver_api.h"
 #include "base/trace.h"
 #include "device/captures.h"
+#include "memory/quarantine.h"
 
 /// Before the first kernel that uses `malloc`, the device heap becomes {} times as large. It grows
 /// by at most {:bytes}, and by at most 1/{} of the free memory.
@@ -44,7 +45,7 @@ static bool raise_limit(int which, Limit *limit, size_t (*needed)(size_t)) {
     if (driver.cuCtxGetLimit(&present, which)) return false;
     if (present == limit->raised) return true;
     if (captures_under_way) return false;
-    CUresult status = driver.cuCtxSetLimit(which, needed(present));
+    CUresult status = RETRYING(driver.cuCtxSetLimit(which, needed(present)));
     TRACE("limit %d raised from %zu: error %d", which, present, status);
     limit->asked = present;  // after a refusal too, as it would only come again
     driver.cuCtxGetLimit(&limit->raised, which);
