@@ -119,20 +119,25 @@ def warm_up(group: Group, folder: Path, options: argparse.Namespace) -> list[Sid
     return sides
 
 
+def time_and_end(sides: list[Side]) -> list[dict[str, Any]]:
+    """A process that has been timed can hold gigabytes of the device, which later ones need."""
+    for side in sides:
+        side.tell("go")
+        side.wait_until_ready()
+    with ThreadPoolExecutor(len(sides)) as pool:
+        return list(pool.map(Side.record, sides))
+
+
 def measure(groups: list[Group], folder: Path, options: argparse.Namespace) -> dict[str, Any]:
     # An installed cucatch has its bytecode, and a bare checkout may not.
     importing = "import cucatch.run.compiling.single_kernel, cucatch.run.supervisor.main"
     Program(PLAIN, folder / "caches", "-c", importing, PYTHONDONTWRITEBYTECODE="").finish()
     with ThreadPoolExecutor(len(groups)) as pool:
-        warm = pool.map(lambda group: warm_up(group, folder, options), groups)
-        sides = [side for started in warm for side in started]
+        warm = list(pool.map(lambda group: warm_up(group, folder, options), groups))
     start = time.perf_counter()
-    for side in sides:
-        side.tell("go")
-        side.wait_until_ready()
+    sides = [side for started in warm for side in started]
+    processes = [process for started in warm for process in time_and_end(started)]
     print(f"timing took {time.perf_counter() - start:.0f} s", file=sys.stderr, flush=True)
-    with ThreadPoolExecutor(len(sides)) as pool:
-        processes = list(pool.map(Side.record, sides))
     calls: dict[str, tables.Sides] = {}
     for side, process in zip(sides, processes, strict=True):
         results = process.pop("calls")
