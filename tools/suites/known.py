@@ -3,7 +3,7 @@
 # Real bugs: a pattern for the report, up to its first source line. docs/checks.md describes them.
 BUGS = (
     r"out-of-bounds: .* kernel _check_prominence_invalid\n",
-    r"out-of-bounds: read .* kernel knn_periodic\(",
+    r"out-of-bounds: read .* kernel (knn|query_ball)_periodic\(",
     r"out-of-bounds: read .* local memory.*\n.*\n.*([ef])now = \1\[\+\+\1index\];",
     r"out-of-bounds: .*::test_dispatcher_cpointer_arguments::axpy",
     r"out-of-bounds: write .*::test_struct_model_type_arr::f",
